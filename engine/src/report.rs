@@ -1,0 +1,257 @@
+//! The answer to a job. Its JSON is public: add fields, and rename none.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::task::short;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Report {
+    pub outcome: Outcome,
+    /// Why the outcome is not `found`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// With the outcome `error`: whose it is to mend.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<ErrorKind>,
+    pub symptom: Option<String>,
+    /// Oldest first. Empty unless the outcome is `found` or `narrowed`.
+    pub changes: Vec<Change>,
+    /// What a reader should know beside the answer.
+    pub notes: Vec<String>,
+    pub flags: Flags,
+    pub cleared: Vec<String>,
+    pub environment: Environment,
+    /// Oldest revision first.
+    pub trials: Vec<Trial>,
+    pub stats: Stats,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Found,
+    Narrowed,
+    NotReproduced,
+    NeverWorked,
+    NotFixed,
+    Inconclusive,
+    Cancelled,
+    Error,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ErrorKind {
+    Input,
+    Infrastructure,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Change {
+    pub kind: ChangeKind,
+    pub toolchain: String,
+    pub before: Side,
+    pub after: Side,
+    /// Oldest first.
+    pub candidates: Vec<String>,
+    /// The probability that the change is among the candidates.
+    pub confidence: f64,
+    /// The candidates that cannot be tested, when they hide the change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub untestable: Option<Stretch>,
+    pub also_changed: Vec<PackageChange>,
+    #[schema(no_recursion)]
+    pub inside: Option<Box<Change>>,
+    pub stopped: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ChangeKind {
+    Regression,
+    Fix,
+}
+
+/// A revision on one side of a change.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Side {
+    pub id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subject: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub author: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub date: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pull_request: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cherry_picked_from: Option<String>,
+    /// Which of a release's builds was installed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub build: Option<String>,
+    /// The metric's median.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub value: Option<f64>,
+    /// The metric's standard deviation from run to run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spread: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unit: Option<String>,
+    /// An excerpt of what a typical run printed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Stretch {
+    pub first: Side,
+    pub last: Side,
+    pub count: usize,
+    pub why: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct PackageChange {
+    pub name: String,
+    pub before: Option<String>,
+    pub after: Option<String>,
+}
+
+/// Flags that were shown to matter, or not to. A flag in neither list was not tried without.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Flags {
+    pub needed: Vec<String>,
+    pub irrelevant: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Environment {
+    pub gpu: Option<String>,
+    pub driver: Option<String>,
+    /// The processor, when the job measures something.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu: Option<String>,
+    pub packages: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Trial {
+    pub revision: String,
+    pub verdict: Verdict,
+    pub runs: u32,
+    /// How many of the runs showed the symptom.
+    pub showed: u32,
+    /// How it failed, for `other` and `unbuildable`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub value: Option<f64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Good,
+    Bad,
+    Other,
+    Unbuildable,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Stats {
+    /// Builds and installs that this job really did, the two ends and failed builds included.
+    pub builds: u32,
+    pub cached: u32,
+    pub runs: u32,
+    pub seconds: f64,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Verdict::Good => "good",
+            Verdict::Bad => "bad",
+            Verdict::Other => "other",
+            Verdict::Unbuildable => "unbuildable",
+        })
+    }
+}
+
+impl Outcome {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Outcome::Found => "found",
+            Outcome::Narrowed => "narrowed",
+            Outcome::NotReproduced => "not_reproduced",
+            Outcome::NeverWorked => "never_worked",
+            Outcome::NotFixed => "not_fixed",
+            Outcome::Inconclusive => "inconclusive",
+            Outcome::Cancelled => "cancelled",
+            Outcome::Error => "error",
+        }
+    }
+}
+
+impl Report {
+    /// A report with no evidence in it.
+    pub fn bare(outcome: Outcome, reason: Option<String>) -> Self {
+        Report {
+            outcome,
+            reason,
+            error: None,
+            symptom: None,
+            changes: Vec::new(),
+            notes: Vec::new(),
+            flags: Flags::default(),
+            cleared: Vec::new(),
+            environment: Environment::default(),
+            trials: Vec::new(),
+            stats: Stats::default(),
+        }
+    }
+
+    /// The answer in one line. `quote` wraps each name that came from outside.
+    pub fn headline(&self, quote: impl Fn(&str) -> String) -> String {
+        let name = |side: &Side| quote(short(&side.id));
+        match (self.outcome, self.changes.as_slice()) {
+            (Outcome::Found, [change]) => {
+                let what = match change.kind {
+                    ChangeKind::Regression => "First bad",
+                    ChangeKind::Fix => "First fixed",
+                };
+                let unit = if change.after.subject.is_some() { "commit" } else { "release" };
+                format!("{what} {unit} of {}: {}", quote(&change.toolchain), name(&change.after))
+            }
+            (Outcome::Found, changes) => {
+                let steps: Vec<String> = changes.iter().map(|change| name(&change.after)).collect();
+                format!("Changed in {} steps: {}", steps.len(), steps.join(", "))
+            }
+            (Outcome::Narrowed, [first, ..]) => {
+                let count: usize = self.changes.iter().map(|change| change.candidates.len()).sum();
+                let last = self.changes.last().unwrap_or(first);
+                format!(
+                    "Narrowed to {count} {} of {}, after {} and up to {}",
+                    if count == 1 { "candidate" } else { "candidates" },
+                    quote(&first.toolchain),
+                    name(&first.before),
+                    name(&last.after)
+                )
+            }
+            (Outcome::NotReproduced, _) => "Not reproduced: the bad end does not fail".into(),
+            (Outcome::NeverWorked, _) => "Never worked: the oldest revision shows the symptom too".into(),
+            (Outcome::NotFixed, _) => "Not fixed: the newer end still shows the symptom".into(),
+            (Outcome::Inconclusive | Outcome::Narrowed, _) => "Inconclusive: no revision can be named".into(),
+            (Outcome::Cancelled, _) => "Cancelled".into(),
+            (Outcome::Error, _) => "The job stopped with an error".into(),
+        }
+    }
+}
+
+/// A measurement with four significant digits.
+pub fn rounded(value: f64) -> f64 {
+    format!("{value:.3e}").parse().unwrap_or(value)
+}

@@ -1,0 +1,266 @@
+//! What the engine asks of workers, and the facts that they report.
+//!
+//! The service stores these and sends them to workers: add fields with defaults, and rename none.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::history::History;
+use crate::releases::Release;
+
+/// How much of each output stream a worker keeps in a [`Step`].
+pub const KEPT_OUTPUT_BYTES: usize = 1 << 20;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Task {
+    Resolve(Resolve),
+    Build(Build),
+    Run(Run),
+}
+
+/// A question about the toolchain's source.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Resolve {
+    Releases,
+    /// The commits between two ends. An absent end is the newest commit.
+    Commits {
+        good: Option<String>,
+        bad: Option<String>,
+        skip: Vec<String>,
+    },
+    /// Which files of a commit hold these symbols.
+    Symbols {
+        revision: String,
+        symbols: Vec<String>,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Build {
+    pub revision: String,
+    /// The package that a release is installed from. Absent for a commit.
+    pub package: Option<String>,
+    /// The commit is on no branch or tag, so it must leave no trace in `$CACHE` or a work tree.
+    pub foreign: bool,
+    /// A reused work tree will not do.
+    pub fresh: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub stack: Stack,
+    pub times: u32,
+    /// The run is a measurement, so nothing else may run beside it.
+    pub quiet: bool,
+    /// The [`Machine::kind`] that the job's runs must stay on.
+    pub machine: Option<String>,
+}
+
+/// Everything that a run depends on.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Stack {
+    /// The job's own toolchain comes first.
+    pub layers: Vec<Layer>,
+    pub packages: BTreeMap<String, String>,
+    pub flags: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub gpu: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Layer {
+    pub name: String,
+    pub revision: String,
+    pub pins: BTreeMap<String, String>,
+    /// The [`Built::key`] of its prefix.
+    pub build: String,
+}
+
+impl Task {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Task::Resolve(_) => "resolve",
+            Task::Build(_) => "build",
+            Task::Run(_) => "run",
+        }
+    }
+
+    /// The revision that is built or tried.
+    pub fn revision(&self) -> Option<&str> {
+        match self {
+            Task::Resolve(_) => None,
+            Task::Build(build) => Some(&build.revision),
+            Task::Run(run) => run.stack.layers.first().map(|layer| layer.revision.as_str()),
+        }
+    }
+}
+
+impl fmt::Display for Task {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let revision = short(self.revision().unwrap_or_default());
+        match self {
+            Task::Resolve(Resolve::Releases) => write!(f, "listing releases"),
+            Task::Resolve(Resolve::Commits { .. }) => write!(f, "listing commits"),
+            Task::Resolve(Resolve::Symbols { .. }) => write!(f, "looking up symbols"),
+            Task::Build(Build { package: Some(_), .. }) => write!(f, "installing {revision}"),
+            Task::Build(_) => write!(f, "building {revision}"),
+            Task::Run(_) => write!(f, "running {revision}"),
+        }
+    }
+}
+
+/// A commit hash cut to twelve characters, or a version as it is.
+pub fn short(id: &str) -> &str {
+    if id.len() >= 40 && id.bytes().all(|byte| byte.is_ascii_hexdigit()) { &id[..12] } else { id }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Observation {
+    pub task: Task,
+    pub fact: Fact,
+    pub seconds: f64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fact {
+    Releases(Vec<Release>),
+    Commits(Arc<History>),
+    Symbols(BTreeMap<String, Vec<String>>),
+    /// The job names something that does not exist.
+    Refused(String),
+    Built(Built),
+    BuildFailed(String),
+    Ran {
+        attempts: Vec<Attempt>,
+        machine: Machine,
+    },
+    /// The stored build that a run names is evicted or damaged.
+    BuildGone,
+    /// The machine failed, which says nothing about the revision.
+    Fault(String),
+    /// The GPU stopped answering after the run.
+    GpuSick {
+        gpu: String,
+        message: String,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Built {
+    pub key: String,
+    /// It was found in a cache; the other fields describe how it was first made.
+    pub cached: bool,
+    pub prebuilt: bool,
+    /// It was not made in a reused work tree.
+    pub fresh: bool,
+    pub seconds: f64,
+    /// What a release was installed with, by name.
+    pub packages: BTreeMap<String, Package>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Package {
+    pub version: String,
+    /// Which of the version's builds: a conda build string or a wheel's name.
+    pub build: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Machine {
+    pub cpu: String,
+    pub gpu: Option<String>,
+    pub driver: Option<String>,
+}
+
+impl Machine {
+    /// Results compare only within one kind. The processor matters for measurements alone.
+    pub fn kind(&self, measured: bool) -> String {
+        let cpu = measured.then_some(self.cpu.as_str());
+        let parts = [cpu, self.gpu.as_deref(), self.driver.as_deref()];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    }
+}
+
+/// One try of the repro: its phases, up to the first that failed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub steps: Vec<Step>,
+    pub seconds: f64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Step {
+    pub phase: Phase,
+    pub exit: Exit,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    Smoke,
+    Compile,
+    Run,
+}
+
+impl fmt::Display for Phase {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Phase::Smoke => "the smoke test",
+            Phase::Compile => "compile",
+            Phase::Run => "run",
+        })
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+    TimedOut,
+    MemoryLimit,
+    ProcessLimit,
+    DiskLimit,
+    OutputLimit,
+}
+
+impl Exit {
+    pub const SUCCESS: Exit = Exit::Code(0);
+    pub const CANNOT_TEST: Exit = Exit::Code(125);
+
+    /// Shells and the sandbox both report death by a signal as 128 plus its number.
+    pub fn decoded(self) -> Exit {
+        match self {
+            Exit::Code(code @ 129..=159) => Exit::Signal(code - 128),
+            other => other,
+        }
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.decoded() {
+            Exit::Code(code) => write!(f, "exits with status {code}"),
+            Exit::Signal(4) => write!(f, "crashes with SIGILL"),
+            Exit::Signal(5) => write!(f, "crashes with SIGTRAP"),
+            Exit::Signal(6) => write!(f, "crashes with SIGABRT"),
+            Exit::Signal(7) => write!(f, "crashes with SIGBUS"),
+            Exit::Signal(8) => write!(f, "crashes with SIGFPE"),
+            Exit::Signal(11) => write!(f, "crashes with SIGSEGV"),
+            Exit::Signal(signal) => write!(f, "crashes with signal {signal}"),
+            Exit::TimedOut => write!(f, "hangs (timed out)"),
+            Exit::MemoryLimit => write!(f, "goes over the memory limit"),
+            Exit::ProcessLimit => write!(f, "goes over the process limit"),
+            Exit::DiskLimit => write!(f, "goes over the disk limit"),
+            Exit::OutputLimit => write!(f, "goes over the output limit"),
+        }
+    }
+}
