@@ -1,1 +1,49 @@
-fn main() {}
+//! The `bisectrix` command.
+
+mod arguments;
+mod client;
+mod commands;
+mod home;
+mod job_file;
+mod progress;
+mod text;
+
+use std::process::ExitCode;
+
+use bisectrix_engine::input::InputError;
+use clap::Parser;
+
+use arguments::{Arguments, Command};
+
+pub const FOUND: u8 = 0;
+pub const OTHER_ANSWER: u8 = 1;
+pub const BAD_INPUT: u8 = 2;
+pub const MACHINE_ERROR: u8 = 3;
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    // What a build or a run makes must be readable by the user that the next sandbox runs as.
+    nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
+    let ended = match Arguments::parse().command {
+        Command::Run(options) => commands::run::run(*options).await,
+        Command::Serve(options) => commands::serve::serve(*options).await,
+        Command::Worker(options) => commands::worker::work(*options).await,
+        Command::Submit(options) => commands::remote::submit(*options).await,
+        Command::Status(options) => commands::remote::status(options).await,
+        Command::Logs(options) => commands::remote::logs(options).await,
+        Command::Cancel(options) => commands::remote::cancel(options).await,
+        Command::Token(options) => commands::remote::token(options).await,
+        Command::Toolchains(options) => commands::machine::toolchains(options),
+        Command::Cache(options) => commands::machine::cache(options),
+        Command::Doctor(options) => commands::machine::doctor(options).await,
+        Command::Database(action) => commands::database::database(action).await,
+    };
+    ExitCode::from(ended.unwrap_or_else(|error| {
+        // A reader such as `head` has seen all that it wants.
+        if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
+            return OTHER_ANSWER;
+        }
+        eprintln!("error: {}", text::printable(&format!("{error:#}")));
+        if error.is::<InputError>() { BAD_INPUT } else { MACHINE_ERROR }
+    }))
+}

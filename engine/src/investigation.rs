@@ -98,6 +98,9 @@ impl Investigation {
             // Hints are a saving, so the job goes on without them.
             (Task::Resolve(Resolve::Symbols { .. }), ..) => self.terrain.add_holders(BTreeMap::new()),
             (_, Fact::Refused(message), _) => self.fail(ErrorKind::Input, message),
+            (_, Fact::Abandoned(message), _) => {
+                self.fail(ErrorKind::Infrastructure, format!("{task} failed: {message}"))
+            }
             (Task::Build(_), Fact::Built(built), Some(revision)) => {
                 *if built.cached { &mut self.stats.cached } else { &mut self.stats.builds } += 1;
                 self.evidence.add_build(revision, built);

@@ -42,6 +42,9 @@ pub struct JobRequest {
     #[serde(default)]
     pub depth: Depth,
     pub gpu: Option<String>,
+    /// Labels that a worker must have to run the repro.
+    #[serde(default)]
+    pub labels: Vec<String>,
     #[serde(default)]
     pub skip: Vec<String>,
     pub timeout: Option<String>,
@@ -138,6 +141,7 @@ pub struct Job {
     pub find: Find,
     pub depth: Depth,
     pub gpu: Option<String>,
+    pub labels: Vec<String>,
     pub skip: Vec<String>,
     pub timeout_seconds: f64,
     pub budget_seconds: f64,
@@ -187,6 +191,7 @@ impl JobRequest {
             find: self.find,
             depth: self.depth,
             gpu: self.gpu.as_deref().map(gpu_request).transpose()?,
+            labels: self.labels,
             skip: self.skip.iter().map(|name| revision_name("skip", name)).collect::<Result<_, _>>()?,
             timeout_seconds: seconds("timeout", self.timeout.as_deref().unwrap_or("10m"))?,
             budget_seconds: seconds("budget", self.budget.as_deref().unwrap_or("12h"))?,
@@ -240,6 +245,11 @@ impl JobRequest {
         let texts = self.flags.iter().chain(self.env.keys()).chain(self.env.values());
         if texts.map(|text| text.len() + 16).sum::<usize>() > MAX_ARGUMENT_BYTES {
             refuse!("`flags` and `env` are too long; the limit is {MAX_ARGUMENT_BYTES} bytes together");
+        }
+        if self.labels.len() > 16
+            || self.labels.iter().any(|label| label.len() > 100 || label.contains(char::is_control))
+        {
+            refuse!("`labels` takes up to 16 labels of up to 100 printable characters");
         }
         if self.skip.len() > MAX_SKIPS {
             refuse!("`skip` has {} entries; the limit is {MAX_SKIPS}, so use A..B ranges", self.skip.len());

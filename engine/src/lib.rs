@@ -6,6 +6,7 @@
 mod answer;
 mod course;
 mod evidence;
+pub mod export;
 pub mod history;
 pub mod input;
 mod investigation;

@@ -196,6 +196,13 @@ impl Outcome {
     }
 }
 
+impl Change {
+    /// As a percentage, rounded down.
+    pub fn confidence_text(&self) -> String {
+        format!("{}%", ((self.confidence * 1e4).floor() / 100.0).min(99.99))
+    }
+}
+
 impl Report {
     /// A report with no evidence in it.
     pub fn bare(outcome: Outcome, reason: Option<String>) -> Self {

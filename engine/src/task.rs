@@ -144,11 +144,42 @@ pub enum Fact {
     BuildGone,
     /// The machine failed, which says nothing about the revision.
     Fault(String),
+    /// Every worker that took the task was lost, and no other will be given it.
+    Abandoned(String),
     /// The GPU stopped answering after the run.
     GpuSick {
         gpu: String,
         message: String,
     },
+}
+
+impl fmt::Display for Fact {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Fact::Releases(releases) => write!(f, "{} releases", releases.len()),
+            Fact::Commits(history) => {
+                write!(f, "{} commits", history.revisions.iter().filter(|commit| !commit.boundary).count())
+            }
+            Fact::Symbols(symbols) => write!(f, "{} symbols found", symbols.len()),
+            Fact::Built(Built { cached: true, .. }) => write!(f, "found in the cache"),
+            Fact::Built(Built { prebuilt: true, .. }) => write!(f, "downloaded"),
+            Fact::Built(_) => write!(f, "built"),
+            Fact::Ran { attempts, .. } => {
+                let lasts = attempts.iter().filter_map(|attempt| attempt.steps.last());
+                let endings: Vec<String> = lasts.map(|step| format!("{} {}", step.phase, step.exit)).collect();
+                let runs = endings.chunk_by(|a, b| a == b).map(|same| match same.len() {
+                    1 => same[0].clone(),
+                    count => format!("{} ({count} times)", same[0]),
+                });
+                f.write_str(&runs.collect::<Vec<_>>().join(", "))
+            }
+            Fact::BuildGone => write!(f, "its build was evicted or damaged"),
+            Fact::Refused(message) | Fact::BuildFailed(message) => f.write_str(message),
+            Fact::Fault(message) | Fact::Abandoned(message) | Fact::GpuSick { message, .. } => {
+                write!(f, "fault: {message}")
+            }
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -162,6 +162,13 @@ impl Toolchain {
         Ok(Toolchain { name: name.to_owned(), recipe, helpers })
     }
 
+    /// All of the recipe that can change what a build makes.
+    pub fn build_inputs(&self) -> serde_json::Value {
+        let Recipe { conda, pypi, git, build, prebuilt, env, python, .. } = &self.recipe;
+        let scripted = git.as_ref().map(|git| (git, build, prebuilt, env, python, &self.helpers));
+        serde_json::json!([self.name, conda, pypi, scripted])
+    }
+
     /// What to call a toolchain that a job spells out: its base, its repository or its package.
     pub(crate) fn name_for(recipe: &Recipe) -> String {
         let repository = recipe.git.as_deref().and_then(|git| {

@@ -1,1 +1,104 @@
+//! Does the engine's tasks: lists histories, builds revisions and tries repros, all in a sandbox.
+//!
+//! A worker reports facts and judges nothing. An `Err` in this crate is a fault of the machine.
 
+pub mod agent;
+mod build;
+pub mod cache;
+mod examine;
+mod files;
+pub mod gpu;
+mod host;
+mod log;
+pub mod sandbox;
+mod source;
+mod trial;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use bisectrix_engine::job::Job;
+use bisectrix_engine::task::{Fact, Task};
+use bisectrix_engine::toolchain::Toolchain;
+use tokio::sync::OnceCell;
+
+use agent::store::Store;
+use cache::Cache;
+use gpu::Gpus;
+pub use log::Log;
+use sandbox::{Limits, Platform, Sandbox};
+pub use source::pypi::Python;
+
+#[derive(Debug, Clone)]
+pub struct Settings {
+    /// Holds the cache, and the tools that the machine lacks.
+    pub folder: PathBuf,
+    pub cache_bytes: u64,
+    pub limits: Limits,
+    pub no_sandbox: bool,
+    /// Folders that the sandbox sees, read-only, at their own paths.
+    pub mounts: Vec<PathBuf>,
+    /// Folders that the sandbox never sees, even inside one that it does.
+    pub private: Vec<PathBuf>,
+    pub env: BTreeMap<String, String>,
+}
+
+pub struct Worker {
+    pub cache: Cache,
+    pub sandbox: Sandbox,
+    pub gpus: Gpus,
+    pub platform: Platform,
+    tools: PathBuf,
+    python: OnceCell<Python>,
+    conda: source::conda::Index,
+    http: OnceCell<reqwest::Client>,
+}
+
+impl Worker {
+    pub async fn start(settings: Settings, gpus: Gpus) -> Result<Self> {
+        let cache = Cache::open(&settings.folder, settings.cache_bytes)?;
+        let tools = settings.folder.join("tools");
+        let (sandbox, platform) = Sandbox::find(settings, &tools, &cache).await?;
+        let (python, http) = (OnceCell::new(), OnceCell::new());
+        Ok(Worker { cache, sandbox, gpus, platform, tools, python, conda: Default::default(), http })
+    }
+
+    /// Dropping the future ends the task and every process that it started.
+    pub async fn perform(&self, job: &Job, task: &Task, log: &Log) -> Fact {
+        self.perform_with(job, task, log, None).await
+    }
+
+    async fn perform_with(&self, job: &Job, task: &Task, log: &Log, store: Option<&Store>) -> Fact {
+        let done = match task {
+            Task::Resolve(query) => source::resolve(self, &job.toolchain, query, log).await,
+            Task::Build(build) => build::build(self, job, build, log, store).await,
+            Task::Run(run) => trial::run(self, job, run, log, store).await,
+        };
+        done.unwrap_or_else(|error| {
+            log.line(format_args!("fault: {error:#}"));
+            Fact::Fault(format!("{error:#}"))
+        })
+    }
+
+    /// The revisions of a toolchain that this worker need not build.
+    pub fn cached_revisions(&self, toolchain: &Toolchain) -> Vec<String> {
+        let family = build::family(self, toolchain);
+        let builds = self.cache.list().into_iter().filter_map(|listing| listing.manifest?.build);
+        builds.filter(|build| build.family == family).map(|build| build.revision).collect()
+    }
+
+    /// Workers with the same name for it make the same builds.
+    pub fn builder(&self) -> String {
+        let (Platform { system, compiler }, settings) = (&self.platform, &self.sandbox.settings);
+        format!("{system}, {compiler}, {}", &cache::key_of(&(&settings.mounts, &settings.env))[..8])
+    }
+
+    pub async fn python(&self) -> Result<&Python> {
+        self.python.get_or_try_init(|| Python::find(&self.tools)).await
+    }
+
+    async fn http(&self) -> Result<&reqwest::Client> {
+        self.http.get_or_try_init(|| async { host::http_client() }).await
+    }
+}

@@ -1,0 +1,91 @@
+//! A frozen job written out again, so that anyone can repeat it.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::job::{Check, Depth, Find, Job, JobRequest};
+use crate::toolchain::Catalog;
+
+impl Job {
+    fn has_built_in_toolchain(&self) -> bool {
+        Catalog::built_in().get(&self.toolchain.name).is_ok_and(|known| known == self.toolchain)
+    }
+
+    /// The request that freezes to this job on any machine.
+    pub fn to_request(&self) -> JobRequest {
+        let mut contents = self.contents.clone();
+        let mut toolchain = Value::from(self.toolchain.name.as_str());
+        if !self.has_built_in_toolchain() {
+            toolchain = serde_json::to_value(&self.toolchain.recipe).unwrap_or_default();
+            contents.extend(
+                self.toolchain
+                    .helpers
+                    .iter()
+                    .map(|(name, text)| (name.clone(), crate::job::Content::Text(text.clone()))),
+            );
+        }
+        let time = |seconds: f64, default: f64| {
+            (seconds != default).then(|| humantime::format_duration(Duration::from_secs_f64(seconds)).to_string())
+        };
+        JobRequest {
+            toolchain,
+            repro: self.repro.clone(),
+            files: self.contents.keys().filter(|name| Some(*name) != self.repro.as_ref()).cloned().collect(),
+            flags: self.flags.clone(),
+            env: self.env.clone(),
+            good: self.good.clone(),
+            bad: self.bad.clone(),
+            find: self.find,
+            depth: self.depth,
+            gpu: self.gpu.clone(),
+            labels: Vec::new(),
+            skip: self.skip.clone(),
+            timeout: time(self.timeout_seconds, 600.0),
+            budget: time(self.budget_seconds, 43_200.0),
+            confidence: Some(self.confidence).filter(|&confidence| confidence != 0.999),
+            check: self.check.clone(),
+            contents,
+            issue: None,
+        }
+    }
+
+    /// A command that repeats the job in a folder with its files, or one that runs its job file where it needs one.
+    pub fn command(&self) -> String {
+        let request = self.to_request();
+        let needs_file =
+            !self.has_built_in_toolchain() || self.check != Check::default() || request.confidence.is_some();
+        let Some(repro) = request.repro.as_ref().filter(|_| !needs_file && self.env.is_empty()) else {
+            return "bisectrix run bisect.toml".to_owned();
+        };
+        let find = (self.find != Find::Cause).then(|| if self.find == Find::Fix { "fix" } else { "all" }.to_owned());
+        let depth = (self.depth != Depth::Full)
+            .then(|| if self.depth == Depth::Release { "release" } else { "commit" }.to_owned());
+        let single = [
+            ("--good", &request.good),
+            ("--bad", &request.bad),
+            ("--find", &find),
+            ("--depth", &depth),
+            ("--gpu", &request.gpu),
+            ("--timeout", &request.timeout),
+            ("--budget", &request.budget),
+        ];
+        let options = single.into_iter().filter_map(|(option, value)| Some([option, value.as_deref()?]));
+        let lists = [("--skip", &request.skip), ("--file", &request.files)];
+        let lists =
+            lists.into_iter().flat_map(|(option, values)| values.iter().map(move |value| [option, value.as_str()]));
+        let flags = (!self.flags.is_empty()).then_some("--").into_iter().chain(self.flags.iter().map(String::as_str));
+        let words = ["bisectrix", "run", "-t", &self.toolchain.name].into_iter().chain(options.chain(lists).flatten());
+        shell_line(words.chain([repro.as_str()]).chain(flags))
+    }
+}
+
+/// Words as a shell would need them typed.
+pub fn shell_line<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
+    let is_plain =
+        |word: &str| !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_=./:,+@".contains(c));
+    let quoted = words
+        .into_iter()
+        .map(|word| if is_plain(word) { word.into() } else { shlex::try_quote(word).unwrap_or_default() });
+    quoted.collect::<Vec<_>>().join(" ")
+}

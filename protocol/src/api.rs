@@ -1,0 +1,173 @@
+//! The bodies of the REST API.
+
+use bisectrix_engine::Progress;
+use bisectrix_engine::report::Report;
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::work::GpuInfo;
+
+/// An error, as RFC 9457 lays it out.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Problem {
+    pub title: String,
+    pub status: u16,
+    pub detail: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum JobState {
+    Queued,
+    Running,
+    Finished,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct JobView {
+    pub id: i64,
+    pub state: JobState,
+    /// The job's page.
+    pub url: String,
+    pub toolchain: String,
+    pub good: Option<String>,
+    pub bad: Option<String>,
+    pub issue: Option<String>,
+    pub submitter: String,
+    pub created_at: DateTime<Utc>,
+    pub finished_at: Option<DateTime<Utc>>,
+    pub progress: Option<Progress>,
+    /// What its workers are doing now.
+    pub doing: Vec<String>,
+    /// What no connected worker has, when that is what holds the job up.
+    pub waiting_for: Option<String>,
+    /// Present once the job has finished.
+    pub report: Option<Report>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct JobPage {
+    /// Newest first.
+    pub jobs: Vec<JobView>,
+    /// Pass it as `cursor` for the next page. Absent on the last.
+    pub next_cursor: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct TaskView {
+    pub id: i64,
+    /// `resolve`, `build` or `run`.
+    pub kind: String,
+    pub revision: Option<String>,
+    /// `queued`, `leased`, `done` or `dropped`.
+    pub state: String,
+    pub attempt: i32,
+    pub worker: Option<String>,
+    pub gpu: Option<String>,
+    pub queued_at: DateTime<Utc>,
+    pub started_at: Option<DateTime<Utc>>,
+    pub seconds: Option<f64>,
+    /// What the worker saw, in a few words.
+    pub result: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct WorkerView {
+    pub id: i64,
+    pub name: String,
+    pub version: String,
+    pub platform: String,
+    pub gpus: Vec<GpuInfo>,
+    pub labels: Vec<String>,
+    pub connected: bool,
+    /// It takes no new tasks.
+    pub draining: bool,
+    /// Why it has taken itself out.
+    pub sickness: Option<String>,
+    pub last_seen: DateTime<Utc>,
+    pub tasks: Vec<WorkerTask>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct WorkerTask {
+    /// Absent for a job that the reader may not see.
+    pub job: Option<i64>,
+    pub doing: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct ToolchainView {
+    pub name: String,
+    pub description: Option<String>,
+    pub built_in: bool,
+    pub releases: bool,
+    pub commits: bool,
+    /// What is wrong with its file.
+    pub error: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Admin,
+    User,
+    Worker,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TokenRequest {
+    pub role: Role,
+    /// Who or what it is for.
+    pub name: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct TokenView {
+    pub id: i64,
+    pub role: Role,
+    pub name: String,
+    pub created_at: DateTime<Utc>,
+    pub revoked_at: Option<DateTime<Utc>>,
+    /// Shown once, when the token is made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token: Option<String>,
+}
+
+impl Role {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Role::Admin => "admin",
+            Role::User => "user",
+            Role::Worker => "worker",
+        }
+    }
+}
+
+impl std::str::FromStr for Role {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let known = [Role::Admin, Role::User, Role::Worker].into_iter().find(|role| role.as_str() == name);
+        known.ok_or_else(|| "use admin, user or worker".to_owned())
+    }
+}
+
+impl ToolchainView {
+    pub fn list(catalog: &bisectrix_engine::toolchain::Catalog) -> Vec<Self> {
+        let view = |name: &str| {
+            let toolchain = catalog.get(name);
+            let recipe = toolchain.as_ref().ok().map(|toolchain| &toolchain.recipe);
+            ToolchainView {
+                name: name.to_owned(),
+                description: recipe.and_then(|recipe| recipe.description.clone()),
+                built_in: catalog.is_built_in(name),
+                releases: recipe.is_some_and(|recipe| !recipe.packages().is_empty()),
+                commits: recipe.is_some_and(|recipe| recipe.git.is_some()),
+                error: toolchain.as_ref().err().map(ToString::to_string),
+            }
+        };
+        catalog.names().into_iter().map(view).collect()
+    }
+}

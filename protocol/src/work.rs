@@ -1,0 +1,113 @@
+//! The worker protocol. Every route is under [`ROOT`], takes a worker's token, and is called by the worker.
+//!
+//! | route | body | answer |
+//! | --- | --- | --- |
+//! | `POST /hello` | [`Hello`] | [`Welcome`] |
+//! | `POST /{worker}/claim` | [`Claim`] | [`Lease`], or 204 after a long wait |
+//! | `POST /{worker}/status` | [`Status`] | 204 |
+//! | `POST /leases/{task}/{attempt}/heartbeat` | | 204 |
+//! | `PUT …/log/{chunk}` | bytes | 204 |
+//! | `POST …/finish` | [`Finish`] | 204 |
+//! | `POST …/release` | | 204 |
+//! | `GET …/builds/{key}` | | [`StoredBuild`], or 404 |
+//! | `PUT …/builds/{key}/archive` | tar.zst | [`Upload`] |
+//! | `PUT …/builds/{key}` | [`StoredBuild`] | 204 |
+//! | `GET …/builds/{key}/archive` | | tar.zst |
+//! | `DELETE …/builds/{key}?hash=` | | 204 |
+//!
+//! Under `/leases`, 409 means that the lease is no longer this worker's, and it drops the task.
+
+use bisectrix_engine::job::Job;
+use bisectrix_engine::task::{Built, Fact, Task};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+pub const ROOT: &str = "/api/worker";
+pub const VERSION: u32 = 1;
+pub const MOST_BYTES_IN_A_CHUNK: usize = 256 << 10;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Hello {
+    pub protocol: u32,
+    pub version: String,
+    pub name: String,
+    /// Random, and the same for as long as the process lives, so that saying hello twice does no harm.
+    pub instance: String,
+    pub platform: String,
+    pub gpus: Vec<GpuInfo>,
+    /// One for each task that it can do at once.
+    pub slots: Vec<Slot>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct GpuInfo {
+    pub vendor: String,
+    pub model: String,
+    pub architecture: Option<String>,
+    pub driver: String,
+}
+
+/// A slot takes the tasks whose required labels it all has.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Slot {
+    pub labels: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Welcome {
+    pub worker: i64,
+    pub lease_seconds: f64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Claim {
+    /// An index into [`Hello::slots`].
+    pub slot: usize,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Status {
+    pub sickness: Option<String>,
+    pub leaving: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Lease {
+    pub id: i64,
+    pub attempt: i32,
+    pub task: Task,
+    /// Its files come only with a run.
+    pub job: Job,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Finish {
+    pub fact: Fact,
+    pub seconds: f64,
+    /// The log's last chunk and its number, which saves a short task a request.
+    pub last_chunk: Option<(i32, String)>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Upload {
+    /// The BLAKE3 hash of the archive, in hexadecimal.
+    pub hash: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct StoredBuild {
+    pub hash: String,
+    pub family: String,
+    pub built: Built,
+}
+
+/// The labels that Bisectrix itself gives to slots and requires of them.
+pub mod label {
+    /// The slot takes whatever needs no GPU.
+    pub const CPU: &str = "cpu";
+    pub const UNSANDBOXED: &str = "unsandboxed";
+    pub const PLATFORM: &str = "platform=";
+    pub const BUILDER: &str = "builder=";
+    pub const GPU: &str = "gpu=";
+    pub const MACHINE: &str = "machine=";
+}

@@ -1,0 +1,143 @@
+//! Who is calling, and what they may do.
+
+use std::net::SocketAddr;
+use std::num::NonZeroU32;
+
+use axum::extract::{ConnectInfo, FromRequestParts};
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use bisectrix_protocol::api::Role;
+use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
+
+use crate::App;
+use crate::db::{self, jobs::Reach};
+use crate::problem::{ApiError, ApiResult};
+
+/// Someone who may submit jobs.
+#[derive(Debug, Clone)]
+pub struct Person {
+    /// Names them for good, as `token:12`.
+    pub owner: String,
+    pub name: String,
+    pub is_admin: bool,
+}
+
+/// Someone who may read: a person, or anyone on a public server.
+pub struct Reader(pub Option<Person>);
+
+pub struct Admin;
+
+/// The id of a worker's token.
+pub struct WorkerToken(pub i64);
+
+pub struct RateLimit {
+    limiter: DefaultKeyedRateLimiter<String>,
+    per_second: NonZeroU32,
+}
+
+impl RateLimit {
+    const SECONDS_OF_BURST: NonZeroU32 = NonZeroU32::new(10).expect("it is not zero");
+
+    pub fn new(per_second: NonZeroU32) -> Self {
+        let quota = Quota::per_second(per_second).allow_burst(per_second.saturating_mul(Self::SECONDS_OF_BURST));
+        RateLimit { limiter: RateLimiter::keyed(quota), per_second }
+    }
+
+    fn check(&self, caller: &String) -> ApiResult<()> {
+        self.limiter.check_key(caller).map_err(|_| {
+            ApiError::new(
+                StatusCode::TOO_MANY_REQUESTS,
+                format!("the limit is {} requests a second; slow down", self.per_second),
+            )
+        })
+    }
+
+    pub fn forget_idle_callers(&self) {
+        self.limiter.retain_recent();
+    }
+}
+
+impl Reader {
+    pub fn reach(&self) -> Reach {
+        self.0.as_ref().map_or_else(Reach::default, Person::reach)
+    }
+}
+
+impl Person {
+    pub fn reach(&self) -> Reach {
+        Reach { everything: self.is_admin, owner: Some(self.owner.clone()) }
+    }
+}
+
+fn unauthorized(detail: &str) -> ApiError {
+    ApiError::new(StatusCode::UNAUTHORIZED, detail)
+}
+
+/// The caller's token, if they sent one. Callers without a valid one are limited by their address.
+async fn token(parts: &Parts, app: &App) -> ApiResult<Option<db::tokens::Bearer>> {
+    let header = parts.headers.get(header::AUTHORIZATION);
+    let secret = header.and_then(|value| value.to_str().ok()?.split_once(' '));
+    let found = match secret.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
+        Some((_, secret)) => db::tokens::find(&app.db, secret.trim()).await?,
+        None => None,
+    };
+    if found.is_none() {
+        let address = parts.extensions.get::<ConnectInfo<SocketAddr>>().map(|info| info.0.ip().to_string());
+        app.rate.check(&address.unwrap_or_default())?;
+        if header.is_some() {
+            return Err(unauthorized("the token is unknown or revoked; ask an admin for one"));
+        }
+    }
+    Ok(found)
+}
+
+async fn person(parts: &Parts, app: &App) -> ApiResult<Option<Person>> {
+    let Some(token) = token(parts, app).await? else { return Ok(None) };
+    if token.role == Role::Worker {
+        return Err(ApiError::forbidden("a worker's token only takes tasks; use a user's or an admin's"));
+    }
+    let owner = format!("token:{}", token.id);
+    app.rate.check(&owner)?;
+    Ok(Some(Person { owner, name: token.name, is_admin: token.role == Role::Admin }))
+}
+
+const NO_TOKEN: &str = "send a token, as `Authorization: Bearer TOKEN`";
+
+impl FromRequestParts<App> for Person {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> ApiResult<Self> {
+        person(parts, app).await?.ok_or_else(|| unauthorized(NO_TOKEN))
+    }
+}
+
+impl FromRequestParts<App> for Reader {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> ApiResult<Self> {
+        match person(parts, app).await? {
+            None if !app.settings.public => Err(unauthorized(NO_TOKEN)),
+            person => Ok(Reader(person)),
+        }
+    }
+}
+
+impl FromRequestParts<App> for Admin {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> ApiResult<Self> {
+        let person = Person::from_request_parts(parts, app).await?;
+        person.is_admin.then_some(Admin).ok_or_else(|| ApiError::forbidden("this needs an admin's token"))
+    }
+}
+
+impl FromRequestParts<App> for WorkerToken {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> ApiResult<Self> {
+        match token(parts, app).await?.ok_or_else(|| unauthorized(NO_TOKEN))? {
+            token if token.role == Role::Worker => Ok(WorkerToken(token.id)),
+            _ => Err(ApiError::forbidden("a worker needs a worker's token: bisectrix token create --role worker")),
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! The server's side of the worker protocol.
+
+use std::time::Duration;
+
+use axum::body::Bytes;
+use axum::extract::{DefaultBodyLimit, FromRequestParts, Path, State};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post, put};
+use axum::{Json, Router};
+use bisectrix_protocol::work::{Claim, Finish, Hello, MOST_BYTES_IN_A_CHUNK, Status, VERSION, Welcome};
+use serde::Deserialize;
+use tokio::time::{Instant, timeout};
+
+use super::{json_body, transfer};
+use crate::access::WorkerToken;
+use crate::db::tasks::Fence;
+use crate::problem::{ApiError, ApiResult};
+use crate::signals::Signal;
+use crate::{App, db};
+
+const LONG_POLL: Duration = Duration::from_secs(20);
+/// An idle slot looks for itself this often, in case a signal went astray.
+const LOOK_AGAIN: Duration = Duration::from_secs(2);
+/// Room for the longest history that a worker lists.
+const MOST_FACT_BYTES: usize = 256 << 20;
+
+pub fn router() -> Router<App> {
+    let lease = Router::new()
+        .route("/heartbeat", post(heartbeat))
+        .route("/log/{chunk}", put(log).layer(DefaultBodyLimit::max(MOST_BYTES_IN_A_CHUNK)))
+        .route("/finish", post(finish).layer(DefaultBodyLimit::max(MOST_FACT_BYTES)))
+        .route("/release", post(release))
+        .route("/builds/{key}", get(transfer::describe).put(transfer::confirm).delete(transfer::condemn))
+        .route("/builds/{key}/archive", get(transfer::download).put(transfer::upload));
+    Router::new()
+        .route("/hello", post(hello).layer(DefaultBodyLimit::max(1 << 20)))
+        .route("/{worker}/claim", post(claim))
+        .route("/{worker}/status", post(status))
+        .nest("/leases/{task}/{attempt}", lease)
+}
+
+impl FromRequestParts<App> for Fence {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> ApiResult<Self> {
+        #[derive(Deserialize)]
+        struct Lease {
+            task: i64,
+            attempt: i32,
+        }
+        let WorkerToken(token) = WorkerToken::from_request_parts(parts, app).await?;
+        let Path(Lease { task, attempt }) =
+            Path::from_request_parts(parts, app).await.map_err(|_| ApiError::not_found("lease"))?;
+        Ok(Fence { task, attempt, token })
+    }
+}
+
+pub fn lease_is_over() -> ApiError {
+    ApiError::new(
+        StatusCode::CONFLICT,
+        "the lease is over: the task was cancelled, finished or given to another worker",
+    )
+}
+
+fn held(lease_held: bool) -> ApiResult<StatusCode> {
+    if lease_held { Ok(StatusCode::NO_CONTENT) } else { Err(lease_is_over()) }
+}
+
+async fn fleet_grew(app: &App) -> sqlx::Result<()> {
+    app.fleet.invalidate();
+    db::decisions::wake_idle_jobs(&app.db).await?;
+    db::signal(&app.db, &[Signal::FleetChanged]).await
+}
+
+async fn hello(State(app): State<App>, WorkerToken(token): WorkerToken, body: Bytes) -> ApiResult<Json<Welcome>> {
+    // The version is read alone first, since the rest may have any form in another version.
+    #[derive(Deserialize)]
+    struct Speaks {
+        protocol: u32,
+    }
+    let Speaks { protocol } = json_body(&body)?;
+    if protocol != VERSION {
+        let older = if protocol > VERSION { "server" } else { "worker" };
+        let detail = format!(
+            "the worker speaks protocol {protocol}, and this server (Bisectrix {}) speaks protocol {VERSION}; upgrade the {older}",
+            env!("CARGO_PKG_VERSION")
+        );
+        return Err(ApiError::new(StatusCode::BAD_REQUEST, detail));
+    }
+    let hello: Hello = json_body(&body)?;
+    let labels = hello.slots.iter().flat_map(|slot| &slot.labels);
+    if labels.chain([&hello.name, &hello.instance]).any(|text| text.len() > 500 || text.contains(char::is_control)) {
+        return Err(ApiError::invalid("a worker's name and labels are each up to 500 printable characters"));
+    }
+    let worker = db::workers::register(&app.db, token, &hello).await?;
+    tracing::info!(worker, name = hello.name, "a worker joined");
+    fleet_grew(&app).await?;
+    Ok(Json(Welcome { worker, lease_seconds: app.settings.lease.as_secs_f64() }))
+}
+
+async fn claim(
+    State(app): State<App>,
+    WorkerToken(token): WorkerToken,
+    Path(worker): Path<i64>,
+    Json(claim): Json<Claim>,
+) -> ApiResult<Response> {
+    let (hello, has_returned) =
+        db::workers::check_in(&app.db, worker, token).await?.ok_or_else(|| ApiError::not_found("worker"))?;
+    if has_returned {
+        fleet_grew(&app).await?;
+    }
+    let labels = &hello.slots.get(claim.slot).ok_or_else(|| ApiError::not_found("slot"))?.labels;
+    let (mut waiting, deadline) = (app.signals.wait_for_task(worker, labels), Instant::now() + LONG_POLL);
+    while Instant::now() < deadline {
+        if let Some((lease, waited)) = db::tasks::claim(&app.db, worker, labels, app.settings.lease).await? {
+            app.metrics.queue_seconds.observe(waited);
+            return Ok(Json(lease).into_response());
+        }
+        if app.stopping.run_until_cancelled(timeout(LOOK_AGAIN, waiting.woken.recv())).await.is_none() {
+            return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "the server is stopping"));
+        }
+    }
+    Ok(StatusCode::NO_CONTENT.into_response())
+}
+
+async fn status(
+    State(app): State<App>,
+    WorkerToken(token): WorkerToken,
+    Path(worker): Path<i64>,
+    Json(status): Json<Status>,
+) -> ApiResult<StatusCode> {
+    if !db::workers::set_status(&app.db, worker, token, &status).await? {
+        return Err(ApiError::not_found("worker"));
+    }
+    // A lease may have been granted just as the worker stopped listening for one.
+    if status.leaving {
+        for lease in db::tasks::leased(&app.db).await?.iter().filter(|lease| lease.worker_id == worker) {
+            db::tasks::requeue(&app.db, lease.fence(), false).await?;
+        }
+    }
+    db::signal(&app.db, &[Signal::FleetChanged]).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+async fn heartbeat(State(app): State<App>, fence: Fence) -> ApiResult<StatusCode> {
+    held(db::tasks::heartbeat(&app.db, fence, app.settings.lease).await?)
+}
+
+async fn log(
+    State(app): State<App>,
+    fence: Fence,
+    Path((_, _, chunk)): Path<(i64, i32, i32)>,
+    bytes: Bytes,
+) -> ApiResult<StatusCode> {
+    held(db::logs::append(&app.db, fence, chunk, &bytes).await?)
+}
+
+async fn finish(State(app): State<App>, fence: Fence, Json(finish): Json<Finish>) -> ApiResult<StatusCode> {
+    let last_chunk = finish.last_chunk.as_ref().map(|(number, text)| (*number, text.as_bytes()));
+    if !(0.0..1e8).contains(&finish.seconds) || last_chunk.is_some_and(|(_, bytes)| bytes.len() > MOST_BYTES_IN_A_CHUNK)
+    {
+        return Err(ApiError::invalid("the task's time or its last chunk of log is out of range"));
+    }
+    let kind = db::tasks::finish(
+        &app.db,
+        fence,
+        db::tasks::Outcome { fact: &finish.fact, seconds: finish.seconds, last_chunk },
+    )
+    .await?;
+    app.metrics.tasks_finished.get_or_create(&[("kind", kind.ok_or_else(lease_is_over)?)]).inc();
+    Ok(StatusCode::NO_CONTENT)
+}
+
+async fn release(State(app): State<App>, fence: Fence) -> ApiResult<StatusCode> {
+    held(db::tasks::requeue(&app.db, fence, false).await?)
+}

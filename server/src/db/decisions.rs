@@ -1,0 +1,153 @@
+//! What one decision reads and writes, while it holds its job's row.
+
+use std::time::Duration;
+
+use bisectrix_engine::report::Report;
+use bisectrix_engine::task::{Observation, Task};
+use sqlx::{FromRow, PgConnection, Result};
+
+use super::{from_json, to_json};
+use crate::signals::Queued;
+
+#[derive(Debug, FromRow)]
+pub struct HeldJob {
+    pub id: i64,
+    pub recipe: String,
+    pub issue: Option<String>,
+    pub builder: Option<String>,
+    pub platform: Option<String>,
+    /// Absent until a worker has reported on it.
+    pub seconds_spent: Option<f64>,
+}
+
+/// A task of the job, without its fact.
+#[derive(Debug, FromRow)]
+pub struct TaskRow {
+    pub id: i64,
+    pub kind: String,
+    pub revision: Option<String>,
+    /// Present while it is in flight.
+    pub spec: Option<String>,
+    pub speculative: bool,
+    pub worker_id: Option<i64>,
+    pub observation: Option<i32>,
+    pub faulted: bool,
+    pub seconds: Option<f64>,
+}
+
+macro_rules! hold {
+    ($condition:literal) => {
+        sqlx::query_as(concat!(
+            "SELECT id, recipe, issue, builder, platform, extract(epoch FROM now() - started_at)::float8 AS seconds_spent FROM jobs WHERE ",
+            $condition
+        ))
+    };
+}
+
+/// The job that has waited longest for a decision, among those that no one else is deciding.
+pub async fn hold_next(tx: &mut PgConnection) -> Result<Option<HeldJob>> {
+    hold!("wake_at <= now() ORDER BY wake_at LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED").fetch_optional(tx).await
+}
+
+pub async fn hold_unfinished(tx: &mut PgConnection, id: i64) -> Result<Option<HeldJob>> {
+    hold!("id = $1 AND finished_at IS NULL FOR NO KEY UPDATE").bind(id).fetch_optional(tx).await
+}
+
+pub async fn tasks(tx: &mut PgConnection, job: i64) -> Result<Vec<TaskRow>> {
+    let select = "SELECT id, kind, revision, CASE WHEN state <> 'done' THEN spec END AS spec, speculative, worker_id,
+                         observation, faulted, seconds
+                  FROM tasks WHERE job_id = $1 AND state <> 'dropped' ORDER BY id";
+    sqlx::query_as(select).bind(job).fetch_all(tx).await
+}
+
+pub struct StoredObservation {
+    pub number: i32,
+    task: String,
+    fact: String,
+    seconds: f64,
+}
+
+impl StoredObservation {
+    pub fn bytes(&self) -> usize {
+        self.task.len() + self.fact.len()
+    }
+
+    pub fn parse(&self) -> Result<Observation> {
+        Ok(Observation { task: from_json(&self.task)?, fact: from_json(&self.fact)?, seconds: self.seconds })
+    }
+}
+
+pub async fn observations_after(db: impl sqlx::PgExecutor<'_>, job: i64, seen: i32) -> Result<Vec<StoredObservation>> {
+    let select = "SELECT observation, spec, fact, seconds FROM tasks WHERE job_id = $1 AND observation > $2 ORDER BY observation";
+    let rows: Vec<(i32, String, String, f64)> = sqlx::query_as(select).bind(job).bind(seen).fetch_all(db).await?;
+    Ok(rows
+        .into_iter()
+        .map(|(number, task, fact, seconds)| StoredObservation { number, task, fact, seconds })
+        .collect())
+}
+
+pub struct NewTask<'a> {
+    pub task: &'a Task,
+    pub routing: &'a Queued,
+    pub speculative: bool,
+    /// How far back in the queue it starts.
+    pub delay: Duration,
+}
+
+pub async fn queue(tx: &mut PgConnection, job: i64, new: NewTask<'_>) -> Result<()> {
+    sqlx::query(
+        "INSERT INTO tasks (job_id, kind, revision, spec, requires, prefers, avoids, speculative, turn)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, now() + make_interval(secs => $9))",
+    )
+    .bind(job)
+    .bind(new.task.kind())
+    .bind(new.task.revision())
+    .bind(to_json(new.task)?)
+    .bind(&new.routing.requires)
+    .bind(&new.routing.prefers)
+    .bind(&new.routing.avoids)
+    .bind(new.speculative)
+    .bind(new.delay.as_secs_f64())
+    .execute(tx)
+    .await
+    .map(drop)
+}
+
+/// Their workers hear of it at the next heartbeat.
+pub async fn drop_tasks(tx: &mut PgConnection, ids: &[i64]) -> Result<()> {
+    let update = "UPDATE tasks SET state = 'dropped' WHERE id = ANY($1) AND state IN ('queued', 'leased')";
+    sqlx::query(update).bind(ids).execute(tx).await.map(drop)
+}
+
+pub async fn make_essential(tx: &mut PgConnection, task: i64) -> Result<()> {
+    sqlx::query("UPDATE tasks SET speculative = false WHERE id = $1").bind(task).execute(tx).await.map(drop)
+}
+
+pub async fn carry_on(tx: &mut PgConnection, job: &HeldJob, progress: &str, wake_in_seconds: f64) -> Result<()> {
+    let update =
+        "UPDATE jobs SET progress = $2, builder = $3, platform = $4, wake_at = now() + make_interval(secs => $5)
+                  WHERE id = $1";
+    sqlx::query(update)
+        .bind(job.id)
+        .bind(progress)
+        .bind(&job.builder)
+        .bind(&job.platform)
+        .bind(wake_in_seconds)
+        .execute(tx)
+        .await
+        .map(drop)
+}
+
+pub async fn finish(tx: &mut PgConnection, job: i64, report: &Report) -> Result<()> {
+    let update = "WITH dropped AS (UPDATE tasks SET state = 'dropped' WHERE job_id = $1 AND state IN ('queued', 'leased'))
+                  UPDATE jobs SET report = $2, outcome = $3, finished_at = now(), wake_at = NULL, progress = NULL WHERE id = $1";
+    sqlx::query(update).bind(job).bind(to_json(report)?).bind(report.outcome.as_str()).execute(tx).await.map(drop)
+}
+
+/// A new worker may be what a job was waiting for, or room for it to do more at once.
+pub async fn wake_idle_jobs(db: impl sqlx::PgExecutor<'_>) -> Result<()> {
+    let update = "UPDATE jobs SET wake_at = now() WHERE id IN (
+                      SELECT id FROM jobs WHERE wake_at > now()
+                      AND NOT EXISTS (SELECT FROM tasks WHERE job_id = jobs.id AND state = 'queued') FOR NO KEY UPDATE SKIP LOCKED)";
+    sqlx::query(update).execute(db).await.map(drop)
+}

@@ -1,0 +1,77 @@
+//! All of the service's SQL.
+//!
+//! A statement that changes both a job and its tasks locks the job first, so that none can deadlock.
+
+pub(crate) mod artifacts;
+pub(crate) mod decisions;
+pub(crate) mod jobs;
+pub(crate) mod logs;
+pub(crate) mod outbox;
+pub(crate) mod tasks;
+pub mod tokens;
+pub(crate) mod workers;
+
+use std::time::Duration;
+
+use anyhow::Context;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sqlx::migrate::Migrator;
+use sqlx::postgres::PgPoolOptions;
+use sqlx::{PgExecutor, PgPool, Result};
+
+use crate::signals::{CHANNEL, Signal};
+
+pub static MIGRATIONS: Migrator = sqlx::migrate!("../migrations");
+
+/// Connects, and applies the migrations that the database lacks.
+pub async fn open(url: &str) -> anyhow::Result<PgPool> {
+    let options = PgPoolOptions::new().max_connections(16).acquire_timeout(Duration::from_secs(5));
+    // A connection that has just been used is not pinged again.
+    let options = options.test_before_acquire(false).before_acquire(|connection, age| {
+        Box::pin(async move { Ok(age.idle_for.as_secs() < 1 || sqlx::Connection::ping(connection).await.is_ok()) })
+    });
+    let pool = options.connect(url).await.context("cannot connect to Postgres; check DATABASE_URL")?;
+    MIGRATIONS.run(&pool).await.context("cannot migrate the database; was it last used by a newer Bisectrix?")?;
+    Ok(pool)
+}
+
+/// Inside a transaction, the signals leave when it commits.
+pub(crate) async fn signal(db: impl PgExecutor<'_>, signals: &[Signal]) -> Result<()> {
+    let payloads: Vec<String> = signals.iter().map(Signal::payload).collect();
+    sqlx::query("SELECT pg_notify($1, unnest($2::text[]))").bind(CHANNEL).bind(payloads).execute(db).await.map(drop)
+}
+
+pub(crate) async fn is_up(db: &PgPool) -> Result<()> {
+    sqlx::query("SELECT 1").execute(db).await.map(drop)
+}
+
+/// The values of the metrics' gauges, by name.
+pub(crate) async fn levels(db: &PgPool) -> Result<Vec<(String, f64)>> {
+    sqlx::query_as(
+        "WITH connected AS (SELECT * FROM workers WHERE NOT has_left AND last_seen > now() - $1)
+         SELECT 'jobs_active', count(*)::float8 FROM jobs WHERE finished_at IS NULL
+         UNION ALL SELECT 'tasks_queued', count(*) FROM tasks WHERE state = 'queued'
+         UNION ALL SELECT 'tasks_leased', count(*) FROM tasks WHERE state = 'leased'
+         UNION ALL SELECT 'workers_connected', count(*) FROM connected
+         UNION ALL SELECT 'workers_sick', count(sickness) FROM connected
+         UNION ALL SELECT 'artifact_bytes', coalesce(sum(bytes), 0) FROM artifacts
+         UNION ALL SELECT 'comments_pending', count(*) FROM outbox WHERE send_at IS NOT NULL",
+    )
+    .bind(workers::SILENCE)
+    .fetch_all(db)
+    .await
+}
+
+pub(crate) fn to_json(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string(value).map_err(|error| sqlx::Error::Encode(error.into()))
+}
+
+pub(crate) fn from_json<T: DeserializeOwned>(text: &str) -> Result<T> {
+    serde_json::from_str(text).map_err(|error| sqlx::Error::Decode(error.into()))
+}
+
+/// Text that Postgres can store.
+pub(crate) fn storable(text: &str) -> String {
+    text.replace('\0', "\u{fffd}")
+}

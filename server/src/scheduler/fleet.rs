@@ -1,0 +1,113 @@
+//! Which tasks the connected workers can do.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use bisectrix_engine::job::Job;
+use bisectrix_engine::task::Task;
+use bisectrix_protocol::work::label;
+use sqlx::PgConnection;
+
+use crate::db;
+
+const FRESH_FOR: Duration = Duration::from_secs(1);
+
+/// The slots of the workers that are connected, well and not draining.
+pub struct Fleet {
+    slots: Vec<(i64, Vec<String>)>,
+    pub active_jobs: usize,
+}
+
+#[derive(Default)]
+pub struct FleetCache(Mutex<Option<(Instant, Arc<Fleet>)>>);
+
+impl FleetCache {
+    pub fn invalidate(&self) {
+        if let Ok(mut cached) = self.0.lock() {
+            *cached = None;
+        }
+    }
+
+    pub async fn get(&self, db: &mut PgConnection) -> sqlx::Result<Arc<Fleet>> {
+        if let Some((_, fleet)) =
+            self.0.lock().ok().and_then(|cached| cached.clone()).filter(|(read, _)| read.elapsed() < FRESH_FOR)
+        {
+            return Ok(fleet);
+        }
+        let workers = db::workers::list(&mut *db, db::workers::SILENCE).await?.into_iter();
+        let working = workers.filter(|worker| worker.connected && !worker.draining && worker.sickness.is_none());
+        let slots = working.flat_map(|worker| worker.hello.slots.into_iter().map(move |slot| (worker.id, slot.labels)));
+        let fleet = Arc::new(Fleet { slots: slots.collect(), active_jobs: db::workers::demand(db).await? as usize });
+        if let Ok(mut cached) = self.0.lock() {
+            *cached = Some((Instant::now(), fleet.clone()));
+        }
+        Ok(fleet)
+    }
+}
+
+/// The labels that every run of the job needs, whatever it was built on.
+pub fn run_needs(job: &Job) -> Vec<String> {
+    let device = job.gpu.as_ref().map_or(label::CPU.to_owned(), |gpu| format!("{}{gpu}", label::GPU));
+    job.labels.iter().cloned().chain([device]).collect()
+}
+
+/// `place` is the job's builder and platform labels. A build or a run cannot be routed without one.
+pub fn requirements(job: &Job, task: &Task, place: Option<(&String, &String)>) -> Option<Vec<String>> {
+    Some(match task {
+        Task::Resolve(_) => vec![label::CPU.to_owned()],
+        Task::Build(_) => vec![place?.0.clone()],
+        Task::Run(run) => {
+            let machine = run.machine.iter().map(|kind| format!("{}{kind}", label::MACHINE));
+            run_needs(job).into_iter().chain([place?.1.clone()]).chain(machine).collect()
+        }
+    })
+}
+
+impl Fleet {
+    /// The worker of each slot that has all these labels.
+    pub fn able<'a>(&'a self, requires: &'a [String]) -> impl Iterator<Item = i64> + 'a {
+        self.slots
+            .iter()
+            .filter(|(_, labels)| requires.iter().all(|label| labels.contains(label)))
+            .map(|(worker, _)| *worker)
+    }
+
+    /// Whether one slot of this worker could do both tasks.
+    pub fn could_swap(&self, worker: i64, one: &[String], other: &[String]) -> bool {
+        self.able(&[one, other].concat()).any(|able| able == worker)
+    }
+
+    /// The commonest builder whose builds some worker can run the job on, and its platform.
+    pub fn place_for(&self, job: &Job) -> Option<(String, String)> {
+        let mut builders: BTreeMap<(&String, &String), usize> = BTreeMap::new();
+        for (_, labels) in &self.slots {
+            let find = |kind: &str| labels.iter().find(|label| label.starts_with(kind));
+            if let Some(place) = find(label::BUILDER).zip(find(label::PLATFORM)) {
+                *builders.entry(place).or_default() += 1;
+            }
+        }
+        let can_run =
+            |platform: &String| self.able(&[run_needs(job), vec![platform.clone()]].concat()).next().is_some();
+        let usable = builders.into_iter().filter(|((_, platform), _)| can_run(platform));
+        usable.max_by_key(|(_, slots)| *slots).map(|((builder, platform), _)| (builder.clone(), platform.clone()))
+    }
+
+    /// What is lacking for a task with these requirements, in words.
+    pub fn lack(&self, requires: &[String]) -> Option<String> {
+        if self.able(requires).next().is_some() {
+            return None;
+        }
+        let describe = |label: &String| match label.split_once('=') {
+            _ if label == label::CPU => None,
+            Some(("gpu", "any")) => Some("a GPU".to_owned()),
+            Some(("gpu", gpu)) => Some(format!("a GPU that is {gpu}")),
+            Some(("platform", platform)) => Some(format!("the platform {platform}")),
+            Some(("builder", builder)) => Some(format!("the compiler of the job's other builds ({builder})")),
+            Some(("machine", machine)) => Some(format!("the hardware of the job's other runs ({machine})")),
+            _ => Some(format!("the label {label}")),
+        };
+        let needs: Vec<String> = requires.iter().filter_map(describe).collect();
+        Some(if needs.is_empty() { "a worker".to_owned() } else { format!("a worker with {}", needs.join(" and ")) })
+    }
+}

@@ -1,0 +1,94 @@
+//! What no request sets off: leases that run out, speculation that must give way, and retention.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use bisectrix_engine::task::Fact;
+
+use crate::App;
+use crate::db::{self, tasks::Leased};
+
+/// A task that has lost this many workers is probably what kills them.
+const MOST_LOSSES: i32 = 5;
+/// An essential task that has waited this long takes a slot from another job's speculation.
+const PATIENCE: Duration = Duration::from_secs(5);
+const SWEEP_EVERY: Duration = Duration::from_secs(30);
+
+pub async fn run(app: App) {
+    tokio::join!(watch_leases(&app), sweep_forever(&app));
+}
+
+async fn watch_leases(app: &App) {
+    // Workers could not renew their leases while the service was away, so they get a full term to.
+    let mut up_since = Instant::now();
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        let round = async {
+            let leased = db::tasks::leased(&app.db).await?;
+            if up_since.elapsed() > app.settings.lease {
+                reap(app, &leased).await?;
+            }
+            make_room(app, leased).await
+        };
+        if let Err(error) = round.await {
+            tracing::warn!("cannot look at the leases: {error}");
+            up_since = Instant::now();
+        }
+    }
+}
+
+async fn reap(app: &App, leased: &[Leased]) -> sqlx::Result<()> {
+    for task in leased.iter().filter(|task| task.expired) {
+        let ended = if task.losses + 1 < MOST_LOSSES {
+            db::tasks::requeue(&app.db, task.fence(), true).await?
+        } else {
+            let fact = Fact::Abandoned(format!("{MOST_LOSSES} workers in turn stopped answering while they had it"));
+            db::tasks::finish(&app.db, task.fence(), db::tasks::Outcome { fact: &fact, seconds: 0.0, last_chunk: None })
+                .await?
+                .is_some()
+        };
+        if ended {
+            tracing::warn!(task = task.id, job = task.job_id, worker = task.worker_id, "a lease ran out");
+            app.metrics.leases_lost.inc();
+        }
+    }
+    Ok(())
+}
+
+async fn make_room(app: &App, mut leased: Vec<Leased>) -> sqlx::Result<()> {
+    leased.retain(|task| task.speculative);
+    if leased.is_empty() {
+        return Ok(());
+    }
+    let fleet = app.fleet.get(&mut *app.db.acquire().await?).await?;
+    for (job, requires) in db::tasks::starved(&app.db, PATIENCE).await? {
+        let yields = |task: &Leased| task.job_id != job && fleet.could_swap(task.worker_id, &task.requires, &requires);
+        if let Some(at) = leased.iter().position(yields) {
+            db::tasks::requeue(&app.db, leased.remove(at).fence(), false).await?;
+            // Its worker needs a heartbeat to hear of it, and until then the same task still looks starved.
+            tokio::time::sleep(PATIENCE / 2).await;
+        }
+    }
+    Ok(())
+}
+
+async fn sweep_forever(app: &App) {
+    loop {
+        if let Err(error) = sweep(app).await {
+            tracing::warn!("cannot apply the retention limits: {error:#}");
+        }
+        tokio::time::sleep(SWEEP_EVERY).await;
+    }
+}
+
+async fn sweep(app: &App) -> Result<()> {
+    app.rate.forget_idle_callers();
+    db::tokens::revoke_abandoned(&app.db).await?;
+    while db::logs::expire(&app.db, app.settings.log_life).await? > 0 {}
+    for object in db::artifacts::surplus(&app.db, app.settings.store_bytes).await? {
+        db::artifacts::condemn(&app.db, &object).await?;
+        app.store.delete(&object).await?;
+        db::artifacts::forget(&app.db, &object).await?;
+    }
+    Ok(())
+}

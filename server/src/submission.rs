@@ -1,0 +1,151 @@
+//! Accepting a job from a person, and showing one to them.
+
+use axum::http::StatusCode;
+use bisectrix_engine::job::{Job, JobRequest, ToolchainChoice};
+use bisectrix_engine::task::Task;
+use bisectrix_protocol::api::{JobState, JobView};
+use sqlx::PgConnection;
+
+use crate::App;
+use crate::access::Person;
+use crate::db::jobs::{Filter, JobRow, NewJob, Reach};
+use crate::db::{self, from_json};
+use crate::github::IssueName;
+use crate::problem::{ApiError, ApiResult};
+use crate::scheduler::Standing;
+use crate::signals::Signal;
+
+pub fn page_url(app: &App, job: i64) -> String {
+    format!("{}/jobs/{job}", app.settings.url)
+}
+
+pub async fn submit(app: &App, person: &Person, request: JobRequest, key: Option<&str>) -> ApiResult<i64> {
+    if matches!(request.toolchain_choice()?, ToolchainChoice::Recipe(_)) && !person.is_admin {
+        return Err(ApiError::forbidden("only admins may send a recipe; name one of the server's toolchains"));
+    }
+    let issue = request.issue.as_deref().map(str::parse::<IssueName>).transpose()?;
+    let service = app.clone();
+    let check = move || {
+        let hash = blake3::hash(&serde_json::to_vec(&request).unwrap_or_default()).to_hex();
+        request.freeze(&(service.settings.catalog)()).map(|job| (job, hash))
+    };
+    let (job, hash) = tokio::task::spawn_blocking(check).await.map_err(anyhow::Error::from)??;
+    let private = match (&issue, &app.github) {
+        (None, _) => false,
+        (Some(issue), Some(github)) if app.settings.github.allows(&issue.repository) => {
+            github.may_be_private(issue).await
+        }
+        (Some(issue), Some(_)) => {
+            return Err(ApiError::forbidden(format!(
+                "{} is not in this server's BISECTRIX_GITHUB_ALLOW",
+                issue.repository
+            )));
+        }
+        (Some(_), None) => return Err(ApiError::invalid("this server is not connected to GitHub; remove `issue`")),
+    };
+    let issue = issue.map(|issue| issue.to_string());
+    let idempotency = key.map(|key| (key, hash.as_str()));
+    let new = NewJob {
+        job: &job,
+        owner: &person.owner,
+        submitter: &person.name,
+        issue: issue.as_deref(),
+        private,
+        idempotency,
+    };
+    let mut tx = app.db.begin().await?;
+    let id = store(app, &mut tx, new, person.is_admin).await?;
+    tx.commit().await?;
+    Ok(id)
+}
+
+/// A new job with the same frozen recipe and files.
+pub async fn retry(app: &App, person: &Person, earlier: &JobRow) -> ApiResult<i64> {
+    if earlier.finished_at.is_none() {
+        return Err(ApiError::new(StatusCode::CONFLICT, "the job has not finished; cancel it first"));
+    }
+    let job: Job = db::jobs::load(&app.db, earlier.id).await?;
+    let (issue, private) = (earlier.issue.as_deref(), earlier.private);
+    let new = NewJob { job: &job, owner: &person.owner, submitter: &person.name, issue, private, idempotency: None };
+    let mut tx = app.db.begin().await?;
+    let id = store(app, &mut tx, new, person.is_admin).await?;
+    tx.commit().await?;
+    Ok(id)
+}
+
+pub async fn store(app: &App, tx: &mut PgConnection, new: NewJob<'_>, unlimited: bool) -> ApiResult<i64> {
+    let active = db::jobs::lock_owner(tx, new.owner).await?;
+    if let Some((key, hash)) = new.idempotency
+        && let Some((id, earlier_hash)) = db::jobs::with_key(tx, new.owner, key).await?
+    {
+        let reused = || ApiError::invalid("this Idempotency-Key was used for a different job; use a new key");
+        return if earlier_hash == hash { Ok(id) } else { Err(reused()) };
+    }
+    let limit = app.settings.active_jobs_per_user;
+    if active >= limit && !unlimited {
+        let detail = format!("the limit is {limit} active jobs for each user; wait for one to finish, or cancel one");
+        return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, detail));
+    }
+    let id = db::jobs::insert(tx, new).await?;
+    db::signal(tx, &[Signal::Decide]).await?;
+    Ok(id)
+}
+
+/// A job that the reader may not see does not exist for them.
+pub async fn find(app: &App, reach: &Reach, id: i64) -> ApiResult<JobRow> {
+    let mut found = db::jobs::list(&app.db, reach, &Filter { id: Some(id), ..Filter::default() }, 1).await?;
+    found.pop().ok_or_else(|| ApiError::not_found("job"))
+}
+
+/// The job, if this person may cancel it or run it again.
+pub async fn find_own(app: &App, person: &Person, id: i64) -> ApiResult<JobRow> {
+    let job = find(app, &person.reach(), id).await?;
+    if person.is_admin || job.owner == person.owner {
+        return Ok(job);
+    }
+    Err(ApiError::forbidden("only the job's submitter, its repository's writers and admins may do that"))
+}
+
+pub async fn view(app: &App, reach: &Reach, id: i64) -> ApiResult<JobView> {
+    views(app, vec![find(app, reach, id).await?]).await?.pop().ok_or_else(|| ApiError::not_found("job"))
+}
+
+pub async fn views(app: &App, rows: Vec<JobRow>) -> ApiResult<Vec<JobView>> {
+    let active: Vec<i64> = rows.iter().filter(|row| row.finished_at.is_none()).map(|row| row.id).collect();
+    let (mut in_flight, mut fleet) = (Vec::new(), None);
+    if !active.is_empty() {
+        in_flight = db::tasks::in_flight(&app.db, &active).await?;
+        fleet = Some(app.fleet.get(&mut *app.db.acquire().await?).await?);
+    }
+    let view = |row: JobRow| {
+        let (leased, queued): (Vec<_>, Vec<_>) =
+            in_flight.iter().filter(|task| task.job_id == row.id).partition(|task| task.leased);
+        let standing: Option<Standing> = row.progress.as_deref().map(from_json).transpose()?;
+        let (progress, waiting_for) = standing.map(|standing| (standing.progress, standing.waiting_for)).unzip();
+        let lack = fleet.as_ref().and_then(|fleet| queued.iter().find_map(|task| fleet.lack(&task.requires)));
+        Ok(JobView {
+            id: row.id,
+            state: match row.finished_at {
+                Some(_) => JobState::Finished,
+                None if row.started_at.is_some() || !leased.is_empty() => JobState::Running,
+                None => JobState::Queued,
+            },
+            url: page_url(app, row.id),
+            toolchain: row.toolchain,
+            good: row.good,
+            bad: row.bad,
+            issue: row.issue,
+            submitter: row.submitter,
+            created_at: row.created_at,
+            finished_at: row.finished_at,
+            progress,
+            doing: leased
+                .iter()
+                .map(|task| from_json::<Task>(&task.spec).map(|task| task.to_string()))
+                .collect::<Result<_, _>>()?,
+            waiting_for: waiting_for.flatten().or(lack),
+            report: row.report.as_deref().map(from_json).transpose()?,
+        })
+    };
+    rows.into_iter().map(view).collect()
+}

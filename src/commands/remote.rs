@@ -1,0 +1,145 @@
+//! The REST API from a shell: `submit`, `status`, `logs`, `cancel` and `token`.
+
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use bisectrix_engine::input::InputError;
+use bisectrix_engine::report::Report;
+use bisectrix_protocol::api::{JobPage, JobState, JobView, TokenRequest, TokenView};
+use eventsource_stream::Eventsource;
+use futures::StreamExt;
+use reqwest::Method;
+
+use crate::arguments::{Cancel, Logs, Status, Submit, Token, TokenAction};
+use crate::client::Client;
+use crate::progress::Meter;
+use crate::text::{self, print, print_json};
+use crate::{FOUND, job_file};
+
+/// How long `--wait` waits for a server that is away.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+pub async fn submit(options: Submit) -> Result<u8> {
+    let client = Client::new(&options.server)?;
+    let mut request = job_file::load(&options.job)?;
+    request.issue = options.issue.or(request.issue);
+    let job: JobView = client.call(client.request(Method::POST, "/jobs").json(&request)).await?;
+    eprintln!("Job {}: {}", job.id, job.url);
+    match (options.wait, options.json) {
+        (true, json) => return wait(&client, job, json).await,
+        (false, true) => print_json(&job)?,
+        (false, false) => print(&job.id.to_string())?,
+    }
+    Ok(FOUND)
+}
+
+async fn wait(client: &Client, job: JobView, json: bool) -> Result<u8> {
+    let (mut meter, mut heard) = (Meter::new(), Instant::now());
+    let report = loop {
+        match follow(client, job.id, &mut meter, &mut heard).await {
+            Ok(report) => break report,
+            Err(error) if error.is::<InputError>() || heard.elapsed() > PATIENCE => return Err(error),
+            Err(_) => {
+                meter.show(&["waiting for the server to come back".into()], &Default::default());
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+        }
+    };
+    drop(meter);
+    text::deliver(&report, &[("Page", job.url), ("Logs", format!("bisectrix logs {}", job.id))], json)
+}
+
+async fn follow(client: &Client, id: i64, meter: &mut Meter, heard: &mut Instant) -> Result<Report> {
+    let reply = client.send(client.request(Method::GET, &format!("/jobs/{id}/events"))).await?;
+    let mut events = reply.bytes_stream().inspect(|_| *heard = Instant::now()).eventsource();
+    loop {
+        let job: JobView = serde_json::from_str(&events.next().await.context("the server hung up")??.data)?;
+        match job.report {
+            Some(report) => return Ok(report),
+            None => meter.show(&[activity(&job)], &job.progress.unwrap_or_default()),
+        }
+    }
+}
+
+fn activity(job: &JobView) -> String {
+    match (&job.report, &job.waiting_for) {
+        (Some(report), _) => report.headline(str::to_owned),
+        _ if !job.doing.is_empty() => job.doing.join(", "),
+        (None, Some(lack)) => format!("waiting for {lack}"),
+        (None, None) => String::new(),
+    }
+}
+
+fn summary(job: &JobView) -> String {
+    let state = match job.state {
+        JobState::Queued => "queued",
+        JobState::Running => "running",
+        JobState::Finished => "finished",
+    };
+    format!("{:>6}  {state:<8}  {:<10}  {}", job.id, job.toolchain, activity(job))
+}
+
+pub async fn status(options: Status) -> Result<u8> {
+    let client = Client::new(&options.server)?;
+    let Some(id) = options.id else {
+        let page: JobPage = client.call(client.request(Method::GET, "/jobs?limit=20")).await?;
+        match options.json {
+            true => print_json(&page)?,
+            false if page.jobs.is_empty() => eprintln!("There are no jobs yet; send one with `bisectrix submit`."),
+            false => print(&page.jobs.iter().map(summary).collect::<Vec<_>>().join("\n"))?,
+        }
+        return Ok(FOUND);
+    };
+    let job: JobView = client.call(client.request(Method::GET, &format!("/jobs/{id}"))).await?;
+    match &job.report {
+        _ if options.wait => return wait(&client, job, options.json).await,
+        _ if options.json => print_json(&job)?,
+        Some(report) => print(&text::describe(report))?,
+        None => print(summary(&job).trim_start())?,
+    }
+    Ok(FOUND)
+}
+
+pub async fn logs(options: Logs) -> Result<u8> {
+    let client = Client::new(&options.server)?;
+    let request =
+        client.request(Method::GET, &format!("/jobs/{}/logs", options.id)).query(&[("revision", options.revision)]);
+    let mut reply = client.send(request).await?;
+    while let Some(chunk) = reply.chunk().await? {
+        std::io::stdout().write_all(&chunk)?;
+    }
+    Ok(FOUND)
+}
+
+pub async fn cancel(options: Cancel) -> Result<u8> {
+    let client = Client::new(&options.server)?;
+    let job: JobView = client.call(client.request(Method::POST, &format!("/jobs/{}/cancel", options.id))).await?;
+    print(summary(&job).trim_start())?;
+    Ok(FOUND)
+}
+
+pub async fn token(options: Token) -> Result<u8> {
+    let client = Client::new(&options.server)?;
+    let tokens: Vec<TokenView> = match options.action {
+        TokenAction::Create { role, name } => {
+            vec![client.call(client.request(Method::POST, "/tokens").json(&TokenRequest { role, name })).await?]
+        }
+        TokenAction::List => client.call(client.request(Method::GET, "/tokens")).await?,
+        TokenAction::Revoke { id } => {
+            vec![client.call(client.request(Method::POST, &format!("/tokens/{id}/revoke"))).await?]
+        }
+    };
+    for token in tokens {
+        let state = if token.revoked_at.is_some() { "revoked" } else { "active" };
+        let line = format!(
+            "{:>4}  {:<6}  {state:<7}  {}  {}",
+            token.id,
+            token.role.as_str(),
+            token.created_at.date_naive(),
+            token.name
+        );
+        print(&token.token.unwrap_or(line))?;
+    }
+    Ok(FOUND)
+}

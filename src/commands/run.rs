@@ -1,0 +1,128 @@
+//! `bisectrix run`: drives the engine with a worker in the same process.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Context, Result, bail};
+use bisectrix_engine::export::shell_line;
+use bisectrix_engine::job::Job;
+use bisectrix_engine::report::Report;
+use bisectrix_engine::task::{Fact, Observation, Task, short};
+use bisectrix_engine::{Decision, Investigation, Situation};
+use bisectrix_worker::{Log, Worker};
+use tokio::task::{AbortHandle, JoinSet};
+
+use super::{Interrupts, machine};
+use crate::arguments::Run;
+use crate::home::Home;
+use crate::progress::Meter;
+use crate::{job_file, text};
+
+/// The logs of this many jobs are kept.
+const KEPT_LOGS: usize = 100;
+/// A fault is often over in a moment, so its task is not tried again at once.
+const PAUSE_AFTER_A_FAULT: Duration = Duration::from_secs(1);
+
+pub async fn run(options: Run) -> Result<u8> {
+    let home = Home::find()?;
+    let job = Arc::new(job_file::load(&options.job)?.freeze(&home.catalog())?);
+    let worker = Arc::new(machine::start_worker(&home, &options.machine).await?);
+    if let Some(wanted) = job.gpu.as_deref().filter(|wanted| worker.gpus.matching(wanted).next().is_none()) {
+        bail!(
+            "the job needs a GPU that is \"{wanted}\", and this machine has none; `bisectrix doctor` lists the ones that it has"
+        );
+    }
+    let logs = new_log_folder(&home.data.join("logs"))?;
+    let report = drive(job, &worker, &logs, options.jobs.get()).await?;
+    worker.cache.trim_to(worker.cache.limit_bytes, Duration::ZERO)?;
+
+    let typed: Vec<String> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+    let command = shell_line(["bisectrix"].into_iter().chain(typed.iter().map(String::as_str)));
+    text::deliver(&report, &[("Logs", logs.display().to_string()), ("Repeat with", command)], options.json)
+}
+
+async fn drive(job: Arc<Job>, worker: &Arc<Worker>, logs: &Path, slots: usize) -> Result<Box<Report>> {
+    let mut investigation = Investigation::new(job.clone())?;
+    let (started, mut interrupts, mut meter) = (Instant::now(), Interrupts::new()?, Meter::new());
+    let cached = worker.cached_revisions(&job.toolchain);
+    let (mut running, mut in_flight) = (JoinSet::new(), Vec::<(Task, AbortHandle)>::new());
+    let mut number = 0;
+    let report = loop {
+        let tasks: Vec<Task> = in_flight.iter().map(|(task, _)| task.clone()).collect();
+        let (free, seconds_spent) = (slots.saturating_sub(tasks.len()), started.elapsed().as_secs_f64());
+        let plan = match investigation.decide(&Situation { in_flight: &tasks, cached: &cached, free, seconds_spent }) {
+            Decision::Finish(report) => break report,
+            Decision::Continue(plan) => plan,
+        };
+        plan.cancel.iter().rev().for_each(|&at| in_flight.remove(at).1.abort());
+        for assignment in plan.start {
+            number += 1;
+            let log = open_log(logs, number, &assignment.task)?;
+            in_flight.push((
+                assignment.task.clone(),
+                running.spawn(perform(worker.clone(), job.clone(), assignment.task, log)),
+            ));
+        }
+        if in_flight.is_empty() {
+            bail!(
+                "the search has neither a task nor an answer, which is a bug in Bisectrix; the logs are in {}",
+                logs.display()
+            );
+        }
+        meter.show(&in_flight.iter().map(|(task, _)| task.to_string()).collect::<Vec<_>>(), &plan.progress);
+
+        let first = tokio::select! {
+            ended = running.join_next_with_id() => ended,
+            () = tokio::time::sleep(Duration::from_secs_f64(job.budget_seconds).saturating_sub(started.elapsed())) => None,
+            () = interrupts.next() => {
+                meter.note("Interrupted. Finished builds are kept, so the same command goes on from here.");
+                break investigation.cancelled(started.elapsed().as_secs_f64());
+            }
+        };
+        for ended in first.into_iter().chain(std::iter::from_fn(|| running.try_join_next_with_id())) {
+            let (id, observation) = match ended {
+                Err(error) if error.is_cancelled() => continue,
+                ended => ended?,
+            };
+            in_flight.retain(|(_, handle)| handle.id() != id);
+            if matches!(observation.fact, Fact::Fault(_) | Fact::BuildFailed(_) | Fact::GpuSick { .. }) {
+                meter.note(&format!(
+                    "{}: {}",
+                    observation.task,
+                    observation.fact.to_string().lines().next().unwrap_or("")
+                ));
+            }
+            investigation.observe(observation);
+        }
+    };
+    running.shutdown().await;
+    Ok(report)
+}
+
+async fn perform(worker: Arc<Worker>, job: Arc<Job>, task: Task, log: Log) -> Observation {
+    let started = Instant::now();
+    let fact = worker.perform(&job, &task, &log).await;
+    let seconds = started.elapsed().as_secs_f64();
+    if matches!(fact, Fact::Fault(_)) {
+        tokio::time::sleep(PAUSE_AFTER_A_FAULT).await;
+    }
+    Observation { task, fact, seconds }
+}
+
+fn open_log(folder: &Path, number: u32, task: &Task) -> Result<Log> {
+    let revision = task.revision().map(|id| format!("-{}", short(id).replace('/', "_"))).unwrap_or_default();
+    let path = folder.join(format!("{number:03}-{}{revision}.log", task.kind()));
+    Ok(Log::to(File::create(&path).with_context(|| format!("cannot write {}", path.display()))?))
+}
+
+fn new_log_folder(root: &Path) -> Result<PathBuf> {
+    let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(':', "");
+    let folder = root.join(format!("{time}-{}", std::process::id()));
+    fs::create_dir_all(&folder).with_context(|| format!("cannot create {}; set BISECTRIX_HOME", folder.display()))?;
+    let mut all: Vec<PathBuf> = fs::read_dir(root)?.flatten().map(|entry| entry.path()).collect();
+    all.sort();
+    all.iter().rev().skip(KEPT_LOGS).for_each(|old| _ = fs::remove_dir_all(old));
+    Ok(folder)
+}

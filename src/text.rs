@@ -1,0 +1,142 @@
+//! A report as text that a person can paste.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use bisectrix_engine::input::InputError;
+use bisectrix_engine::report::{Change, ChangeKind, ErrorKind, Outcome, Report, Side, rounded};
+use bisectrix_engine::task::short;
+
+use crate::{FOUND, OTHER_ANSWER};
+
+const MOST_CANDIDATES_SHOWN: usize = 8;
+const MOST_PACKAGES_SHOWN: usize = 12;
+
+/// Keeps outside text from moving the cursor or recolouring the terminal.
+pub fn printable(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
+}
+
+pub fn duration(seconds: f64) -> String {
+    match seconds.round() as u64 {
+        ..10 => format!("{seconds:.1} s"),
+        whole @ ..120 => format!("{whole} s"),
+        whole @ ..7200 => format!("{} min", whole / 60),
+        whole => format!("{} h {} min", whole / 3600, whole % 3600 / 60),
+    }
+}
+
+/// Writes a result to standard output.
+pub fn print(text: &str) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", printable(text.trim_end()))
+}
+
+pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    Ok(writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?)?)
+}
+
+/// Prints a report with `footer` under it, and returns the exit status that it calls for.
+pub fn deliver(report: &Report, footer: &[(&str, String)], json: bool) -> Result<u8> {
+    let footer: String = footer.iter().map(|(name, value)| field(name, value)).collect();
+    if json {
+        print_json(report)?;
+    }
+    let reason = report.reason.clone().unwrap_or_default();
+    match report.error {
+        Some(ErrorKind::Input) => return Err(InputError(reason).into()),
+        Some(ErrorKind::Infrastructure) => anyhow::bail!("{reason}\n{}", footer.trim_end()),
+        None if json => eprint!("{}", printable(&footer)),
+        None => print(&format!("{}\n{footer}", describe(report)))?,
+    }
+    Ok(if report.outcome == Outcome::Found { FOUND } else { OTHER_ANSWER })
+}
+
+fn field(name: &str, value: &str) -> String {
+    format!("{:<14}{}\n", format!("{name}:"), value.replace('\n', &format!("\n{:14}", "")))
+}
+
+pub fn describe(report: &Report) -> String {
+    let mut text = format!("{}\n\n", report.headline(str::to_owned));
+    text.extend(report.changes.iter().map(change));
+    let environment = &report.environment;
+    let facts = [
+        ("Why", &report.reason),
+        ("Symptom", &report.symptom),
+        ("GPU", &environment.gpu),
+        ("Driver", &environment.driver),
+        ("Processor", &environment.cpu),
+    ];
+    text.extend(facts.into_iter().filter_map(|(name, value)| Some(field(name, value.as_ref()?))));
+    text.extend(report.notes.iter().map(|note| field("Note", note)));
+
+    let width = report.trials.iter().map(|trial| short(&trial.revision).len()).max().unwrap_or(0);
+    if !report.trials.is_empty() {
+        text += "\nEvidence, oldest first:\n";
+    }
+    for trial in &report.trials {
+        let runs = if trial.runs == 1 { "run" } else { "runs" };
+        let detail = match (&trial.detail, trial.value) {
+            (Some(detail), _) => detail.replace('\n', " "),
+            (None, Some(value)) => format!("{} in {} {runs}", rounded(value), trial.runs),
+            (None, None) => format!("symptom in {} of {} {runs}", trial.showed, trial.runs),
+        };
+        text += &format!("  {:width$}  {:<11}  {detail}\n", short(&trial.revision), trial.verdict);
+    }
+    let stats = &report.stats;
+    text + &format!(
+        "\n{} built, {} from the cache, {} runs, {}\n",
+        stats.builds,
+        stats.cached,
+        stats.runs,
+        duration(stats.seconds)
+    )
+}
+
+fn change(change: &Change) -> String {
+    let (before, after) = match change.kind {
+        ChangeKind::Regression => ("Last good", "First bad"),
+        ChangeKind::Fix => ("Last bad", "First fixed"),
+    };
+    let mut text = field(after, &side(&change.after, true)) + &field(before, &side(&change.before, false));
+    if let Some(stretch) = &change.untestable {
+        let edges = if stretch.count == 1 {
+            side(&stretch.first, false)
+        } else {
+            format!("{}\n{}", side(&stretch.first, false), side(&stretch.last, false))
+        };
+        let which = if stretch.count == 1 {
+            "one revision".to_owned()
+        } else {
+            format!("{} revisions; the first and the last are", stretch.count)
+        };
+        text += &field("Untestable", &format!("{which}\n{edges}\n{}", stretch.why));
+    }
+    if (2..=MOST_CANDIDATES_SHOWN).contains(&change.candidates.len()) {
+        text += &field("Candidates", &change.candidates.iter().map(|id| short(id)).collect::<Vec<_>>().join(" "));
+    }
+    if !change.also_changed.is_empty() {
+        let version = |version: &Option<String>| version.clone().unwrap_or("none".into());
+        let shown = change.also_changed.iter().take(MOST_PACKAGES_SHOWN);
+        let mut lines: Vec<String> = shown
+            .map(|package| format!("{} {} → {}", package.name, version(&package.before), version(&package.after)))
+            .collect();
+        let more = change.also_changed.len() - lines.len();
+        lines.extend((more > 0).then(|| format!("and {more} more, which --json lists")));
+        text += &field("Also changed", &lines.join("\n"));
+    }
+    text + &field("Confidence", &change.confidence_text())
+}
+
+fn side(side: &Side, in_full: bool) -> String {
+    let mut text = if in_full { side.id.clone() } else { short(&side.id).to_owned() };
+    text.extend(side.subject.iter().map(|subject| format!("  {subject}")));
+    if let (Some(value), Some(spread)) = (side.value, side.spread) {
+        text += format!("\n{} ± {spread} {}", rounded(value), side.unit.as_deref().unwrap_or("")).trim_end();
+    }
+    if in_full {
+        text.extend(side.author.iter().zip(&side.date).map(|(author, date)| format!("\nby {author}, {date}")));
+        text.extend(side.pull_request.map(|number| format!(", pull request #{number}")));
+        text.extend(side.cherry_picked_from.iter().map(|origin| format!("\ncherry-picked from {origin}")));
+    }
+    text
+}

@@ -1,0 +1,114 @@
+//! Does one leased task: keeps the lease alive, streams the log, and reports the fact.
+
+use std::io::Write;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use bisectrix_engine::task::Fact;
+use bisectrix_protocol::work::{Finish, Lease, MOST_BYTES_IN_A_CHUNK};
+use reqwest::Method;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use super::client::{CallError, Client, persist, send};
+use super::store::Store;
+use crate::{Log, Worker};
+
+/// Heartbeats also bring the news that a task is cancelled, so they are frequent.
+const HEARTBEAT: Duration = Duration::from_secs(2);
+const LOG_FLUSH: Duration = Duration::from_secs(1);
+
+/// What has been logged and not yet sent. The log's own limit bounds it.
+#[derive(Clone, Default)]
+struct Unsent(Arc<Mutex<(i32, Vec<u8>)>>);
+
+impl Write for Unsent {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.with(|_, unsent| unsent.extend(bytes));
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Unsent {
+    fn with<T>(&self, action: impl FnOnce(&mut i32, &mut Vec<u8>) -> T) -> T {
+        let mut state = self.0.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        let (number, bytes) = &mut *state;
+        action(number, bytes)
+    }
+
+    /// Sends chunks until at most `keep` bytes are left. A chunk sent twice replaces itself.
+    async fn send(&self, lease: &Client, keep: usize) -> Result<(), CallError> {
+        while self.with(|_, bytes| bytes.len()) > keep {
+            let (number, chunk) =
+                self.with(|number, bytes| (*number, bytes[..bytes.len().min(MOST_BYTES_IN_A_CHUNK)].to_vec()));
+            let length = chunk.len();
+            send(lease.request(Method::PUT, &format!("/log/{number}")).body(chunk)).await?;
+            self.with(|number, bytes| {
+                *number += 1;
+                bytes.drain(..length);
+            });
+        }
+        Ok(())
+    }
+}
+
+/// Returns whether the task ended in a fault of this machine.
+pub async fn work_on(
+    worker: &Worker,
+    server: &Client,
+    lease: Lease,
+    term: Duration,
+    abort: &CancellationToken,
+) -> bool {
+    let client = server.under(&format!("/leases/{}/{}", lease.id, lease.attempt));
+    let store = Store { lease: client.clone(), limit_bytes: worker.sandbox.settings.limits.disk_bytes };
+    let (unsent, started) = (Unsent::default(), Instant::now());
+    tracing::info!(task = lease.id, attempt = lease.attempt, "{}", lease.task);
+
+    let work = async {
+        let log = Log::to(unsent.clone());
+        let stream_log = async {
+            loop {
+                sleep(LOG_FLUSH).await;
+                let _ = unsent.send(&client, 0).await;
+            }
+        };
+        let fact = tokio::select! {
+            fact = worker.perform_with(&lease.job, &lease.task, &log, Some(&store)) => fact,
+            never = stream_log => never,
+        };
+        let (seconds, is_fault) = (started.elapsed().as_secs_f64(), matches!(fact, Fact::Fault(_)));
+        let report = async {
+            persist(Duration::MAX, || unsent.send(&client, MOST_BYTES_IN_A_CHUNK / 4)).await?;
+            let last_chunk = unsent
+                .with(|number, bytes| (!bytes.is_empty()).then(|| (*number, String::from_utf8_lossy(bytes).into())));
+            let finish = Finish { fact, seconds, last_chunk };
+            persist(Duration::MAX, || send(client.post("/finish").json(&finish))).await
+        };
+        if let Err(error) = report.await {
+            tracing::warn!(task = lease.id, "the result was not taken: {error}");
+        }
+        is_fault
+    };
+    tokio::select! {
+        is_fault = work => return is_fault,
+        why = keep_alive(&client, term) => tracing::info!(task = lease.id, "dropping the task: {why}"),
+        () = abort.cancelled() => drop(send(client.post("/release").timeout(Duration::from_secs(5))).await),
+    }
+    false
+}
+
+/// Returns when the server says that the lease is over. While the server is away the work goes on,
+/// since the server honours a lease that it could not hear about.
+async fn keep_alive(lease: &Client, term: Duration) -> CallError {
+    loop {
+        sleep(HEARTBEAT.min(term / 4)).await;
+        if let Err(refusal @ CallError::Refused(..)) = send(lease.post("/heartbeat").timeout(term / 2)).await {
+            return refusal;
+        }
+    }
+}

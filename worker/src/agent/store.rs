@@ -1,0 +1,167 @@
+//! Moves builds to and from the service as tar.zst, streamed and checked by hash.
+
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use bisectrix_engine::task::{Built, Layer, short};
+use bisectrix_protocol::work::{StoredBuild, Upload};
+use futures::TryStreamExt;
+use reqwest::{Body, Method, StatusCode};
+use tokio::task::{JoinHandle, spawn_blocking};
+use tokio_util::io::{ReaderStream, StreamReader, SyncIoBridge};
+
+use super::client::{CallError, Client, persist, send};
+use crate::build::prefix_of;
+use crate::cache::{self, Entry};
+use crate::{Log, files, host};
+
+const BUFFER_BYTES: usize = 256 << 10;
+/// How long a transfer waits for a server that is away.
+const PATIENCE: Duration = Duration::from_secs(600);
+
+/// The builds that one lease may reach.
+pub struct Store {
+    pub lease: Client,
+    pub limit_bytes: u64,
+}
+
+/// Hashes the bytes that pass through it.
+struct Hashing<T>(T, blake3::Hasher);
+
+impl<T: Write> Write for Hashing<T> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).inspect(|&count| _ = self.1.update(&bytes[..count]))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+impl<T: Read> Read for Hashing<T> {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        self.0.read(bytes).inspect(|&count| _ = self.1.update(&bytes[..count]))
+    }
+}
+
+impl Store {
+    async fn describe(&self, key: &str) -> Result<Option<StoredBuild>> {
+        match persist(PATIENCE, || send(self.lease.request(Method::GET, &format!("/builds/{key}")))).await {
+            Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
+            reply => Ok(Some(reply?.json().await?)),
+        }
+    }
+
+    pub async fn find(&self, key: &str) -> Result<Option<Built>> {
+        Ok(self.describe(key).await?.map(|stored| stored.built))
+    }
+
+    pub async fn upload(&self, entry: &Entry, built: &Built) -> Result<()> {
+        let path = format!("/builds/{}", built.key);
+        let (reply, packing) = persist(PATIENCE, || async {
+            let (body, packing) = pack(prefix_of(entry));
+            Ok((send(self.lease.request(Method::PUT, &format!("{path}/archive")).body(body)).await?, packing))
+        })
+        .await?;
+        let hash = packing.await?.context("cannot pack the build")?;
+        ensure!(reply.json::<Upload>().await?.hash == hash, "the build was damaged on its way to the server");
+        let family = entry.manifest().and_then(|manifest| manifest.build).context("the build is not complete")?.family;
+        let stored = StoredBuild { hash, family, built: built.clone() };
+        persist(PATIENCE, || send(self.lease.request(Method::PUT, &path).json(&stored))).await?;
+        Ok(())
+    }
+
+    /// False if the service has no sound copy. It is told of a damaged one, which is then built again.
+    pub async fn download(&self, entry: &Entry, layer: &Layer, log: &Log) -> Result<bool> {
+        let Some(stored) = self.describe(&layer.build).await? else { return Ok(false) };
+        let path = format!("/builds/{}", layer.build);
+        log.line("fetching the build");
+        entry.remove()?;
+        files::own_folder(&entry.path, None)?;
+        // Nothing is unpacked before its hash is known to be right.
+        let archive = entry.path.join("archive");
+        let fetched = persist(PATIENCE, || self.fetch(format!("{path}/archive"), archive.clone())).await;
+        let hash = match fetched {
+            Err(error) if error.is(StatusCode::NOT_FOUND) => None,
+            fetched => Some(fetched?.context("cannot save the build")?),
+        };
+        if hash.as_ref() != Some(&stored.hash) {
+            log.line("the stored build is damaged");
+            persist(PATIENCE, || send(self.lease.request(Method::DELETE, &path).query(&[("hash", &stored.hash)])))
+                .await?;
+            return Ok(false);
+        }
+        let (prefix, limit_bytes) = (prefix_of(entry), self.limit_bytes);
+        spawn_blocking(move || unpack(&archive, &prefix, limit_bytes)).await?.context("cannot unpack the build")?;
+        let build = cache::StoredBuild { family: stored.family, revision: layer.revision.clone(), built: stored.built };
+        entry.complete(format!("{} {}", layer.name, short(&layer.revision)), Some(build)).await?;
+        Ok(true)
+    }
+
+    /// The hash of what was saved. The inner error is the disk's, which trying again would not mend.
+    async fn fetch(&self, path: String, file: PathBuf) -> Result<Result<String>, CallError> {
+        let body = send(self.lease.request(Method::GET, &path)).await?.bytes_stream();
+        let body = SyncIoBridge::new(StreamReader::new(
+            body.map_err(|error| io::Error::new(io::ErrorKind::ConnectionAborted, error)),
+        ));
+        let save = move || {
+            let mut body = Hashing(body, blake3::Hasher::new());
+            io::copy(&mut io::BufReader::with_capacity(BUFFER_BYTES, &mut body), &mut std::fs::File::create(file)?)?;
+            Ok::<_, io::Error>(body.1.finalize().to_hex().to_string())
+        };
+        match spawn_blocking(save).await.map_err(io::Error::other).flatten() {
+            Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {
+                Err(CallError::Unreachable(error.to_string()))
+            }
+            saved => Ok(saved.map_err(Into::into)),
+        }
+    }
+}
+
+/// A body that is packed as it is sent, and the hash that it will have had.
+fn pack(prefix: PathBuf) -> (Body, JoinHandle<io::Result<String>>) {
+    let (writer, reader) = tokio::io::duplex(BUFFER_BYTES);
+    let writer = Hashing(SyncIoBridge::new(writer), blake3::Hasher::new());
+    let packing = spawn_blocking(move || {
+        let mut archive = tar::Builder::new(zstd::Encoder::new(writer, 3)?);
+        archive.follow_symlinks(false);
+        archive.append_dir_all(".", prefix)?;
+        Ok(archive.into_inner()?.finish()?.1.finalize().to_hex().to_string())
+    });
+    (Body::wrap_stream(ReaderStream::with_capacity(reader, BUFFER_BYTES)), packing)
+}
+
+/// `tar` refuses entries that would land outside the prefix, by their name or through a link.
+fn unpack(archive: &Path, prefix: &Path, limit_bytes: u64) -> Result<()> {
+    let mut unpacked = zstd::Decoder::new(std::fs::File::open(archive)?)?.take(limit_bytes);
+    tar::Archive::new(&mut unpacked).unpack(prefix)?;
+    ensure!(unpacked.limit() > 0, "it is larger than this worker's disk limit");
+    files::seal(prefix)?;
+    std::fs::remove_file(archive)?;
+    host::require_free_disk(prefix)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_archive_cannot_write_through_a_link() {
+        let folder = tempfile::tempdir().unwrap();
+        let (archive, outside) = (folder.path().join("archive"), folder.path().join("outside"));
+        std::fs::create_dir(&outside).unwrap();
+        let mut builder = tar::Builder::new(zstd::Encoder::new(std::fs::File::create(&archive).unwrap(), 1).unwrap());
+        let mut header = tar::Header::new_gnu();
+        header.set_size(0);
+        header.set_entry_type(tar::EntryType::Symlink);
+        builder.append_link(&mut header.clone(), "lib", &outside).unwrap();
+        header.set_entry_type(tar::EntryType::Regular);
+        builder.append_data(&mut header, "lib/planted", io::empty()).unwrap();
+        builder.into_inner().unwrap().finish().unwrap();
+
+        assert!(unpack(&archive, &folder.path().join("prefix"), 1 << 20).is_err());
+        assert!(!outside.join("planted").exists());
+    }
+}

@@ -1,0 +1,87 @@
+//! Walks over trees that untrusted code has written. None of them follows a link.
+
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use bisectrix_engine::job::check_file_name;
+use nix::unistd::{getegid, geteuid};
+use walkdir::WalkDir;
+
+pub fn disk_usage(folder: &Path) -> u64 {
+    let sizes = WalkDir::new(folder).into_iter().flatten().filter_map(|entry| entry.metadata().ok());
+    sizes.map(|metadata| metadata.blocks() * 512).sum()
+}
+
+/// Removes a tree even where a build has made its folders read-only.
+pub fn remove_tree(folder: &Path) -> io::Result<()> {
+    match fs::remove_dir_all(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+            open_folders(folder)?;
+            fs::remove_dir_all(folder)
+        }
+        result => result,
+    }
+}
+
+fn open_folders(root: &Path) -> io::Result<()> {
+    let mut folders = vec![root.to_owned()];
+    while let Some(folder) = folders.pop() {
+        fs::set_permissions(&folder, Permissions::from_mode(0o755))?;
+        for entry in fs::read_dir(folder)? {
+            let entry = entry?;
+            folders.extend(entry.file_type()?.is_dir().then(|| entry.path()));
+        }
+    }
+    Ok(())
+}
+
+/// Takes a finished prefix from the build's user, and makes it plain files that any run can read.
+pub fn seal(prefix: &Path) -> io::Result<()> {
+    open_folders(prefix)?;
+    for entry in WalkDir::new(prefix) {
+        let entry = entry?;
+        let (path, metadata) = (entry.path(), entry.metadata()?);
+        if metadata.uid() != geteuid().as_raw() {
+            lchown(path, Some(geteuid().as_raw()), Some(getegid().as_raw()))?;
+        }
+        let mode = if metadata.mode() & 0o111 == 0 { 0o644 } else { 0o755 };
+        if metadata.is_file() && metadata.mode() & 0o7777 != mode {
+            fs::set_permissions(path, Permissions::from_mode(mode))?;
+        } else if !metadata.is_file() && !metadata.is_dir() && !metadata.is_symlink() {
+            fs::remove_file(path)?;
+        }
+    }
+    Ok(())
+}
+
+/// Writes files, all executable, into a new folder that belongs to `owner`.
+pub fn write_folder<'a, Bytes: AsRef<[u8]>>(
+    folder: &Path,
+    files: impl IntoIterator<Item = (&'a str, Bytes)>,
+    owner: Option<u32>,
+) -> Result<()> {
+    fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    for (name, bytes) in files {
+        check_file_name(name)?;
+        let path = folder.join(name);
+        fs::create_dir_all(path.parent().unwrap_or(folder))?;
+        fs::write(&path, bytes).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    for entry in WalkDir::new(folder) {
+        let entry = entry?;
+        fs::set_permissions(entry.path(), Permissions::from_mode(0o755))?;
+        lchown(entry.path(), owner, owner)?;
+    }
+    Ok(())
+}
+
+/// Makes sure that a folder exists and belongs to `owner`, without looking inside.
+pub fn own_folder(folder: &Path, owner: Option<u32>) -> Result<()> {
+    fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    fs::set_permissions(folder, Permissions::from_mode(0o755))?;
+    Ok(lchown(folder, owner, owner)?)
+}

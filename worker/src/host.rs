@@ -1,0 +1,111 @@
+//! The worker's own machine: its trusted programs, and the signs that it is in trouble.
+
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use tokio::io::AsyncWriteExt;
+use tokio::process::Command;
+
+/// With less free space than this, a failure is put down to the disk.
+const LOW_DISK_BYTES: u64 = 16 << 20;
+
+pub struct Finished {
+    pub succeeded: bool,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Finished {
+    pub fn stdout_or_error(self) -> Result<String> {
+        if !self.succeeded {
+            bail!("{}", last_lines(&self.stderr, 6));
+        }
+        Ok(self.stdout)
+    }
+}
+
+/// Kills a process group when dropped.
+pub struct Group(pub Option<u32>);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        if let Some(leader) = self.0 {
+            let _ = killpg(Pid::from_raw(leader as i32), Signal::SIGKILL);
+        }
+    }
+}
+
+/// Runs a trusted program outside the sandbox. It has a process group of its own, so that Ctrl-C
+/// reaches only Bisectrix and is never mistaken for the program's failure.
+pub async fn run(command: &mut Command, input: &str) -> Result<Finished> {
+    let program = command.as_std().get_program().to_string_lossy().into_owned();
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+    let mut child = command.spawn().with_context(|| format!("cannot start {program}; install it"))?;
+    let mut group = Group(child.id());
+    let mut stdin = child.stdin.take().context("the child has no input")?;
+    let (_, output) = tokio::join!(async move { stdin.write_all(input.as_bytes()).await }, child.wait_with_output());
+    group.0 = None;
+    let output = output?;
+    Ok(Finished {
+        succeeded: output.status.success(),
+        stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
+        stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
+    })
+}
+
+pub fn last_lines(text: &str, count: usize) -> String {
+    let lines: Vec<&str> = text.lines().map(str::trim_end).filter(|line| !line.is_empty()).collect();
+    let last = lines[lines.len().saturating_sub(count)..].iter();
+    last.map(|line| line.chars().take(300).collect::<String>()).collect::<Vec<_>>().join("\n")
+}
+
+pub fn http_client() -> Result<reqwest::Client> {
+    let builder = reqwest::Client::builder().user_agent(concat!("bisectrix/", env!("CARGO_PKG_VERSION")));
+    Ok(builder.connect_timeout(Duration::from_secs(15)).read_timeout(Duration::from_secs(120)).build()?)
+}
+
+/// The value after `name` in a file of `name: value` or `name value` lines.
+pub fn field(text: &str, name: &str) -> Option<String> {
+    let rest =
+        text.lines().filter_map(|line| line.strip_prefix(name)).find(|rest| rest.starts_with([':', ' ', '\t', '=']))?;
+    Some(rest.trim_start_matches([':', ' ', '\t', '=']).trim().to_owned())
+}
+
+pub fn proc_field(file: &str, name: &str) -> Option<String> {
+    field(&std::fs::read_to_string(file).ok()?, name)
+}
+
+/// A field that `/proc` gives in kB, in bytes.
+pub fn kilobytes(field: Option<String>) -> u64 {
+    field.and_then(|text| text.trim_end_matches("kB").trim().parse::<u64>().ok()).unwrap_or(0) * 1024
+}
+
+pub fn processor() -> String {
+    let model = proc_field("/proc/cpuinfo", "model name").or_else(|| proc_field("/proc/cpuinfo", "CPU part"));
+    format!("{} × {}", cores(), model.unwrap_or_else(|| std::env::consts::ARCH.to_owned()))
+}
+
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// How many processes the kernel has killed for want of memory since it started.
+pub fn out_of_memory_kills() -> Option<String> {
+    proc_field("/proc/vmstat", "oom_kill")
+}
+
+pub fn free_disk_bytes(folder: &Path) -> Result<u64> {
+    let disk = nix::sys::statvfs::statvfs(folder)?;
+    Ok(disk.blocks_available() * disk.fragment_size())
+}
+
+pub fn require_free_disk(folder: &Path) -> Result<()> {
+    if free_disk_bytes(folder)? < LOW_DISK_BYTES {
+        bail!("the disk that holds {} is full; free some space", folder.display());
+    }
+    Ok(())
+}

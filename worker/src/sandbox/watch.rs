@@ -1,0 +1,203 @@
+//! Holds a process tree to its limits. Control groups are often out of reach, so it is watched instead.
+
+use std::collections::HashMap;
+use std::os::fd::OwnedFd;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use bisectrix_engine::task::Exit;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe::Receiver;
+use tokio::process::Command;
+use tokio::time::sleep;
+
+use super::capture::Capture;
+use super::{Ended, Limits};
+use crate::files::disk_usage;
+use crate::{Log, host};
+
+/// A sandbox that fails to start exits 1, as a repro may. This byte shows that it did start.
+const STARTED: u8 = 1;
+pub const ANNOUNCE_START: &str = r#"printf '\001' >&2; exec "$@""#;
+
+/// Kills a process and all that descend from it when dropped.
+struct Tree {
+    root: Option<u32>,
+    _group: host::Group,
+}
+
+impl Tree {
+    fn kill(&self) {
+        for process in self.root.map(descendants).unwrap_or_default() {
+            let _ = kill(Pid::from_raw(process as i32), Signal::SIGKILL);
+        }
+    }
+}
+
+impl Drop for Tree {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+#[derive(Default)]
+struct Output {
+    stdout: Capture,
+    stderr: Capture,
+    started: bool,
+}
+
+pub async fn supervise(
+    mut command: Command,
+    user: Option<u32>,
+    limits: Limits,
+    written: Vec<PathBuf>,
+    timeout: Duration,
+    log: &Log,
+) -> Result<Ended> {
+    let ((mut stdout, stdout_end), (mut stderr, stderr_end)) = (pipe(user)?, pipe(user)?);
+    command.stdin(Stdio::null()).stdout(stdout_end).stderr(stderr_end).process_group(0);
+    let mut child = command.spawn().with_context(|| format!("cannot start {:?}", command.as_std().get_program()))?;
+    drop(command);
+    let root = child.id().context("the sandbox has no process id")?;
+    let mut tree = Tree { root: Some(root), _group: host::Group(Some(root)) };
+
+    let mut output = Output::default();
+    let exit = {
+        let reading = read(&mut stdout, &mut stderr, &mut output, limits.output_bytes, log);
+        tokio::pin!(reading);
+        let (mut drained, mut flooded) = (false, false);
+        let exit = tokio::select! {
+            status = child.wait() => {
+                tree.root = None;
+                let status = status?;
+                status.code().map(Exit::Code).or(status.signal().map(Exit::Signal)).unwrap_or(Exit::Code(1))
+            }
+            () = async {
+                flooded = !(&mut reading).await;
+                drained = true;
+                if !flooded {
+                    std::future::pending::<()>().await;
+                }
+            } => Exit::OutputLimit,
+            () = sleep(timeout) => Exit::TimedOut,
+            exit = watch_processes(root, limits) => exit,
+            () = watch_disk(&written, limits.disk_bytes) => Exit::DiskLimit,
+        };
+        drop(tree);
+        child.wait().await?;
+        // The pipes close when the last process is gone. One stuck in a driver is not waited for.
+        if !drained {
+            flooded = tokio::time::timeout(Duration::from_secs(5), reading).await == Ok(false);
+        }
+        if flooded { Exit::OutputLimit } else { exit }
+    };
+
+    let (stdout, stderr) = (output.stdout.into_text(), output.stderr.into_text());
+    if !output.started && exit != Exit::TimedOut {
+        bail!("the sandbox did not start: {}", host::last_lines(&stderr, 4));
+    }
+    let exit = match exit.decoded() {
+        Exit::Signal(signal) if signal == Signal::SIGXFSZ as i32 => Exit::DiskLimit,
+        _ => exit,
+    };
+    Ok(Ended { exit, stdout, stderr })
+}
+
+/// The pipe belongs to the sandbox's user, or `/dev/stderr` could not be opened inside.
+fn pipe(user: Option<u32>) -> Result<(Receiver, OwnedFd)> {
+    let (reader, writer) = std::io::pipe()?;
+    std::os::unix::fs::fchown(&writer, user, user)?;
+    Ok((Receiver::from_owned_fd(reader.into())?, writer.into()))
+}
+
+/// Reads both streams to their end, or returns false once they pass the limit.
+async fn read(stdout: &mut Receiver, stderr: &mut Receiver, output: &mut Output, limit: u64, log: &Log) -> bool {
+    let (mut out_buffer, mut err_buffer) = (vec![0; 1 << 16], vec![0; 1 << 16]);
+    let (mut out_open, mut err_open) = (true, true);
+    while output.stdout.total + output.stderr.total <= limit {
+        tokio::select! {
+            count = stdout.read(&mut out_buffer), if out_open => {
+                let bytes = &out_buffer[..count.unwrap_or(0)];
+                out_open = !bytes.is_empty();
+                output.stdout.push(bytes);
+                log.bytes(bytes);
+            }
+            count = stderr.read(&mut err_buffer), if err_open => {
+                let mut bytes = &err_buffer[..count.unwrap_or(0)];
+                err_open = !bytes.is_empty();
+                if let Some(at) = bytes.iter().position(|&byte| byte == STARTED).filter(|_| !output.started) {
+                    (output.started, bytes) = (true, &bytes[at + 1..]);
+                }
+                output.stderr.push(bytes);
+                log.bytes(bytes);
+            }
+            else => return true,
+        }
+    }
+    false
+}
+
+async fn watch_processes(root: u32, limits: Limits) -> Exit {
+    loop {
+        sleep(Duration::from_millis(100)).await;
+        let (memory, threads) = tokio::task::spawn_blocking(move || usage(root)).await.unwrap_or_default();
+        if threads > limits.processes {
+            return Exit::ProcessLimit;
+        }
+        if memory > limits.memory_bytes {
+            return Exit::MemoryLimit;
+        }
+    }
+}
+
+/// Mapped files are left out of the memory: the kernel can drop them, and processes share them.
+fn usage(root: u32) -> (u64, u64) {
+    let statuses =
+        descendants(root).into_iter().filter_map(|id| std::fs::read_to_string(format!("/proc/{id}/status")).ok());
+    statuses.fold((0, 0), |(memory, threads), status| {
+        let held: u64 =
+            ["RssAnon", "RssShmem", "VmSwap"].map(|name| host::kilobytes(host::field(&status, name))).iter().sum();
+        (memory + held, threads + host::field(&status, "Threads").and_then(|count| count.parse().ok()).unwrap_or(1))
+    })
+}
+
+async fn watch_disk(folders: &[PathBuf], limit: u64) {
+    let mut pause = Duration::ZERO;
+    loop {
+        sleep(pause.max(Duration::from_millis(250))).await;
+        let (folders, started) = (folders.to_vec(), Instant::now());
+        let used = tokio::task::spawn_blocking(move || folders.iter().map(|folder| disk_usage(folder)).sum::<u64>());
+        if used.await.unwrap_or(0) > limit {
+            return;
+        }
+        // Measuring a large work tree must not slow its build.
+        pause = started.elapsed() * 50;
+    }
+}
+
+/// A process and everything under it. Inside a sandbox, orphans pass to its own first process.
+fn descendants(root: u32) -> Vec<u32> {
+    let mut children: HashMap<u32, Vec<u32>> = HashMap::new();
+    for entry in std::fs::read_dir("/proc").into_iter().flatten().flatten() {
+        let parent = |id: u32| {
+            let stat = std::fs::read_to_string(entry.path().join("stat")).ok()?;
+            Some((id, stat.rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()?))
+        };
+        if let Some((id, parent)) = entry.file_name().to_str().and_then(|name| name.parse().ok()).and_then(parent) {
+            children.entry(parent).or_default().push(id);
+        }
+    }
+    let mut found = vec![root];
+    let mut next = 0;
+    while let Some(process) = found.get(next) {
+        found.extend(children.remove(process).unwrap_or_default());
+        next += 1;
+    }
+    found
+}

@@ -1,0 +1,172 @@
+//! Checks a commit and its submodules out, inside the sandbox.
+//!
+//! A build can write to its work tree's `.git`, so the host's git never looks at one. Each tree
+//! borrows its objects from a mirror that is mounted read-only.
+
+use std::path::Path;
+
+use anyhow::Result;
+use bisectrix_engine::toolchain::is_local_path;
+
+use super::mirror::{Mirror, without_credentials};
+use crate::Log;
+use crate::cache::Cache;
+use crate::sandbox::{INSIDE, Room};
+
+const MOST_REPOSITORIES: usize = 500;
+
+/// Takes a folder, a mirror and a commit for each repository. Files that a build made are left in place.
+pub const SCRIPT: &str = r#"
+while [ $# -gt 0 ]; do
+    git -c init.defaultRefFormat=files init -q --template= -- "$1"
+    mkdir -p -- "$1/.git/objects/info"
+    printf '%s/objects\n' "$2" > "$1/.git/objects/info/alternates"
+    for file in packed-refs shallow; do
+        if [ -f "$2/$file" ]; then cat "$2/$file" > "$1/.git/$file"; fi
+    done
+    git -C "$1" checkout -q --force --detach "$3"
+    shift 3
+done
+"#;
+
+/// The repositories of one work tree, parents first. Holding it keeps their mirrors in the cache.
+pub struct Checkout(Vec<Repository>);
+
+struct Repository {
+    folder: String,
+    mirror: Mirror,
+    commit: String,
+}
+
+impl Checkout {
+    /// The inner error says why this commit cannot be checked out.
+    pub async fn gather(cache: &Cache, url: &str, commit: &str, log: &Log) -> Result<Result<Self, String>> {
+        let mirror = Mirror::open(cache, url).await?;
+        mirror.require(commit, log).await?;
+        let may_be_local = is_local_path(url) || url.starts_with("file://");
+        let mut repositories = vec![Repository { folder: ".".into(), mirror, commit: commit.to_owned() }];
+        let mut next = 0;
+        while let Some(parent) = repositories.get(next) {
+            let mut found = Vec::new();
+            for Submodule { path, url, commit } in submodules(&parent.mirror, &parent.commit).await? {
+                let Some(url) = locate(&parent.mirror.url, &url, may_be_local) else {
+                    return Ok(Err(format!(
+                        "the submodule {path} is at {}, which is not https",
+                        without_credentials(&url)
+                    )));
+                };
+                // A local clone's own copy of the submodule saves the network, and may be the only one.
+                let copy = format!("{}/{path}", parent.mirror.url);
+                let copy = (may_be_local && Path::new(&copy).join(".git").exists()).then_some(copy);
+                let Some(mirror) = first_with(cache, copy.into_iter().chain([url]), &commit, log).await? else {
+                    return Ok(Err(format!("the commit {commit} of the submodule {path} cannot be fetched")));
+                };
+                found.push(Repository { folder: format!("{}/{path}", parent.folder), mirror, commit });
+            }
+            repositories.extend(found);
+            if repositories.len() > MOST_REPOSITORIES {
+                return Ok(Err(format!("the commit has more than {MOST_REPOSITORIES} submodules")));
+            }
+            next += 1;
+        }
+        Ok(Ok(Checkout(repositories)))
+    }
+
+    /// Mounts the mirrors, and returns the arguments of [`SCRIPT`].
+    pub fn mount(&self, room: &mut Room) -> Vec<String> {
+        let arguments = self.0.iter().flat_map(|Repository { folder, mirror, commit }| {
+            let seen = room.mount(&mirror.path(), &Path::new(INSIDE).join("git").join(&mirror.key), false);
+            [folder.clone(), seen.to_string_lossy().into_owned(), commit.clone()]
+        });
+        arguments.collect()
+    }
+}
+
+/// A submodule's address often dies long before its commits do, so an unreachable one is the commit's trouble.
+async fn first_with(
+    cache: &Cache,
+    urls: impl Iterator<Item = String>,
+    commit: &str,
+    log: &Log,
+) -> Result<Option<Mirror>> {
+    for url in urls {
+        let mirror = Mirror::open(cache, &url).await?;
+        match mirror.obtain(commit, log).await {
+            Ok(true) => return Ok(Some(mirror)),
+            Ok(false) => {}
+            Err(error) => log.line(format_args!("{error:#}")),
+        }
+    }
+    crate::host::require_free_disk(cache.folder())?;
+    Ok(None)
+}
+
+struct Submodule {
+    path: String,
+    url: String,
+    commit: String,
+}
+
+async fn submodules(mirror: &Mirror, commit: &str) -> Result<Vec<Submodule>> {
+    let settings =
+        mirror.try_git(&["config", "--blob", &format!("{commit}:.gitmodules"), "-z", "--list"], "").await?.stdout;
+    let settings: Vec<(&str, &str)> = settings.split('\0').filter_map(|setting| setting.split_once('\n')).collect();
+    let mut submodules = Vec::new();
+    for (name, path) in settings.iter().filter_map(|(key, path)| Some((key.strip_suffix(".path")?, *path))) {
+        let setting =
+            |what: &str| settings.iter().find(|(key, _)| *key == format!("{name}.{what}")).map(|(_, value)| *value);
+        let entry = mirror.try_git(&["--literal-pathspecs", "ls-tree", commit, "--", path], "").await?.stdout;
+        let pinned = entry.strip_prefix("160000 commit ").and_then(|rest| rest.split('\t').next());
+        if let (Some(url), Some(pinned), false) = (setting("url"), pinned, setting("update") == Some("none")) {
+            submodules.push(Submodule { path: path.to_owned(), url: url.to_owned(), commit: pinned.to_owned() });
+        }
+    }
+    Ok(submodules)
+}
+
+/// Where to fetch a submodule from. A commit chooses this address, so it may not reach the worker's
+/// own files or its ssh keys.
+fn locate(parent: &str, url: &str, may_be_local: bool) -> Option<String> {
+    let mut url = url.to_owned();
+    if url.starts_with("./") || url.starts_with("../") {
+        let mut parts: Vec<&str> = parent.trim_end_matches('/').split('/').collect();
+        for part in url.split('/').filter(|part| *part != ".") {
+            match part {
+                ".." => _ = parts.pop()?,
+                _ => parts.push(part),
+            }
+        }
+        url = parts.join("/");
+    }
+    if url.starts_with('/') || url.starts_with("file://") {
+        return may_be_local.then_some(url);
+    }
+    let address = match url.split_once("://") {
+        Some(("https" | "http" | "git", address)) => address.to_owned(),
+        Some(("ssh", address)) => address.strip_prefix("git@")?.to_owned(),
+        Some(_) => return None,
+        None => url.strip_prefix("git@")?.replacen(':', "/", 1),
+    };
+    Some(format!("https://{address}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::locate;
+
+    #[test]
+    fn a_remote_toolchain_gets_submodules_over_https_only() {
+        let from = |url| locate("https://example.org/gpu/kernelc.git", url, false);
+        assert_eq!(from("../llvm.git").as_deref(), Some("https://example.org/gpu/llvm.git"));
+        assert_eq!(from("git@example.org:gpu/llvm.git").as_deref(), Some("https://example.org/gpu/llvm.git"));
+        assert_eq!(from("git://example.org/llvm").as_deref(), Some("https://example.org/llvm"));
+        for refused in ["/srv/private", "file:///srv/private", "ext::sh -c id", "../../../../../../srv/private"] {
+            assert_eq!(from(refused), None, "{refused}");
+        }
+    }
+
+    #[test]
+    fn a_local_toolchain_may_have_local_submodules() {
+        assert_eq!(locate("/src/kernelc", "../runtime", true).as_deref(), Some("/src/runtime"));
+    }
+}

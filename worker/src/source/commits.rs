@@ -1,0 +1,205 @@
+//! Reads the commits between a job's two ends out of a mirror.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use anyhow::{Context, Result};
+use bisectrix_engine::history::{History, Revision};
+use bisectrix_engine::input::suggest;
+use bisectrix_engine::refuse;
+use bisectrix_engine::releases::{end_of_day, find_version};
+use bisectrix_engine::task::short;
+use bisectrix_engine::toolchain::Recipe;
+
+use super::mirror::{Mirror, without_credentials};
+
+const MOST_COMMITS: usize = 250_000;
+/// A commit that touches more files than this is a sweep, and hints at nothing.
+const MOST_PATHS: usize = 200;
+/// A NUL starts the line, which tells it from the names of the changed files below it.
+const FORMAT: &str = "--format=%x00%H%x00%P%x00%ct%x00%aN%x00%s";
+
+pub async fn history(
+    mirror: &Mirror,
+    recipe: &Recipe,
+    good: Option<&str>,
+    bad: Option<&str>,
+    skip: &[String],
+) -> Result<History> {
+    let good = find(mirror, recipe, "good", good.unwrap_or("HEAD")).await?;
+    let bad = find(mirror, recipe, "bad", bad.unwrap_or("HEAD")).await?;
+    let bases = mirror.try_git(&["merge-base", "--all", &good, &bad], "").await?.stdout;
+    let bases: Vec<&str> = bases.lines().collect();
+    if bases.is_empty() {
+        refuse!(
+            "{} and {} have no common history; give two ends from one line of development",
+            short(&good),
+            short(&bad)
+        );
+    }
+    let range = [&[good.as_str(), bad.as_str(), "--not"], &bases[..]].concat();
+    let over_range = async |words: &[&str]| mirror.git(&[words, &range, &["--"]].concat()).await;
+    let count: usize = over_range(&["rev-list", "--count"]).await?.trim().parse()?;
+    if count > MOST_COMMITS {
+        refuse!("there are {count} commits between the ends, and the limit is {MOST_COMMITS}; give closer ends");
+    }
+
+    let listed = over_range(&["log", "--topo-order", "--reverse", "--name-only", "--no-renames", FORMAT]).await?;
+    let inside = parse(&listed)?;
+    let known: HashSet<&str> = inside.iter().map(|commit| commit.id).collect();
+    let parents = inside.iter().flat_map(|commit| commit.parents.split_whitespace()).filter(|id| !known.contains(id));
+    let outside: String = bases.iter().copied().chain(parents).flat_map(|id| [id, "\n"]).collect();
+    let listed =
+        mirror.try_git(&["log", "--no-walk=unsorted", "--stdin", FORMAT], &outside).await?.stdout_or_error()?;
+    let boundary = parse(&listed)?;
+    let base_is_oldest = boundary.first().is_some_and(|base| base.parents.is_empty());
+    let (mut history, index) = assemble(&boundary, &inside);
+
+    let foreign = mirror.git(&["rev-list", &good, &bad, "--not", "--branches", "--tags", "--remotes", "--"]).await?;
+    let mut mark = |ids: &str, set: &dyn Fn(&mut Revision)| {
+        ids.lines().filter_map(|id| index.get(id)).for_each(|&at| set(&mut history.revisions[at as usize]));
+    };
+    mark(&foreign, &|revision| revision.foreign = true);
+    for entry in skip {
+        mark(&skipped(mirror, recipe, entry).await?, &|revision| revision.skipped = true);
+    }
+    let picks = over_range(&["log", "-F", "--grep=(cherry picked from commit ", "--format=%x00%H %b"]).await?;
+    for (id, body) in picks.split('\0').filter_map(|pick| pick.split_once(' ')) {
+        let origin = body.rsplit_once("(cherry picked from commit ").and_then(|(_, rest)| rest.split_once(')'));
+        mark(id, &|revision| revision.cherry_picked_from = origin.map(|(origin, _)| origin.chars().take(64).collect()));
+    }
+    let at = |id: &str| index.get(id).copied().context("git left an end out of its own range");
+    Ok(History { good: at(&good)?, bad: at(&bad)?, base: at(bases[0])?, base_is_oldest, ..history })
+}
+
+struct Commit<'a> {
+    id: &'a str,
+    parents: &'a str,
+    time: &'a str,
+    author: &'a str,
+    subject: &'a str,
+    paths: Vec<&'a str>,
+}
+
+fn parse(log: &str) -> Result<Vec<Commit<'_>>> {
+    let mut commits: Vec<Commit> = Vec::new();
+    for line in log.split('\n').filter(|line| !line.is_empty()) {
+        match line.splitn(6, '\0').collect::<Vec<_>>()[..] {
+            ["", id, parents, time, author, subject] => {
+                commits.push(Commit { id, parents, time, author, subject, paths: Vec::new() });
+            }
+            _ => commits.last_mut().context("git log began with something other than a commit")?.paths.push(line),
+        }
+    }
+    Ok(commits)
+}
+
+fn assemble<'a>(boundary: &[Commit<'a>], inside: &[Commit<'a>]) -> (History, HashMap<&'a str, u32>) {
+    let (mut history, mut index, mut paths) = (History::default(), HashMap::new(), HashMap::new());
+    for (commit, at) in boundary.iter().chain(inside).zip(0..) {
+        let is_boundary = (at as usize) < boundary.len();
+        let parents =
+            commit.parents.split_whitespace().filter(|_| !is_boundary).filter_map(|id| index.get(id).copied());
+        let mut intern = |path: &'a str| {
+            *paths.entry(path).or_insert_with(|| {
+                history.paths.push(path.to_owned());
+                history.paths.len() as u32 - 1
+            })
+        };
+        let revision = Revision {
+            id: commit.id.to_owned(),
+            parents: parents.collect(),
+            paths: commit.paths.iter().filter(|_| commit.paths.len() <= MOST_PATHS).map(|path| intern(path)).collect(),
+            boundary: is_boundary,
+            subject: Some(commit.subject.chars().take(300).collect()),
+            author: Some(commit.author.chars().take(100).collect()),
+            time: commit.time.parse().ok(),
+            ..Revision::default()
+        };
+        history.revisions.push(revision);
+        index.insert(commit.id, at);
+    }
+    (history, index)
+}
+
+/// The commit that a user means by a release, tag, hash, branch, date or pull request.
+async fn find(mirror: &Mirror, recipe: &Recipe, key: &str, name: &str) -> Result<String> {
+    let source = without_credentials(&mirror.url);
+    if let Some(number) = name.strip_prefix("pull/").and_then(|rest| rest.trim_end_matches("/head").parse::<u64>().ok())
+    {
+        let reference = format!("refs/pull/{number}/head");
+        let fetched = mirror.fetch(&[&format!("+{reference}:{reference}")]).await?;
+        match mirror.commit(&reference).await?.filter(|_| fetched.succeeded) {
+            Some(commit) => return Ok(commit),
+            None => refuse!("`{key}`: {source} has no pull request {number}; check its number"),
+        }
+    }
+    if let Some(commit) = mirror.commit(name).await? {
+        return Ok(commit);
+    }
+    if let Some(time) = end_of_day(name) {
+        let before =
+            mirror.git(&["rev-list", "-1", "--first-parent", &format!("--min-age={time}"), "HEAD", "--"]).await?;
+        match before.trim() {
+            "" => refuse!("`{key}`: {source} has no commit from {name} or before; give a later date"),
+            commit => return Ok(commit.to_owned()),
+        }
+    }
+
+    let names = mirror.git(&["for-each-ref", "--format=%(refname:lstrip=2)", "refs/tags", "refs/heads"]).await?;
+    let (prefix, suffix) = recipe.tag.as_deref().and_then(|tag| tag.split_once("{version}")).unwrap_or(("", ""));
+    let version_of = |tag| Some((tag, str::strip_prefix(tag, prefix)?.strip_suffix(suffix)?.trim_start_matches('v')));
+    let (tags, versions): (Vec<&str>, Vec<&str>) = names.lines().filter_map(version_of).unzip();
+    let is_full_hash = name.len() == 40 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let found = match find_version(name, &versions) {
+        Some(at) => mirror.commit(tags[at]).await?,
+        None if is_full_hash && mirror.fetch(&[name]).await?.succeeded => mirror.commit(name).await?,
+        None => None,
+    };
+    match found {
+        Some(commit) => Ok(commit),
+        None => {
+            let near = Some(suggest(name, &names.lines().collect::<Vec<_>>())).filter(|hint| hint.starts_with("did"));
+            let cure = near.unwrap_or("give a tag, a branch, a date, or a commit's hash".into());
+            refuse!("`{key}`: {source} has no revision {name}; {cure}")
+        }
+    }
+}
+
+/// The commits that an entry of `skip` covers, one to a line. As in git, `A..B` leaves A out.
+async fn skipped(mirror: &Mirror, recipe: &Recipe, entry: &str) -> Result<String> {
+    let Some((from, to)) = entry.split_once("..") else { return find(mirror, recipe, "skip", entry).await };
+    let (from, to) = (find(mirror, recipe, "skip", from.trim()).await?, find(mirror, recipe, "skip", to.trim()).await?);
+    let commits = mirror.git(&["rev-list", &to, "--not", &from, "--"]).await?;
+    if commits.is_empty() {
+        refuse!("the `skip` range {entry} is empty; put the older revision first");
+    }
+    Ok(commits)
+}
+
+pub async fn files_holding(mirror: &Mirror, commit: &str, symbols: &[String]) -> Result<BTreeMap<String, Vec<String>>> {
+    const MOST_FILES: usize = 50;
+    let patterns: String = symbols.iter().flat_map(|symbol| [symbol, "\n"]).collect();
+    let search = [
+        "grep",
+        "-I",
+        "-F",
+        "-w",
+        "-o",
+        "-z",
+        "--no-line-number",
+        "--no-column",
+        "-f",
+        "-",
+        "--end-of-options",
+        commit,
+    ];
+    let found = mirror.try_git(&search, &patterns).await?;
+    let mut holders: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    for (file, symbol) in found.stdout.lines().filter_map(|line| line.split_once(':')?.1.split_once('\0')) {
+        let files = holders.entry(symbol.to_owned()).or_default();
+        if files.len() < MOST_FILES && files.last().is_none_or(|last| last != file) {
+            files.push(file.to_owned());
+        }
+    }
+    Ok(holders)
+}

@@ -1,0 +1,58 @@
+//! Releases from conda-forge.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use bisectrix_conda::{Conda, Solution, Unsolvable};
+use bisectrix_engine::releases::Release;
+use tokio::sync::Mutex;
+
+use crate::Worker;
+use crate::cache::{Access, Entry};
+
+/// The channel's index is read again after this long, so that a long-lived worker sees new releases.
+const INDEX_LIFE: Duration = Duration::from_secs(600);
+
+#[derive(Default)]
+pub struct Index(Mutex<Option<(Instant, Arc<Conda>)>>);
+
+/// The entry keeps the downloads from being evicted while they are used.
+async fn open(worker: &Worker) -> Result<(Arc<Conda>, Entry)> {
+    let entry = worker.cache.lock("conda", Access::Shared).await?;
+    let mut index = worker.conda.0.lock().await;
+    index.take_if(|(read, _)| read.elapsed() > INDEX_LIFE || entry.manifest().is_none());
+    if entry.manifest().is_none() {
+        std::fs::create_dir_all(&entry.path)?;
+        record_size(&entry).await?;
+    }
+    entry.mark_used();
+    Ok((index.get_or_insert_with(|| (Instant::now(), Arc::new(Conda::new(&entry.path)))).1.clone(), entry))
+}
+
+async fn record_size(entry: &Entry) -> Result<()> {
+    entry.complete("conda-forge downloads".into(), None).await
+}
+
+pub async fn releases(worker: &Worker, packages: &[String]) -> Result<Vec<Release>> {
+    let (conda, _entry) = open(worker).await?;
+    let mut first_built: BTreeMap<(String, String), Option<i64>> = BTreeMap::new();
+    for build in conda.list(packages).await? {
+        let time = first_built.entry((build.package, build.version)).or_insert(build.time);
+        *time = build.time.min(*time);
+    }
+    Ok(first_built.into_iter().map(|((package, version), time)| Release { version, package, time }).collect())
+}
+
+pub async fn solve(worker: &Worker, package: &str, version: &str) -> Result<Result<Solution, String>> {
+    let (conda, _entry) = open(worker).await?;
+    Ok(conda.solve(&[format!("{package} =={version}")]).await?.map_err(|Unsolvable(why)| why))
+}
+
+pub async fn install(worker: &Worker, solution: Solution, prefix: &Path, seen_at: &Path) -> Result<()> {
+    let (conda, entry) = open(worker).await?;
+    conda.install(solution, prefix, seen_at).await?;
+    record_size(&entry).await
+}
