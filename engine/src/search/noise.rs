@@ -113,7 +113,8 @@ fn weigh(rates: &[Rate], tally: Tally) -> ([f64; MOST_RATES], f64) {
     let scale = rates.iter().map(ln).fold(f64::MIN, f64::max);
     let mut weights = [0.0; MOST_RATES];
     for (weight, rate) in weights.iter_mut().zip(rates) {
-        *weight = rate.weight * (ln(rate) - scale).max(-300.0).exp();
+        let ln_ratio = ln(rate) - scale;
+        *weight = rate.weight * if ln_ratio < -300.0 { 1e-130 } else { ln_ratio.exp() };
     }
     (weights, scale)
 }

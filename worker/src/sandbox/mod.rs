@@ -3,7 +3,7 @@
 mod capture;
 mod watch;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -239,7 +239,7 @@ impl Room<'_> {
         // The job's variables are set last, so that LD_PRELOAD and its like never reach the steps before.
         words.extend(["--", "/bin/sh", "-c", watch::ANNOUNCE_START, "sh", "env", "-i"].map(OsString::from));
         words.extend(self.env.iter().map(|(name, value)| format!("{name}={value}").into()));
-        words.extend(["/bin/sh", "-ec", script, "sh"].map(OsString::from));
+        words.extend(["/bin/sh", "-c", script, "sh"].map(OsString::from));
         words.extend(arguments.iter().map(OsString::from));
 
         let mut command = Command::new(&words[0]);
@@ -251,7 +251,14 @@ impl Room<'_> {
     fn confinement(&self) -> Vec<OsString> {
         let settings = &self.sandbox.settings;
         let mut words: Vec<OsString> = Vec::new();
+        let mut folders = BTreeSet::new();
         let mut add = |option: &str, paths: &[&Path]| {
+            // The folders that bubblewrap makes on the way to a mount would be closed to the sandbox's user.
+            let above = paths.get(1).into_iter().flat_map(|inside| inside.ancestors().skip(1));
+            let above: Vec<&Path> = above.filter(|folder| folder.parent().is_some()).collect();
+            for folder in above.into_iter().rev().filter(|folder| folders.insert(folder.to_path_buf())) {
+                words.extend(["--perms".into(), "0755".into(), "--dir".into(), folder.into()]);
+            }
             words.extend(option.split(' ').map(OsString::from));
             words.extend(paths.iter().map(OsString::from));
         };
@@ -268,7 +275,6 @@ impl Room<'_> {
                 Err(_) => add("--ro-bind-try", &[folder, folder]),
             }
         }
-        add("--perms 0755 --dir /etc --perms 0755 --dir /opt", &[]);
         let own_files = if self.network { &["passwd", "group"][..] } else { &["passwd", "group", "hosts"] };
         for name in own_files {
             add("--ro-bind", &[&self.scratch.join("etc").join(name), &Path::new("/etc").join(name)]);

@@ -17,6 +17,7 @@ const MOST_REPOSITORIES: usize = 500;
 
 /// Takes a folder, a mirror and a commit for each repository. Files that a build made are left in place.
 pub const SCRIPT: &str = r#"
+set -e
 while [ $# -gt 0 ]; do
     git -c init.defaultRefFormat=files init -q --template= -- "$1"
     mkdir -p -- "$1/.git/objects/info"
@@ -34,6 +35,8 @@ pub struct Checkout(Vec<Repository>);
 
 struct Repository {
     folder: String,
+    /// Where it belongs, which its submodules' addresses are relative to. The mirror may be of a copy.
+    url: String,
     mirror: Mirror,
     commit: String,
 }
@@ -44,12 +47,13 @@ impl Checkout {
         let mirror = Mirror::open(cache, url).await?;
         mirror.require(commit, log).await?;
         let may_be_local = is_local_path(url) || url.starts_with("file://");
-        let mut repositories = vec![Repository { folder: ".".into(), mirror, commit: commit.to_owned() }];
+        let mut repositories =
+            vec![Repository { folder: ".".into(), url: url.to_owned(), mirror, commit: commit.to_owned() }];
         let mut next = 0;
         while let Some(parent) = repositories.get(next) {
             let mut found = Vec::new();
             for Submodule { path, url, commit } in submodules(&parent.mirror, &parent.commit).await? {
-                let Some(url) = locate(&parent.mirror.url, &url, may_be_local) else {
+                let Some(url) = locate(&parent.url, &url, may_be_local) else {
                     return Ok(Err(format!(
                         "the submodule {path} is at {}, which is not https",
                         without_credentials(&url)
@@ -58,10 +62,10 @@ impl Checkout {
                 // A local clone's own copy of the submodule saves the network, and may be the only one.
                 let copy = format!("{}/{path}", parent.mirror.url);
                 let copy = (may_be_local && Path::new(&copy).join(".git").exists()).then_some(copy);
-                let Some(mirror) = first_with(cache, copy.into_iter().chain([url]), &commit, log).await? else {
+                let Some(mirror) = first_with(cache, copy.into_iter().chain([url.clone()]), &commit, log).await? else {
                     return Ok(Err(format!("the commit {commit} of the submodule {path} cannot be fetched")));
                 };
-                found.push(Repository { folder: format!("{}/{path}", parent.folder), mirror, commit });
+                found.push(Repository { folder: format!("{}/{path}", parent.folder), url, mirror, commit });
             }
             repositories.extend(found);
             if repositories.len() > MOST_REPOSITORIES {
@@ -74,7 +78,7 @@ impl Checkout {
 
     /// Mounts the mirrors, and returns the arguments of [`SCRIPT`].
     pub fn mount(&self, room: &mut Room) -> Vec<String> {
-        let arguments = self.0.iter().flat_map(|Repository { folder, mirror, commit }| {
+        let arguments = self.0.iter().flat_map(|Repository { folder, mirror, commit, .. }| {
             let seen = room.mount(&mirror.path(), &Path::new(INSIDE).join("git").join(&mirror.key), false);
             [folder.clone(), seen.to_string_lossy().into_owned(), commit.clone()]
         });

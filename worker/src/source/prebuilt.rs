@@ -17,6 +17,7 @@ const TIME_TO_LOOK: Duration = Duration::from_secs(60);
 
 /// Takes the archive. One that holds a single folder, such as `julia-1a2b3c`, is that folder's contents.
 pub const UNPACK: &str = r#"
+set -e
 mkdir "$PREFIX/.unpacked"
 tar -xf "$1" -C "$PREFIX/.unpacked" --no-same-owner
 cd "$PREFIX/.unpacked"

@@ -1,0 +1,197 @@
+//! Drives the real engine against a made-up toolchain, on a simulated clock.
+#![allow(dead_code, reason = "the tests and the benchmark each use a part")]
+
+pub mod scenarios;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use bisectrix_engine::history::{History, Revision};
+use bisectrix_engine::job::{Job, JobRequest};
+use bisectrix_engine::report::Report;
+use bisectrix_engine::task::{Attempt, Built, Exit, Fact, Machine, Observation, Phase, Resolve, Step, Task};
+use bisectrix_engine::toolchain::Catalog;
+use bisectrix_engine::{Decision, Investigation, Situation, input};
+use rand::SeedableRng;
+use rand::rngs::SmallRng;
+
+pub const BUILD_COST: f64 = 20.0;
+pub const RUN_COST: f64 = 1.0;
+
+/// What a run of a revision does. The flag says whether it was built in a fresh work tree.
+pub type Behaviour<'a> = Box<dyn Fn(u32, bool, &mut SmallRng) -> Step + 'a>;
+
+pub struct World<'a> {
+    pub job: Arc<Job>,
+    pub history: Arc<History>,
+    pub behaviour: Behaviour<'a>,
+    pub unbuildable: BTreeSet<u32>,
+    pub cached: Vec<String>,
+    pub workers: usize,
+}
+
+pub struct Bill {
+    pub report: Box<Report>,
+    /// Builds that were started, the two ends' aside.
+    pub builds: u32,
+    /// Those builds, and every run.
+    pub cost: f64,
+    /// The longest chain of builds that each waited for the one before.
+    pub rounds: u32,
+    pub observations: Vec<Observation>,
+}
+
+/// A job with these keys, and a toolchain that is never really built.
+pub fn job(keys: &str) -> Arc<Job> {
+    let text = format!(
+        "good = 'good'\nbad = 'bad'\ntoolchain.git = 'kernelc'\ntoolchain.build = 'make'\ntoolchain.run = 'test'\n{keys}"
+    );
+    Arc::new(input::from_toml::<JobRequest>(&text).unwrap().freeze(&Catalog::built_in()).unwrap())
+}
+
+/// Revision 0 is the good end and the last is the bad end. Each is named by its index.
+pub fn graph(parents: impl IntoIterator<Item = Vec<u32>>) -> History {
+    let all = [Vec::new()].into_iter().chain(parents).enumerate();
+    let revisions: Vec<Revision> = all
+        .map(|(index, parents)| Revision {
+            id: index.to_string(),
+            boundary: parents.is_empty(),
+            parents,
+            ..Revision::default()
+        })
+        .collect();
+    History { bad: revisions.len() as u32 - 1, revisions, ..History::default() }
+}
+
+pub fn line(commits: u32) -> History {
+    graph((0..commits).map(|parent| vec![parent]))
+}
+
+pub fn ran(exit: Exit, stdout: &str, stderr: &str) -> Step {
+    Step { phase: Phase::Run, exit, stdout: stdout.into(), stderr: stderr.into() }
+}
+
+pub fn passes() -> Step {
+    ran(Exit::SUCCESS, "ok\n", "")
+}
+
+pub fn fails() -> Step {
+    ran(Exit::Code(1), "", "error: cannot select a barrier\n")
+}
+
+pub fn fails_otherwise() -> Step {
+    ran(Exit::Code(1), "", "error: unknown type size\n")
+}
+
+impl<'a> World<'a> {
+    pub fn new(
+        job: Arc<Job>,
+        history: Arc<History>,
+        behaviour: impl Fn(u32, bool, &mut SmallRng) -> Step + 'a,
+    ) -> Self {
+        World {
+            job,
+            history,
+            behaviour: Box::new(behaviour),
+            unbuildable: BTreeSet::new(),
+            cached: Vec::new(),
+            workers: 1,
+        }
+    }
+
+    pub fn bisect(&self, seed: u64) -> Bill {
+        struct Running {
+            ends_at: f64,
+            round: u32,
+            observation: Observation,
+        }
+        let mut rng = SmallRng::seed_from_u64(seed);
+        let mut investigation = Investigation::new(self.job.clone()).unwrap();
+        let (mut running, mut observations) = (Vec::<Running>::new(), Vec::new());
+        let (mut now, mut builds, mut runs, mut rounds) = (0.0, 0, 0, 0);
+        loop {
+            let in_flight: Vec<Task> = running.iter().map(|task| task.observation.task.clone()).collect();
+            let situation = Situation {
+                in_flight: &in_flight,
+                cached: &self.cached,
+                free: self.workers - running.len(),
+                seconds_spent: now,
+            };
+            let plan = match investigation.decide(&situation) {
+                Decision::Continue(plan) => plan,
+                Decision::Finish(report) => {
+                    let cost = f64::from(builds) * BUILD_COST + f64::from(runs) * RUN_COST;
+                    return Bill { report, builds, cost, rounds, observations };
+                }
+            };
+            plan.cancel.iter().rev().for_each(|&at| drop(running.remove(at)));
+            for assignment in plan.start {
+                let observation = self.perform(assignment.task, &mut rng);
+                let is_end = |id: &str| [self.history.good, self.history.bad].contains(&id.parse().unwrap());
+                let counts = matches!(&observation.task, Task::Build(build) if observation.seconds > 0.0 && !is_end(&build.revision));
+                builds += u32::from(counts);
+                runs += if let Task::Run(run) = &observation.task { run.times } else { 0 };
+                running.push(Running {
+                    ends_at: now + observation.seconds,
+                    round: if counts { rounds + 1 } else { 0 },
+                    observation,
+                });
+            }
+            assert!(running.len() <= self.workers, "more tasks than workers");
+            assert!(observations.len() < 20_000, "the search does not end");
+            // Tasks that end at the same moment are still reported one by one, as they are in life.
+            let first = (0..running.len()).min_by(|&a, &b| running[a].ends_at.total_cmp(&running[b].ends_at));
+            let ended =
+                running.remove(first.unwrap_or_else(|| panic!("neither a task nor an answer, with seed {seed}")));
+            (now, rounds) = (ended.ends_at, rounds.max(ended.round));
+            observations.push(ended.observation.clone());
+            investigation.observe(ended.observation);
+        }
+    }
+
+    fn perform(&self, task: Task, rng: &mut SmallRng) -> Observation {
+        let index = || task.revision().unwrap().parse::<u32>().unwrap();
+        let (fact, seconds) = match &task {
+            Task::Resolve(Resolve::Symbols { .. }) => (Fact::Symbols(BTreeMap::new()), 0.0),
+            Task::Resolve(_) => (Fact::Commits(self.history.clone()), 0.0),
+            Task::Build(_) if self.unbuildable.contains(&index()) => {
+                (Fact::BuildFailed("make failed".into()), BUILD_COST)
+            }
+            Task::Build(build) => {
+                let (cached, prebuilt) = (self.cached.contains(&build.revision), self.history.at(index()).prebuilt);
+                let seconds = if prebuilt { 0.0 } else { BUILD_COST };
+                let built = Built {
+                    key: build.fresh.to_string(),
+                    cached,
+                    prebuilt,
+                    fresh: build.fresh,
+                    seconds,
+                    packages: BTreeMap::new(),
+                };
+                (Fact::Built(built), if cached { 0.0 } else { seconds })
+            }
+            Task::Run(run) => {
+                let fresh = run.stack.layers[0].build == "true";
+                let attempts = (0..run.times)
+                    .map(|_| Attempt { steps: vec![(self.behaviour)(index(), fresh, rng)], seconds: RUN_COST });
+                (
+                    Fact::Ran { attempts: attempts.collect(), machine: Machine::default() },
+                    f64::from(run.times) * RUN_COST,
+                )
+            }
+        };
+        Observation { task, fact, seconds }
+    }
+}
+
+impl Bill {
+    /// The revisions that a `found` report names.
+    pub fn culprits(&self) -> Vec<u32> {
+        let found = self.report.outcome == bisectrix_engine::report::Outcome::Found;
+        self.report.changes.iter().filter(|_| found).map(|change| change.after.id.parse().unwrap()).collect()
+    }
+
+    pub fn candidates(&self) -> Vec<u32> {
+        self.report.changes.iter().flat_map(|change| &change.candidates).map(|id| id.parse().unwrap()).collect()
+    }
+}

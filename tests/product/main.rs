@@ -1,0 +1,18 @@
+//! The product as its users meet it: the real program, on real git repositories, in the real sandbox.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod api;
+mod bad_input;
+mod cache;
+mod faults;
+mod gpus;
+mod histories;
+mod migrations;
+mod releases;
+mod s3;
+mod sandbox;
+mod service;
+mod symptoms;
+mod workers;

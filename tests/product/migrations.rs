@@ -1,0 +1,35 @@
+//! Every migration runs over data that the schema before it stored, and the result still opens whole.
+//!
+//! `tests/stored/NNNN.sql` holds rows as they were stored under migration NNNN. Like it, it is never edited.
+
+use bisectrix_server::db::MIGRATIONS;
+use sqlx::{AssertSqlSafe, PgPool};
+
+use crate::support::Desk;
+use crate::support::service::{ADMIN, RUNTIME, Server, postgres};
+
+#[test]
+fn stored_data_opens_after_every_migration() {
+    let desk = Desk::new();
+    let database = postgres(&desk.path("postgres"));
+    RUNTIME.block_on(async {
+        let pool = PgPool::connect(&database.url).await.unwrap();
+        for migration in MIGRATIONS.iter() {
+            MIGRATIONS.run_to(migration.version, &pool).await.unwrap();
+            let file = format!("{}/tests/stored/{:04}.sql", env!("CARGO_MANIFEST_DIR"), migration.version);
+            let rows = std::fs::read_to_string(&file).unwrap_or_else(|_| panic!("add sample rows as {file}"));
+            sqlx::raw_sql(AssertSqlSafe(rows)).execute(&pool).await.unwrap();
+        }
+    });
+    let server = Server::start(
+        &desk.path("service"),
+        &["--workers", "0", "--keep-logs", "99years"],
+        &[("DATABASE_URL", &database.url)],
+    );
+
+    let finished = server.get("/api/v1/jobs/1", "a-stored-user-token").json();
+    assert_eq!(finished["report"]["changes"][0]["after"]["subject"], "Change 2");
+    assert!(server.get("/api/v1/jobs/1/logs", ADMIN).text.contains("cannot select a barrier"));
+    // This one was stored with all of its observations and no decision on the last.
+    assert_eq!(server.report(2)["changes"], finished["report"]["changes"]);
+}

@@ -1,0 +1,64 @@
+//! Releases from package indexes.
+
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::support::{Desk, Ran, culprit};
+
+const MAKE_WHEEL: &str = r#"
+import sys, zipfile
+name, version, code = sys.argv[1:]
+with zipfile.ZipFile(f"{name}-{version}-py3-none-any.whl", "w") as wheel:
+    info = f"{name}-{version}.dist-info"
+    wheel.writestr("toy.py", code)
+    wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
+    wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+    wheel.writestr(f"{info}/RECORD", "")
+"#;
+
+#[test]
+fn wheels_come_from_wherever_pip_is_set_to_look_under_all_of_a_toolchain_s_names() {
+    let desk = Desk::new();
+    let releases =
+        [("toy_old", "1.8"), ("toy_old", "1.9.0"), ("toy_old", "1.9.1"), ("toy_new", "1.10.0"), ("toy_new", "1.11")];
+    for (at, (name, version)) in releases.into_iter().enumerate() {
+        let code = if at < 3 { "print('ok')" } else { "raise TypeError('no such overload')" };
+        assert!(
+            Command::new("python3")
+                .args(["-c", MAKE_WHEEL, name, version, code])
+                .current_dir(desk.path(""))
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+    let run = |good: &str, index: &[(&str, &str)]| -> Ran {
+        desk.write(
+            "bisect.toml",
+            format!("good = {good}\n[toolchain]\npypi = ['toy-old', 'toy-new']\nrun = 'python3 -m toy'"),
+        );
+        desk.command(&["run", ".", "--json"]).envs(index.iter().copied()).output().unwrap().into()
+    };
+    let folder = desk.path("").display().to_string();
+    let local = [("PIP_NO_INDEX", "1"), ("PIP_FIND_LINKS", folder.as_str())];
+    let report = run("1.8", &local).json();
+    assert_eq!((culprit(&report), &report["changes"][0]["before"]["id"]), ("1.10.0", &json!("1.9.1")));
+
+    let unknown = run("1.7", &local);
+    assert!(
+        unknown.status == 2 && unknown.stderr.contains("no release 1.7; use one from 1.8 to 1.11"),
+        "{}",
+        unknown.stderr
+    );
+    let closed = format!("http://{}/", std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap());
+    let unreachable = run("1.8", &[("PIP_INDEX_URL", &closed), ("PIP_EXTRA_INDEX_URL", &closed), ("PIP_RETRIES", "0")]);
+    assert!(unreachable.status == 3 && unreachable.stderr.contains("cannot reach its index"), "{}", unreachable.stderr);
+}
+
+#[test]
+fn the_readme_s_example_names_its_release_of_nvrtc() {
+    let ran = Desk::new().call(&["run", concat!(env!("CARGO_MANIFEST_DIR"), "/examples/nvrtc-offsetof"), "--json"]);
+    assert_eq!(culprit(&ran.json()), "12.4.99");
+    assert_eq!(ran.json()["symptom"], "compile fails with: expression must have a constant value");
+}
