@@ -173,7 +173,9 @@ class Device:
                 outputs[parameter.name] = (buffer, size, data)
         sizes = ctypes.c_size_t * len(launch.items)
         local = sizes(*launch.local) if launch.local else None
-        self.call("EnqueueNDRangeKernel", queue, kernel, len(launch.items), None, sizes(*launch.items), local, 0, None, None)
+        self.call(
+            "EnqueueNDRangeKernel", queue, kernel, len(launch.items), None, sizes(*launch.items), local, 0, None, None
+        )
         for buffer, size, data in outputs.values():
             self.call("EnqueueReadBuffer", queue, buffer, 1, ctypes.c_size_t(0), size, data, 0, None, None)
         self.call("Finish", queue)
