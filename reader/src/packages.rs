@@ -1,0 +1,79 @@
+//! The libraries that a repro imports, and the file that locks their versions.
+
+use std::collections::BTreeSet;
+
+use crate::document::Part;
+use crate::repro::Repro;
+
+const JULIA_STANDARD: &str = concat!(
+    "Base Core Main Artifacts Base64 CRC32c Dates DelimitedFiles Distributed Downloads FileWatching ",
+    "Future InteractiveUtils LazyArtifacts LibGit2 Libdl LinearAlgebra Logging Markdown Mmap Pkg Printf ",
+    "Profile REPL Random SHA Serialization SharedArrays Sockets SparseArrays Statistics TOML Tar Test ",
+    "UUIDs Unicode"
+);
+const PYTHON_STANDARD: &str = concat!(
+    "__future__ abc argparse array ast asyncio base64 bisect builtins cmath collections concurrent ",
+    "contextlib copy csv ctypes dataclasses datetime decimal enum faulthandler fractions functools gc ",
+    "glob hashlib heapq importlib inspect io itertools json logging math mmap multiprocessing numbers ",
+    "operator os pathlib pickle platform pprint queue random re resource shutil signal statistics string ",
+    "struct subprocess sys tempfile textwrap threading time timeit traceback types typing unittest uuid ",
+    "warnings weakref"
+);
+/// Modules that are installed under another name.
+const DISTRIBUTIONS: [(&str, &str); 7] = [
+    ("cupyx", "cupy"),
+    ("warp", "warp-lang"),
+    ("cuda", "cuda-python"),
+    ("PIL", "pillow"),
+    ("sklearn", "scikit-learn"),
+    ("cv2", "opencv-python"),
+    ("yaml", "pyyaml"),
+];
+const MOST_IMPORTS: usize = 200;
+
+pub fn imports(repro: &Repro) -> BTreeSet<String> {
+    let standard = match repro.language.name {
+        "julia" => JULIA_STANDARD,
+        "python" => PYTHON_STANDARD,
+        _ => return BTreeSet::new(),
+    };
+    let statement = regex!(
+        r"(?m)(?:^|;)[ \t]*(?:@everywhere )?(?:from +([\w.]+) +import\b|(?:using|",
+        r"import) +((?:[\w. ]+,\s*)*[\w.]+))"
+    );
+    let scripts = repro.files.iter().filter(|(name, _)| name.ends_with(repro.language.extensions[0]));
+    let lists =
+        scripts.flat_map(|(_, text)| statement.captures_iter(text)).filter_map(|found| found.get(1).or(found.get(2)));
+    let modules =
+        lists.flat_map(|list| list.as_str().split(',')).filter_map(|item| item.trim().split(['.', ' ']).next());
+    modules
+        .filter(|name| !name.is_empty() && !standard.split(' ').any(|known| known == *name))
+        .filter(|name| !repro.files.contains_key(&format!("{name}.py")))
+        .map(|name| {
+            DISTRIBUTIONS.iter().find(|(module, _)| *module == name).map_or(name, |(_, package)| package).to_owned()
+        })
+        .take(MOST_IMPORTS)
+        .collect()
+}
+
+/// A whole Manifest or requirements file, as its name and text.
+pub fn lock(parts: &[Part], imports: &BTreeSet<String>) -> Option<(&'static str, String)> {
+    parts.windows(2).find_map(|pair| {
+        let Part::Output(text) = &pair[1] else { return None };
+        let caption = if let Part::Prose(line) | Part::Shell(line) = &pair[0] { line } else { "" };
+        if regex!(r"(?i)excerpt|relevant|partial|trimmed|grep").is_match(caption)
+            || regex!(r"(?m)^\W*(?:\.\.\.|…)").is_match(text)
+        {
+            return None;
+        }
+        let is_manifest =
+            text.contains("manifest_format") && imports.iter().all(|name| text.contains(&format!("[[deps.{name}]]")));
+        let is_pinned = |line: &str| regex!(r"^(?:[\w.\[\]-]+ ?==\S+)?\s*(?:#.*)?$").is_match(line);
+        let is_requirements = text.lines().all(is_pinned) && text.contains("==") && {
+            let lower = text.to_lowercase();
+            !imports.is_empty() && imports.iter().all(|name| lower.contains(name))
+        };
+        let name = if is_manifest { Some("Manifest.toml") } else { is_requirements.then_some("requirements.txt") };
+        name.map(|name| (name, format!("{text}\n")))
+    })
+}
