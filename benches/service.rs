@@ -1,4 +1,4 @@
-//! The service under load. Give `latency`, `load` or `transfer` to measure only that.
+//! The service under load. Give `latency`, `load`, `transfer` or `pages` to measure only that.
 
 #[path = "../tests/support/mod.rs"]
 mod support;
@@ -23,7 +23,7 @@ type Measure = fn() -> Vec<Row>;
 
 fn main() -> ExitCode {
     let only: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
-    let parts: [(&str, Measure); 3] = [("latency", latency), ("load", load), ("transfer", transfer)];
+    let parts: [(&str, Measure); 4] = [("latency", latency), ("load", load), ("transfer", transfer), ("pages", pages)];
     println!("| | measured | target |\n| --- | --- | --- |");
     let rows = parts
         .iter()
@@ -195,5 +195,49 @@ fn load() -> Vec<Row> {
         ("200 workers on 1,000 jobs: tasks short of 200 a second", 200.0 - rate, 2.0),
         ("The same: API reads at the 99th percentile, ms", percentile(reads, 0.99), 100.0),
         ("The same: the server's peak memory, MB", peak_megabytes(&server.process), 300.0),
+    ]
+}
+
+/// One real job on 10,000 commits, and 100,000 copies of its row.
+fn pages() -> Vec<Row> {
+    let desk = Desk::new();
+    let commits = desk.repo.numbered(10_001);
+    let database = support::service::postgres(&desk.path("postgres"));
+    let server = Server::start(&desk.path("service"), &["--rate", "10000"], &[("DATABASE_URL", &database.url)]);
+    let toolchain = json!({ "build": "cp number \"$PREFIX\"", "run": "[ $(cat \"$PREFIX/number\") -lt 7000 ]" });
+    let id = server.submit(&api_job(&desk, &commits[0], "main", json!({ "toolchain": toolchain })));
+    assert_eq!(culprit(&server.report(id)), commits[7000]);
+    let copies = "
+        INSERT INTO jobs (spec, contents, recipe, toolchain, good, bad, owner, submitter, wake_at, outcome, report, finished_at)
+        SELECT spec, contents, recipe, toolchain, good, bad, owner, submitter, NULL, outcome, report, finished_at
+        FROM jobs, generate_series(1, 100000);
+        INSERT INTO job_words SELECT id, words || ' ' || md5(id::text) FROM jobs, job_words WHERE id > 1;
+        ANALYZE";
+    RUNTIME
+        .block_on(async { sqlx::raw_sql(copies).execute(&sqlx::PgPool::connect(&database.url).await?).await })
+        .unwrap();
+
+    let lists = [
+        "",
+        "?before=500",
+        "?state=running",
+        "?state=error",
+        "?toolchain=julia",
+        "?q=kernelc",
+        "?q=nothing+like+it",
+        "?q=c4ca42",
+    ];
+    let others = ["jobs/1", "jobs/1/tasks/3", "new", "workers", "tokens", "login", "setup/github"];
+    let slowest = |paths: &[&str]| {
+        let time = |path: &str| {
+            let asked = Instant::now();
+            assert_eq!(server.get(&format!("/{path}"), ADMIN).status, 200);
+            asked.elapsed().as_secs_f64() * 1e3
+        };
+        paths.iter().map(|path| percentile((0..21).map(|_| time(path)).collect(), 0.95)).fold(0.0, f64::max)
+    };
+    vec![
+        ("With 100,000 jobs: the slowest list or search, 95th percentile, ms", slowest(&lists), 100.0),
+        ("The same: the slowest other page, a job of 10,000 commits among them, ms", slowest(&others), 100.0),
     ]
 }

@@ -77,12 +77,11 @@ fn main() -> ExitCode {
             let report = timed(&mut flaky, || desk.bisect(good, "main", &keys(50)));
             assert_eq!(culprit(&report), right);
             flaky_builds += report["stats"]["builds"].as_u64().unwrap() as usize;
-            let script = format!(
-                "git bayesect start --old {good} --new main && git bayesect run --confidence 0.999 sh ../try; git bayesect status | head -n 3"
-            );
+            let script =
+                format!("git bayesect start --old {good} --new main && git bayesect run --confidence 0.999 sh ../try");
             let said = timed(&mut bayesect, || peer(&desk, &repro(guilty, 50), &script));
             bayesect_builds += std::fs::read_to_string(desk.path("builds")).unwrap().len();
-            bayesect_right += usize::from(said.lines().rev().take(12).any(|line| line.contains(&right[..8])));
+            bayesect_right += usize::from(said.contains(&format!("converged to {}", &right[..8])));
         }
     }
 

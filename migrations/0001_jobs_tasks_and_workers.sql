@@ -83,6 +83,8 @@ CREATE TABLE tasks (
     -- Its place among the job's observations.
     observation integer,
     fact text,
+    -- A history without the words that only a report needs. Decisions read this in place of the fact.
+    outline text,
     result text,
     gpu text,
     faulted boolean NOT NULL DEFAULT false,
@@ -90,6 +92,7 @@ CREATE TABLE tasks (
     queued_at timestamptz NOT NULL DEFAULT clock_timestamp(),
     started_at timestamptz
 );
+ALTER TABLE tasks ALTER outline SET STORAGE EXTERNAL;
 CREATE INDEX tasks_queued ON tasks (speculative, turn) WHERE state = 'queued';
 CREATE INDEX tasks_leased ON tasks (worker_id) WHERE state = 'leased';
 CREATE INDEX tasks_by_job ON tasks (job_id);

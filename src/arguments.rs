@@ -25,6 +25,8 @@ pub struct Arguments {
 pub enum Command {
     /// Bisect on this machine, with no server or database
     Run(Box<Run>),
+    /// Show the job in an issue's text, or the question to ask about it
+    Read(Read),
     /// Start the service
     Serve(Box<Serve>),
     /// Join a service and do its builds and runs
@@ -64,6 +66,9 @@ pub struct JobArguments {
     /// A revision where it fails [default: the newest]
     #[arg(long)]
     pub bad: Option<String>,
+    /// Give a verdict on this one revision, in place of a search
+    #[arg(long, value_name = "REVISION")]
+    pub test: Option<String>,
     /// What to look for: cause or fix
     #[arg(long)]
     pub find: Option<String>,
@@ -146,6 +151,15 @@ pub struct Run {
     pub jobs: NonZeroUsize,
     #[command(flatten)]
     pub machine: Machine,
+}
+
+#[derive(Args)]
+pub struct Read {
+    /// The issue, in Markdown. A first line `# …` is its title
+    pub issue: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
 }
 
 #[derive(Args)]

@@ -85,6 +85,7 @@ fn apply(arguments: &JobArguments, request: &mut JobRequest) -> Result<(), Input
     for (key, option) in [
         (&mut request.good, &arguments.good),
         (&mut request.bad, &arguments.bad),
+        (&mut request.test, &arguments.test),
         (&mut request.gpu, &arguments.gpu),
         (&mut request.timeout, &arguments.timeout),
         (&mut request.budget, &arguments.budget),

@@ -26,6 +26,7 @@ async fn main() -> ExitCode {
     nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
     let ended = match Arguments::parse().command {
         Command::Run(options) => commands::run::run(*options).await,
+        Command::Read(options) => commands::read::read(options),
         Command::Serve(options) => commands::serve::serve(*options).await,
         Command::Worker(options) => commands::worker::work(*options).await,
         Command::Submit(options) => commands::remote::submit(*options).await,

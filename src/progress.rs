@@ -4,9 +4,10 @@ use std::io::Write;
 use std::time::Duration;
 
 use bisectrix_engine::Progress;
+use bisectrix_engine::report::duration;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::text::{duration, printable};
+use crate::text::printable;
 
 pub struct Meter {
     bar: ProgressBar,

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use bisectrix_engine::input::InputError;
-use bisectrix_engine::report::{Change, ChangeKind, ErrorKind, Outcome, Report, Side, rounded};
+use bisectrix_engine::report::{Change, ErrorKind, Outcome, Report, Side, duration, rounded};
 use bisectrix_engine::task::short;
 
 use crate::{FOUND, OTHER_ANSWER};
@@ -15,15 +15,6 @@ const MOST_PACKAGES_SHOWN: usize = 12;
 /// Keeps outside text from moving the cursor or recolouring the terminal.
 pub fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
-}
-
-pub fn duration(seconds: f64) -> String {
-    match seconds.round() as u64 {
-        ..10 => format!("{seconds:.1} s"),
-        whole @ ..120 => format!("{whole} s"),
-        whole @ ..7200 => format!("{} min", whole / 60),
-        whole => format!("{} h {} min", whole / 3600, whole % 3600 / 60),
-    }
 }
 
 /// Writes a result to standard output.
@@ -93,10 +84,7 @@ pub fn describe(report: &Report) -> String {
 }
 
 fn change(change: &Change) -> String {
-    let (before, after) = match change.kind {
-        ChangeKind::Regression => ("Last good", "First bad"),
-        ChangeKind::Fix => ("Last bad", "First fixed"),
-    };
+    let (before, after) = change.kind.side_names();
     let mut text = field(after, &side(&change.after, true)) + &field(before, &side(&change.before, false));
     if let Some(stretch) = &change.untestable {
         let edges = if stretch.count == 1 {
@@ -115,11 +103,8 @@ fn change(change: &Change) -> String {
         text += &field("Candidates", &change.candidates.iter().map(|id| short(id)).collect::<Vec<_>>().join(" "));
     }
     if !change.also_changed.is_empty() {
-        let version = |version: &Option<String>| version.clone().unwrap_or("none".into());
         let shown = change.also_changed.iter().take(MOST_PACKAGES_SHOWN);
-        let mut lines: Vec<String> = shown
-            .map(|package| format!("{} {} → {}", package.name, version(&package.before), version(&package.after)))
-            .collect();
+        let mut lines: Vec<String> = shown.map(ToString::to_string).collect();
         let more = change.also_changed.len() - lines.len();
         lines.extend((more > 0).then(|| format!("and {more} more, which --json lists")));
         text += &field("Also changed", &lines.join("\n"));
@@ -130,9 +115,7 @@ fn change(change: &Change) -> String {
 fn side(side: &Side, in_full: bool) -> String {
     let mut text = if in_full { side.id.clone() } else { short(&side.id).to_owned() };
     text.extend(side.subject.iter().map(|subject| format!("  {subject}")));
-    if let (Some(value), Some(spread)) = (side.value, side.spread) {
-        text += format!("\n{} ± {spread} {}", rounded(value), side.unit.as_deref().unwrap_or("")).trim_end();
-    }
+    text.extend(side.measurement().map(|measurement| format!("\n{measurement}")));
     if in_full {
         text.extend(side.author.iter().zip(&side.date).map(|(author, date)| format!("\nby {author}, {date}")));
         text.extend(side.pull_request.map(|number| format!(", pull request #{number}")));

@@ -1,10 +1,14 @@
-//! The real regressions of `../shared/cases`, on real releases. The slow ones are ignored by default.
+//! The real regressions of `../shared/cases`, on real releases, and GitHub's own payloads. The slow ones are ignored by default.
 
 mod support;
 
 use serde_json::{Value, json};
+use support::conversation::deliver;
+use support::github::FakeGithub;
 use support::service::Server;
-use support::{Desk, culprit};
+use support::{Desk, culprit, wait_for};
+
+const SHARED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../shared");
 
 fn job(desk: &Desk, case: &str, good: &str, bad: &str, keys: &str) {
     let toolchain = case.split('-').next().unwrap();
@@ -13,7 +17,7 @@ fn job(desk: &Desk, case: &str, good: &str, bad: &str, keys: &str) {
         "nvrtc" => "kernel.cu",
         _ => "kernel.cl",
     };
-    let repro = format!("{}/../shared/cases/{case}/{repro}", env!("CARGO_MANIFEST_DIR"));
+    let repro = format!("{SHARED}/cases/{case}/{repro}");
     desk.write(
         "bisect.toml",
         format!(
@@ -51,11 +55,48 @@ fn pocl_min_reduction_wrong_through_a_separate_worker() {
 }
 
 #[test]
-fn julia_cartesian_typeintersect() {
-    assert_eq!(
-        culprit(&bisect("julia-cartesian-typeintersect", "1.8.5", "1.9.2", "flags = ['--check-bounds=no']")),
-        "1.9.1"
+fn julia_cartesian_typeintersect_from_a_bare_command_on_an_issue() {
+    let (desk, github) = (Desk::new(), FakeGithub::start());
+    let server = Server::start(&desk.path("service"), &[], &github.env());
+    let repro = std::fs::read_to_string(format!("{SHARED}/cases/julia-cartesian-typeintersect/repro.jl")).unwrap();
+    let body = format!(
+        "Hit this after updating. It is fine on 1.8.5, fails on 1.9.1 with --check-bounds=no.\r\n\r\n```julia\n{repro}```\n"
     );
+    let command = github.comment(
+        "gpu-org/kernels#581",
+        ("Invalid IR from a CartesianIndex of mixed integers", &body),
+        "writer",
+        "/bisect",
+    );
+    assert_eq!(deliver(&server, "issue_comment", &command), 202);
+    let comments = || github.comments_on("gpu-org/kernels#581");
+    assert!(wait_for("the first reply", || comments().first().cloned()).starts_with("**Bisecting `julia`"));
+    // Each step gets its own patience, since installing Julia is slow.
+    while server.job(1)["state"] != "finished" {
+        let step = server.tasks(1).len();
+        server.job_when(1, |job| job["state"] == "finished" || server.tasks(1).len() > step);
+    }
+    let answer = wait_for("the answer", || comments().get(1).cloned());
+    assert!(answer.starts_with("**First bad release of `julia`: `1.9.1`**"), "{answer}");
+}
+
+#[test]
+fn every_payload_that_github_gives_as_an_example_is_accepted() {
+    let (desk, github) = (Desk::new(), FakeGithub::start());
+    let env = [&github.env()[..], &[("BISECTRIX_GITHUB_ALLOW", "Codertocat, octo-org")]].concat();
+    let server = Server::start(&desk.path("service"), &["--workers", "0"], &env);
+    let files = std::fs::read_dir(format!("{SHARED}/github/payloads")).unwrap().flatten().map(|file| file.path());
+    let mut stored = Vec::new();
+    for file in files.filter(|file| file.extension().is_some_and(|ending| ending == "json")) {
+        let name = file.file_name().unwrap().to_str().unwrap().to_owned();
+        let mut payload: Value = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
+        let event = name.split('.').next().unwrap();
+        assert!([200, 202].contains(&deliver(&server, event, &payload)), "{name}");
+        payload["comment"]["body"] = json!("/bisect");
+        stored.extend((deliver(&server, event, &payload) == 202).then_some(name));
+    }
+    stored.sort();
+    assert_eq!(stored, ["issue_comment.created.json", "issues.transferred.json"]);
 }
 
 #[test]

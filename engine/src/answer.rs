@@ -40,6 +40,14 @@ impl Conclusion {
         )
     }
 
+    pub fn tested() -> Self {
+        Conclusion { outcome: Outcome::Tested, reason: None, error: None, changes: Vec::new() }
+    }
+
+    pub fn chances(&self) -> impl Iterator<Item = (u32, f64)> {
+        self.changes.iter().flat_map(|(finding, _)| finding.chances.iter().copied())
+    }
+
     pub fn of_changes(changes: Vec<(Finding, ChangeKind)>) -> Self {
         let proved = changes.iter().all(|(finding, _)| finding.doubt.is_none());
         Conclusion {
@@ -69,6 +77,11 @@ impl Answer<'_> {
             error: conclusion.error,
             symptom: self.symptom().filter(|_| conclusion.outcome != Outcome::NotReproduced),
             changes: conclusion.changes.iter().map(|(finding, kind)| self.change(finding, *kind)).collect(),
+            tested: self
+                .history
+                .tested
+                .filter(|_| conclusion.outcome == Outcome::Tested)
+                .and_then(|at| self.trial(at, self.standing(at))),
             notes: self.notes(&conclusion),
             environment: Environment {
                 gpu: self.machine.and_then(|machine| machine.gpu.clone()),
@@ -100,7 +113,7 @@ impl Answer<'_> {
         packages.filter(|(name, _)| !own.contains(name)).map(|(name, package)| (name, &package.version))
     }
 
-    fn symptom(&self) -> Option<String> {
+    pub fn symptom(&self) -> Option<String> {
         if self.rules.metric.is_none() {
             return self.evidence.symptom().map(|symptom| self.rules.describe(symptom));
         }
@@ -238,7 +251,7 @@ impl Answer<'_> {
         }
     }
 
-    fn trial(&self, revision: u32, standing: &Standing) -> Option<Trial> {
+    pub fn trial(&self, revision: u32, standing: &Standing) -> Option<Trial> {
         let (good, bad) = (self.standing(self.history.good), self.standing(self.history.bad));
         let value = summary(standing).map(|(median, _)| median);
         let nearer_bad = |value: f64| match (summary(good), summary(bad)) {

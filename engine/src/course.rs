@@ -96,9 +96,12 @@ impl Course<'_> {
     fn find_edge(&self, terrain: &mut Terrain) -> Asked<Conclusion> {
         let history = self.history;
         self.require_testable(history.bad, "bad")?;
+        self.require_reported_failure()?;
         self.compare_ends()?;
         let (bad, good) = (self.standing(history.bad).tally, self.standing(history.good).tally);
-        let (bounds, kind) = self.direction(|base| FAILURES.ln_odds_of_bad(self.standing(base).tally, bad, good))?;
+        let ln_odds_of_bad = |revision| FAILURES.ln_odds_of_bad(self.standing(revision).tally, bad, good);
+        self.test_if_asked(ln_odds_of_bad)?;
+        let (bounds, kind) = self.direction(ln_odds_of_bad)?;
         self.gather_hints(terrain)?;
         let Some(finding) = self.search(terrain, bounds, kind == ChangeKind::Fix, &FAILURES, self.standings)? else {
             return self.ends_are_alike();
@@ -124,6 +127,39 @@ impl Course<'_> {
             return conclude(Outcome::Inconclusive, format!("the {which} end, {}, {trouble}: {why}", self.name(end)));
         }
         if standing.is_untestable() { work([Want::proof(end, 1)]) } else { Ok(()) }
+    }
+
+    /// A missing import fails on every revision alike, and bisecting it would answer another question.
+    fn require_reported_failure(&self) -> Asked<()> {
+        let (Some(reported), Some(Symptom::Failure(_))) = (&self.job.check.reported, self.evidence.symptom()) else {
+            return Ok(());
+        };
+        let bad = self.history.bad;
+        let mut failures = self.evidence.samples_of(bad).into_iter().filter(|run| !self.rules.is_right(run));
+        match failures.clone().next() {
+            Some(failure) if !failures.any(|run| run.echoes(reported)) => {
+                if self.standing(bad).tally.shown < 3 {
+                    return work([Want::proof(bad, 1)]);
+                }
+                let how = self.rules.describe_run(failure);
+                conclude(
+                    Outcome::Inconclusive,
+                    format!("the bad end, {}, fails in another way than was reported: {how}", self.name(bad)),
+                )
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Ends a job that asks for one verdict.
+    fn test_if_asked(&self, ln_odds_of_bad: impl Fn(u32) -> f64) -> Asked<()> {
+        let Some(tested) = self.history.tested else { return Ok(()) };
+        let (standing, sure) = (self.standing(tested), (1.0 / (1.0 - self.job.confidence)).ln());
+        let is_settled = standing.verdicts() > 0 && ln_odds_of_bad(tested).abs() >= sure;
+        if is_settled || standing.is_surely_untestable() || standing.attempts() >= MOST_RUNS {
+            return Err(Next::Conclude(Conclusion::tested()));
+        }
+        work([Want::proof(tested, 1)])
     }
 
     fn compare_ends(&self) -> Asked<()> {
@@ -292,11 +328,13 @@ impl Course<'_> {
             Comparison::Alike => return alike(),
             Comparison::Differ => {}
         }
-        let (bounds, _) = self.direction(|base| {
+        let ln_odds_of_bad = |revision| {
             let tallied = levels.tallied(good, bad);
             let tally = |revision| tallied.get(&revision).unwrap_or(&UNTRIED).tally;
-            MEASUREMENTS.ln_odds_of_bad(tally(base), tally(bad), tally(good))
-        })?;
+            MEASUREMENTS.ln_odds_of_bad(tally(revision), tally(bad), tally(good))
+        };
+        self.test_if_asked(ln_odds_of_bad)?;
+        let (bounds, _) = self.direction(ln_odds_of_bad)?;
         let mut steps = self.steps_within(terrain, &levels, bounds)?;
         // A change that was undone again is not why the ends differ.
         let undone = steps.iter().rposition(|step| levels.same_level(step.after, bounds.old));

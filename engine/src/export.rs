@@ -1,10 +1,13 @@
 //! A frozen job written out again, so that anyone can repeat it.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
-use serde_json::Value;
+use regex::Regex;
+use serde_json::{Value, json};
 
 use crate::job::{Check, Depth, Find, Job, JobRequest};
+use crate::symptom::pattern;
 use crate::toolchain::Catalog;
 
 impl Job {
@@ -36,6 +39,7 @@ impl Job {
             env: self.env.clone(),
             good: self.good.clone(),
             bad: self.bad.clone(),
+            test: self.test.clone(),
             find: self.find,
             depth: self.depth,
             gpu: self.gpu.clone(),
@@ -50,11 +54,33 @@ impl Job {
         }
     }
 
+    /// A job file that holds its own files. A recipe's URLs lose any credentials.
+    pub fn to_toml(&self) -> String {
+        static CREDENTIALS: OnceLock<Regex> = OnceLock::new();
+        fn without_empties(value: Value) -> Value {
+            let Value::Object(table) = value else { return value };
+            let is_empty = |value: &Value| [Value::Null, json!([]), json!({})].contains(value);
+            table
+                .into_iter()
+                .map(|(key, value)| (key, without_empties(value)))
+                .filter(|(_, value)| !is_empty(value))
+                .collect()
+        }
+        let mut request = self.to_request();
+        let recipe = request.toolchain.as_object_mut().into_iter().flat_map(|recipe| recipe.values_mut());
+        for text in recipe.filter(|value| value.is_string()) {
+            *text =
+                pattern(&CREDENTIALS, r"(https?://)[^/@\s]+@").replace_all(text.as_str().unwrap_or(""), "$1").into();
+        }
+        toml::to_string(&without_empties(json!(request))).unwrap_or_default()
+    }
+
     /// A command that repeats the job in a folder with its files, or one that runs its job file where it needs one.
     pub fn command(&self) -> String {
         let request = self.to_request();
-        let needs_file =
-            !self.has_built_in_toolchain() || self.check != Check::default() || request.confidence.is_some();
+        let needs_file = !self.has_built_in_toolchain()
+            || self.check != (Check { reported: self.check.reported.clone(), ..Check::default() })
+            || request.confidence.is_some();
         let Some(repro) = request.repro.as_ref().filter(|_| !needs_file && self.env.is_empty()) else {
             return "bisectrix run bisect.toml".to_owned();
         };
@@ -64,6 +90,7 @@ impl Job {
         let single = [
             ("--good", &request.good),
             ("--bad", &request.bad),
+            ("--test", &request.test),
             ("--find", &find),
             ("--depth", &depth),
             ("--gpu", &request.gpu),

@@ -14,6 +14,8 @@ pub struct History {
     pub base: u32,
     /// Nothing is older than the base.
     pub base_is_oldest: bool,
+    /// The revision that the job's `test` names. If it is not between the ends, it comes last and has no parents.
+    pub tested: Option<u32>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -61,12 +63,24 @@ impl History {
 
     /// Whether every index points where it may. A worker's word is checked before it is indexed by.
     pub fn is_well_formed(&self) -> bool {
-        let ends = [self.good, self.bad, self.base].map(|end| end as usize);
+        let ends = [self.good, self.bad, self.base, self.tested.unwrap_or(0)].map(|end| end as usize);
         ends.iter().all(|&end| end < self.revisions.len())
             && self.revisions.iter().zip(0..).all(|(revision, index)| {
                 revision.parents.iter().all(|&parent| parent < index)
                     && revision.paths.iter().all(|&path| (path as usize) < self.paths.len())
             })
+    }
+
+    /// All that the search depends on. It leads to the same tasks, and to a report without the commits' descriptions.
+    pub fn outline(&self) -> History {
+        let outline = |(revision, index): (&Revision, u32)| Revision {
+            time: revision.time.filter(|_| index == self.good || index == self.bad),
+            subject: None,
+            author: None,
+            cherry_picked_from: None,
+            ..revision.clone()
+        };
+        History { revisions: self.revisions.iter().zip(0..).map(outline).collect(), paths: self.paths.clone(), ..*self }
     }
 
     /// For each revision, whether it is `tip` or an ancestor of it.

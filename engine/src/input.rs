@@ -19,7 +19,7 @@ macro_rules! refuse {
 }
 
 /// Values under these keys are text even when unquoted, so that `1.10` never becomes 1.1.
-const TEXT_KEYS: [&str; 6] = ["good", "bad", "skip", "flags", "env", "pick"];
+const TEXT_KEYS: [&str; 7] = ["good", "bad", "test", "skip", "flags", "env", "pick"];
 
 /// Keys of the public interface that this version cannot honour.
 const UNSUPPORTED_KEYS: [&str; 6] = ["packages", "lock", "layers", "controls", "setup", "pins"];

@@ -12,7 +12,7 @@ use crate::input::InputError;
 use crate::job::{Depth, Find, Job};
 use crate::plan::{Plan, Planner};
 use crate::releases;
-use crate::report::{ErrorKind, Outcome, Report, Stats};
+use crate::report::{ErrorKind, Outcome, Report, Stats, Trial};
 use crate::search::Means;
 use crate::symptom::Rules;
 use crate::task::{Fact, Machine, Observation, Resolve, Task, short};
@@ -37,6 +37,23 @@ pub enum Decision {
     Continue(Plan),
     /// Tasks still in flight are no longer needed.
     Finish(Box<Report>),
+}
+
+pub struct Snapshot {
+    pub history: Arc<History>,
+    /// Oldest first.
+    pub tried: Vec<Tried>,
+    /// The candidates that are still credible, by their index in the history, each with its probability.
+    pub chances: Vec<(u32, f64)>,
+    pub symptom: Option<String>,
+    /// Of the measurements.
+    pub unit: String,
+}
+
+pub struct Tried {
+    pub index: u32,
+    pub trial: Trial,
+    pub values: Vec<f64>,
 }
 
 /// One job's observations. Giving a new one the same observations in the same order restores it.
@@ -174,6 +191,28 @@ impl Investigation {
         self.report(Conclusion::new(Outcome::Cancelled, "the job was cancelled"), seconds_spent)
     }
 
+    /// Where the search stands, for a picture of it.
+    pub fn snapshot(&mut self) -> Option<Snapshot> {
+        let history = self.history.clone()?;
+        self.evidence.judge(&self.rules, &history);
+        let standings = &self.evidence.standings(&self.rules, &history);
+        let (cached, busy) = (&HashSet::new(), &BTreeMap::new());
+        let means = &Means { costs: self.evidence.costs(), cached, busy, free: 0, must_stop: true };
+        let (job, rules, evidence) = (self.job.as_ref(), &self.rules, &self.evidence);
+        let chances =
+            match (Course { job, rules, history: &history, evidence, standings, means }).next(&mut self.terrain) {
+                Next::Conclude(conclusion) => conclusion.chances().collect(),
+                _ => Vec::new(),
+            };
+        let answer = Answer { job, rules, history: &history, evidence, standings, machine: None };
+        let tried = standings.iter().filter_map(|(&index, standing)| {
+            let values = standing.values.iter().map(|(_, value)| *value).collect();
+            Some(Tried { index, trial: answer.trial(index, standing)?, values })
+        });
+        let (tried, symptom, unit) = (tried.collect(), answer.symptom(), evidence.unit(&history).to_owned());
+        Some(Snapshot { history, tried, chances, symptom, unit })
+    }
+
     fn report(&mut self, conclusion: Conclusion, seconds: f64) -> Box<Report> {
         let mut report = match &self.history {
             Some(history) => {
@@ -198,11 +237,13 @@ impl Investigation {
         let like_release = |name: &String| {
             releases::looks_like_version(name) || job.depth == Depth::Release && releases::end_of_day(name).is_some()
         };
-        if recipe.git.is_none() || !recipe.packages().is_empty() && job.good.iter().chain(&job.bad).all(like_release) {
+        if recipe.git.is_none()
+            || !recipe.packages().is_empty() && job.good.iter().chain(&job.bad).chain(&job.test).all(like_release)
+        {
             return Resolve::Releases;
         }
         let good = job.good.clone().filter(|_| !self.looks_forward);
-        Resolve::Commits { good, bad: job.bad.clone(), skip: job.skip.clone() }
+        Resolve::Commits { good, bad: job.bad.clone(), skip: job.skip.clone(), test: job.test.clone() }
     }
 
     fn add_releases(&mut self, list: &[releases::Release]) {

@@ -37,6 +37,8 @@ pub struct JobRequest {
     pub env: BTreeMap<String, String>,
     pub good: Option<String>,
     pub bad: Option<String>,
+    /// Give a verdict on this one revision, in place of a search.
+    pub test: Option<String>,
     #[serde(default)]
     pub find: Find,
     #[serde(default)]
@@ -96,6 +98,8 @@ pub struct Check {
     pub metric: Option<String>,
     /// `first`, `last`, `min`, `max`, `mean`, `median`, or a match's number from 1.
     pub pick: Option<Pick>,
+    /// The error as someone reported it. The job stops if the bad end fails in some other way.
+    pub reported: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -138,6 +142,7 @@ pub struct Job {
     pub good: Option<String>,
     /// Absent: the newest revision.
     pub bad: Option<String>,
+    pub test: Option<String>,
     pub find: Find,
     pub depth: Depth,
     pub gpu: Option<String>,
@@ -180,6 +185,7 @@ impl JobRequest {
         }
         self.check_arguments()?;
         let revision = |key, name: Option<String>| name.map(|name| revision_name(key, &name)).transpose();
+        let is_test = self.test.is_some();
         let job = Job {
             toolchain,
             repro: self.repro,
@@ -188,7 +194,8 @@ impl JobRequest {
             env: self.env,
             good: revision("good", self.good)?,
             bad: revision("bad", self.bad)?,
-            find: self.find,
+            test: revision("test", self.test)?,
+            find: if is_test { Find::Cause } else { self.find },
             depth: self.depth,
             gpu: self.gpu.as_deref().map(gpu_request).transpose()?,
             labels: self.labels,

@@ -19,5 +19,5 @@ mod symptom;
 pub mod task;
 pub mod toolchain;
 
-pub use investigation::{Decision, Investigation, Situation};
+pub use investigation::{Decision, Investigation, Situation, Snapshot, Tried};
 pub use plan::{Assignment, Plan, Progress};

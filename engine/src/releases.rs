@@ -109,10 +109,12 @@ pub(crate) fn history(job: &Job, good: Option<&str>, listed: &[Release]) -> Resu
         }
         skipped[from..=to].fill(true);
     }
-    let revisions = (first..=last).map(|at| Revision {
+    let tested = job.test.as_deref().map(|wanted| locate("test", Some(wanted))).transpose()?;
+    let listed: Vec<usize> = (first..=last).chain(tested.filter(|at| !(first..=last).contains(at))).collect();
+    let revisions = listed.iter().map(|&at| Revision {
         id: releases[at].version.clone(),
-        parents: (at > first).then(|| (at - first - 1) as u32).into_iter().collect(),
-        boundary: at == first,
+        parents: (at > first && at <= last).then(|| (at - first - 1) as u32).into_iter().collect(),
+        boundary: at <= first || at > last,
         skipped: skipped[at],
         package: Some(releases[at].package.clone()),
         ..Revision::default()
@@ -124,6 +126,7 @@ pub(crate) fn history(job: &Job, good: Option<&str>, listed: &[Release]) -> Resu
         bad: (bad - first) as u32,
         base: 0,
         base_is_oldest: first == 0,
+        tested: listed.iter().position(|&at| Some(at) == tested).map(|index| index as u32),
     })
 }
 

@@ -20,6 +20,9 @@ pub struct Report {
     pub symptom: Option<String>,
     /// Oldest first. Empty unless the outcome is `found` or `narrowed`.
     pub changes: Vec<Change>,
+    /// With the outcome `tested`: the verdict that the job asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tested: Option<Trial>,
     /// What a reader should know beside the answer.
     pub notes: Vec<String>,
     pub flags: Flags,
@@ -39,6 +42,7 @@ pub enum Outcome {
     NeverWorked,
     NotFixed,
     Inconclusive,
+    Tested,
     Cancelled,
     Error,
 }
@@ -190,6 +194,7 @@ impl Outcome {
             Outcome::NeverWorked => "never_worked",
             Outcome::NotFixed => "not_fixed",
             Outcome::Inconclusive => "inconclusive",
+            Outcome::Tested => "tested",
             Outcome::Cancelled => "cancelled",
             Outcome::Error => "error",
         }
@@ -212,6 +217,7 @@ impl Report {
             error: None,
             symptom: None,
             changes: Vec::new(),
+            tested: None,
             notes: Vec::new(),
             flags: Flags::default(),
             cleared: Vec::new(),
@@ -252,6 +258,15 @@ impl Report {
             (Outcome::NeverWorked, _) => "Never worked: the oldest revision shows the symptom too".into(),
             (Outcome::NotFixed, _) => "Not fixed: the newer end still shows the symptom".into(),
             (Outcome::Inconclusive | Outcome::Narrowed, _) => "Inconclusive: no revision can be named".into(),
+            (Outcome::Tested, _) => self.tested.as_ref().map_or("Tested".into(), |trial| {
+                let verdict = match trial.verdict {
+                    Verdict::Good => "is good: it does not show the symptom",
+                    Verdict::Bad => "is bad: it shows the symptom",
+                    Verdict::Other => "fails in another way",
+                    Verdict::Unbuildable => "cannot be built or tested",
+                };
+                format!("{} {verdict}", quote(short(&trial.revision)))
+            }),
             (Outcome::Cancelled, _) => "Cancelled".into(),
             (Outcome::Error, _) => "The job stopped with an error".into(),
         }
@@ -261,4 +276,43 @@ impl Report {
 /// A measurement with four significant digits.
 pub fn rounded(value: f64) -> f64 {
     format!("{value:.3e}").parse().unwrap_or(value)
+}
+
+/// A length of time, as roughly as people say it.
+pub fn duration(seconds: f64) -> String {
+    match seconds.round() as u64 {
+        ..10 => format!("{seconds:.1} s"),
+        whole @ ..120 => format!("{whole} s"),
+        whole @ ..7200 => format!("{} min", whole / 60),
+        whole => format!("{} h {} min", whole / 3600, whole % 3600 / 60),
+    }
+}
+
+impl ChangeKind {
+    /// What to call the revisions before and after the change.
+    pub fn side_names(self) -> (&'static str, &'static str) {
+        match self {
+            ChangeKind::Regression => ("Last good", "First bad"),
+            ChangeKind::Fix => ("Last bad", "First fixed"),
+        }
+    }
+}
+
+impl Side {
+    pub fn measurement(&self) -> Option<String> {
+        let text = format!("{} ± {} {}", rounded(self.value?), self.spread?, self.unit.as_deref().unwrap_or(""));
+        Some(text.trim_end().to_owned())
+    }
+}
+
+impl fmt::Display for PackageChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} {} → {}",
+            self.name,
+            self.before.as_deref().unwrap_or("none"),
+            self.after.as_deref().unwrap_or("none")
+        )
+    }
 }

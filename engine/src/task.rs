@@ -32,6 +32,7 @@ pub enum Resolve {
         good: Option<String>,
         bad: Option<String>,
         skip: Vec<String>,
+        test: Option<String>,
     },
     /// Which files of a commit hold these symbols.
     Symbols {

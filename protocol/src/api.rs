@@ -42,6 +42,10 @@ pub struct JobView {
     pub doing: Vec<String>,
     /// What no connected worker has, when that is what holds the job up.
     pub waiting_for: Option<String>,
+    /// Its next task's place in the queue, from 1, while no worker has one of its tasks.
+    pub queue_position: Option<i64>,
+    /// Who marked the answer as wrong.
+    pub disputed_by: Option<String>,
     /// Present once the job has finished.
     pub report: Option<Report>,
 }

@@ -20,6 +20,21 @@ pub struct Person {
     pub owner: String,
     pub name: String,
     pub is_admin: bool,
+    /// Present when they signed in with GitHub.
+    pub github: Option<Rights>,
+}
+
+/// The allowed repositories that someone could read and write when they signed in, in lower case.
+#[derive(Debug, Clone, Default)]
+pub struct Rights {
+    pub reads: Vec<String>,
+    pub writes: Vec<String>,
+}
+
+impl Rights {
+    pub fn writes_to(&self, issue: Option<&str>) -> bool {
+        self.writes.contains(&db::jobs::repository_of(issue))
+    }
 }
 
 /// Someone who may read: a person, or anyone on a public server.
@@ -43,7 +58,7 @@ impl RateLimit {
         RateLimit { limiter: RateLimiter::keyed(quota), per_second }
     }
 
-    fn check(&self, caller: &String) -> ApiResult<()> {
+    pub fn check(&self, caller: &String) -> ApiResult<()> {
         self.limiter.check_key(caller).map_err(|_| {
             ApiError::new(
                 StatusCode::TOO_MANY_REQUESTS,
@@ -65,8 +80,37 @@ impl Reader {
 
 impl Person {
     pub fn reach(&self) -> Reach {
-        Reach { everything: self.is_admin, owner: Some(self.owner.clone()) }
+        let repositories = self.github.as_ref().map(|rights| rights.reads.clone()).unwrap_or_default();
+        Reach { everything: self.is_admin, owner: Some(self.owner.clone()), repositories }
     }
+
+    pub fn of_token(token: db::tokens::Bearer) -> Self {
+        Person {
+            owner: format!("token:{}", token.id),
+            name: token.name,
+            is_admin: token.role == Role::Admin,
+            github: None,
+        }
+    }
+
+    pub fn may_steer(&self, job: &db::jobs::JobRow) -> bool {
+        self.is_admin
+            || job.owner == self.owner
+            || self.github.as_ref().is_some_and(|rights| rights.writes_to(job.issue.as_deref()))
+    }
+
+    pub fn require_submitter(&self) -> ApiResult<()> {
+        match &self.github {
+            Some(rights) if rights.writes.is_empty() => {
+                Err(ApiError::forbidden("starting a job needs write access to one of this server's repositories"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+pub fn address(parts: &Parts) -> String {
+    parts.extensions.get::<ConnectInfo<SocketAddr>>().map(|info| info.0.ip().to_string()).unwrap_or_default()
 }
 
 fn unauthorized(detail: &str) -> ApiError {
@@ -82,8 +126,7 @@ async fn token(parts: &Parts, app: &App) -> ApiResult<Option<db::tokens::Bearer>
         None => None,
     };
     if found.is_none() {
-        let address = parts.extensions.get::<ConnectInfo<SocketAddr>>().map(|info| info.0.ip().to_string());
-        app.rate.check(&address.unwrap_or_default())?;
+        app.rate.check(&address(parts))?;
         if header.is_some() {
             return Err(unauthorized("the token is unknown or revoked; ask an admin for one"));
         }
@@ -91,14 +134,14 @@ async fn token(parts: &Parts, app: &App) -> ApiResult<Option<db::tokens::Bearer>
     Ok(found)
 }
 
-async fn person(parts: &Parts, app: &App) -> ApiResult<Option<Person>> {
+pub async fn person(parts: &Parts, app: &App) -> ApiResult<Option<Person>> {
     let Some(token) = token(parts, app).await? else { return Ok(None) };
     if token.role == Role::Worker {
         return Err(ApiError::forbidden("a worker's token only takes tasks; use a user's or an admin's"));
     }
-    let owner = format!("token:{}", token.id);
-    app.rate.check(&owner)?;
-    Ok(Some(Person { owner, name: token.name, is_admin: token.role == Role::Admin }))
+    let person = Person::of_token(token);
+    app.rate.check(&person.owner)?;
+    Ok(Some(person))
 }
 
 const NO_TOKEN: &str = "send a token, as `Authorization: Bearer TOKEN`";

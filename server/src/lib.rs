@@ -11,6 +11,7 @@ mod problem;
 mod scheduler;
 mod signals;
 mod submission;
+mod web;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -24,7 +25,7 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-pub use github::Settings as GithubSettings;
+pub use github::{Credentials as GithubCredentials, Settings as GithubSettings};
 
 pub struct Settings {
     /// Where people reach the service, for the links that it writes.
@@ -50,7 +51,7 @@ struct Service {
     store: artifacts::Store,
     signals: signals::Signals,
     fleet: scheduler::fleet::FleetCache,
-    github: Option<github::Github>,
+    github: github::Connection,
     metrics: metrics::Metrics,
     rate: access::RateLimit,
     stopping: CancellationToken,
@@ -63,7 +64,7 @@ type App = Arc<Service>;
 pub async fn serve(settings: Settings, db: PgPool, listener: TcpListener, stopping: CancellationToken) -> Result<()> {
     let app = Arc::new(Service {
         store: artifacts::Store::open(&settings.store)?,
-        github: github::Github::new(&settings.github)?,
+        github: github::Connection::new(&settings.github)?,
         rate: access::RateLimit::new(settings.requests_per_second),
         signals: signals::Signals::default(),
         fleet: Default::default(),
@@ -77,6 +78,8 @@ pub async fn serve(settings: Settings, db: PgPool, listener: TcpListener, stoppi
     loops.spawn(signals::listen(app.clone()));
     loops.spawn(scheduler::upkeep::run(app.clone()));
     loops.spawn(github::outbox::run(app.clone()));
+    loops.spawn(github::inbox::run(app.clone()));
+    loops.spawn(github::missed::run(app.clone()));
     scheduler::start_deciders(&app, &mut loops);
 
     let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));

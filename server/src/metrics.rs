@@ -49,6 +49,7 @@ impl Metrics {
             ("workers_sick", "Connected workers that have taken themselves out"),
             ("artifact_bytes", "Size of the stored builds"),
             ("comments_pending", "Comments that wait to be posted"),
+            ("deliveries_pending", "Webhooks that wait to be acted on"),
         ] {
             let gauge = Gauge::default();
             registry.register(name, help, gauge.clone());

@@ -90,3 +90,9 @@ impl From<object_store::Error> for ApiError {
         ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "the artifact store failed; the server's log says how")
     }
 }
+
+impl From<crate::github::client::CallError> for ApiError {
+    fn from(error: crate::github::client::CallError) -> Self {
+        ApiError::new(StatusCode::BAD_GATEWAY, error.to_string())
+    }
+}

@@ -21,6 +21,7 @@ pub enum Signal {
     JobChanged(i64),
     FleetChanged,
     Outbox,
+    Inbox,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -33,6 +34,7 @@ pub struct Queued {
 pub struct Signals {
     pub decide: Notify,
     pub outbox: Notify,
+    pub inbox: Notify,
     pub jobs: broadcast::Sender<i64>,
     /// Slots with an open claim, longest waiting first.
     idle: Mutex<Vec<Idle>>,
@@ -55,6 +57,7 @@ impl Default for Signals {
         Signals {
             decide: Notify::new(),
             outbox: Notify::new(),
+            inbox: Notify::new(),
             jobs: broadcast::Sender::new(1024),
             idle: Mutex::default(),
         }
@@ -118,6 +121,7 @@ async fn relay(app: &App) -> sqlx::Result<()> {
         match signal {
             Signal::Decide => app.signals.decide.notify_one(),
             Signal::Outbox => app.signals.outbox.notify_one(),
+            Signal::Inbox => app.signals.inbox.notify_one(),
             Signal::JobChanged(job) => _ = app.signals.jobs.send(job),
             Signal::FleetChanged => {
                 app.fleet.invalidate();

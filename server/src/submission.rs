@@ -23,6 +23,7 @@ pub async fn submit(app: &App, person: &Person, request: JobRequest, key: Option
     if matches!(request.toolchain_choice()?, ToolchainChoice::Recipe(_)) && !person.is_admin {
         return Err(ApiError::forbidden("only admins may send a recipe; name one of the server's toolchains"));
     }
+    person.require_submitter()?;
     let issue = request.issue.as_deref().map(str::parse::<IssueName>).transpose()?;
     let service = app.clone();
     let check = move || {
@@ -30,8 +31,13 @@ pub async fn submit(app: &App, person: &Person, request: JobRequest, key: Option
         request.freeze(&(service.settings.catalog)()).map(|job| (job, hash))
     };
     let (job, hash) = tokio::task::spawn_blocking(check).await.map_err(anyhow::Error::from)??;
-    let private = match (&issue, &app.github) {
+    let private = match (&issue, app.github().await?) {
         (None, _) => false,
+        (Some(issue), _)
+            if person.github.as_ref().is_some_and(|rights| !rights.writes_to(Some(&issue.to_string()))) =>
+        {
+            return Err(ApiError::forbidden(format!("`issue`: you do not have write access to {}", issue.repository)));
+        }
         (Some(issue), Some(github)) if app.settings.github.allows(&issue.repository) => {
             github.may_be_private(issue).await
         }
@@ -61,6 +67,7 @@ pub async fn submit(app: &App, person: &Person, request: JobRequest, key: Option
 
 /// A new job with the same frozen recipe and files.
 pub async fn retry(app: &App, person: &Person, earlier: &JobRow) -> ApiResult<i64> {
+    person.require_submitter()?;
     if earlier.finished_at.is_none() {
         return Err(ApiError::new(StatusCode::CONFLICT, "the job has not finished; cancel it first"));
     }
@@ -71,6 +78,14 @@ pub async fn retry(app: &App, person: &Person, earlier: &JobRow) -> ApiResult<i6
     let id = store(app, &mut tx, new, person.is_admin).await?;
     tx.commit().await?;
     Ok(id)
+}
+
+pub async fn dispute(app: &App, person: &Person, id: i64) -> ApiResult<()> {
+    find_own(app, person, id).await?;
+    match db::jobs::dispute(&app.db, id, &person.name).await? {
+        true => Ok(()),
+        false => Err(ApiError::new(StatusCode::CONFLICT, "the job has no answer to dispute")),
+    }
 }
 
 pub async fn store(app: &App, tx: &mut PgConnection, new: NewJob<'_>, unlimited: bool) -> ApiResult<i64> {
@@ -100,7 +115,7 @@ pub async fn find(app: &App, reach: &Reach, id: i64) -> ApiResult<JobRow> {
 /// The job, if this person may cancel it or run it again.
 pub async fn find_own(app: &App, person: &Person, id: i64) -> ApiResult<JobRow> {
     let job = find(app, &person.reach(), id).await?;
-    if person.is_admin || job.owner == person.owner {
+    if person.may_steer(&job) {
         return Ok(job);
     }
     Err(ApiError::forbidden("only the job's submitter, its repository's writers and admins may do that"))
@@ -144,6 +159,8 @@ pub async fn views(app: &App, rows: Vec<JobRow>) -> ApiResult<Vec<JobView>> {
                 .map(|task| from_json::<Task>(&task.spec).map(|task| task.to_string()))
                 .collect::<Result<_, _>>()?,
             waiting_for: waiting_for.flatten().or(lack),
+            queue_position: queued.iter().filter_map(|task| task.place).min().filter(|_| leased.is_empty()),
+            disputed_by: row.disputed_by,
             report: row.report.as_deref().map(from_json).transpose()?,
         })
     };

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use bisectrix_engine::refuse;
+use bisectrix_engine::report::duration;
 use bisectrix_protocol::api::ToolchainView;
 use bisectrix_worker::cache::Cache;
 use bisectrix_worker::gpu::Gpus;
@@ -13,7 +14,7 @@ use bytesize::ByteSize;
 
 use crate::arguments::{self, CacheAction, Machine, Toolchains};
 use crate::home::Home;
-use crate::text::{duration, print, print_json};
+use crate::text::{print, print_json};
 use crate::{FOUND, MACHINE_ERROR};
 
 pub async fn start_worker(home: &Home, machine: &Machine) -> Result<Worker> {

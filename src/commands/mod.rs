@@ -2,6 +2,7 @@
 
 pub mod database;
 pub mod machine;
+pub mod read;
 pub mod remote;
 pub mod run;
 pub mod serve;

@@ -1,13 +1,15 @@
 //! `bisectrix serve`: the service, its private database and its built-in workers.
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use bisectrix_engine::refuse;
 use bisectrix_protocol::api::Role;
 use bisectrix_server::db::{self, tokens};
-use bisectrix_server::{GithubSettings, Settings};
+use bisectrix_server::{GithubCredentials, GithubSettings, Settings};
 use futures::future::try_join_all;
 use tokio::net::TcpListener;
 use tokio::process::Command;
@@ -17,6 +19,7 @@ use super::database::Database;
 use super::{Interrupts, start_logging};
 use crate::arguments::Serve;
 use crate::home::{Home, setting};
+use crate::job_file::read_text;
 use crate::{FOUND, text};
 
 /// All that a built-in worker keeps of the server's environment: how to find programs, folders and packages.
@@ -65,7 +68,7 @@ async fn serve_from(database: &str, options: Serve, home: Home, listener: TcpLis
         text::print(&format!("The admin token, shown only this once: {admin}"))?;
     }
     let own_token = tokens::create(&pool, Role::Worker, "built-in workers", true).await?;
-    let settings = settings(&options, home, &own_url);
+    let settings = settings(&options, home, &own_url)?;
 
     let (mut interrupts, stop_workers, stop_server) =
         (Interrupts::new()?, CancellationToken::new(), CancellationToken::new());
@@ -92,9 +95,8 @@ async fn serve_from(database: &str, options: Serve, home: Home, listener: TcpLis
     served.map(drop)
 }
 
-fn settings(options: &Serve, home: Home, own_url: &str) -> Settings {
-    let allow = setting("BISECTRIX_GITHUB_ALLOW").unwrap_or_default();
-    Settings {
+fn settings(options: &Serve, home: Home, own_url: &str) -> Result<Settings> {
+    Ok(Settings {
         url: options.public_url.as_deref().unwrap_or(own_url).trim_end_matches('/').to_owned(),
         public: options.public,
         store: setting("BISECTRIX_STORE").unwrap_or_else(|| home.data.join("builds").to_string_lossy().into_owned()),
@@ -104,13 +106,35 @@ fn settings(options: &Serve, home: Home, own_url: &str) -> Settings {
         active_jobs_per_user: options.active_jobs.into(),
         requests_per_second: options.rate,
         tasks_per_job: options.tasks_per_job.get(),
-        github: GithubSettings {
-            token: setting("BISECTRIX_GITHUB_TOKEN"),
-            api_url: setting("BISECTRIX_GITHUB_API_URL").unwrap_or("https://api.github.com".into()),
-            allow: allow.split(',').map(str::to_owned).collect(),
-        },
+        github: github_settings()?,
         catalog: Box::new(move || home.catalog()),
-    }
+    })
+}
+
+fn github_settings() -> Result<GithubSettings> {
+    let own = |name: &str| setting(&format!("BISECTRIX_GITHUB_{name}"));
+    let app = match (own("APP_ID").map(|id| id.parse()), own("PRIVATE_KEY_FILE")) {
+        (Some(Ok(id)), Some(file)) => Some((id, read_text(Path::new(&file))?)),
+        (None, None) => None,
+        _ => refuse!(
+            "a GitHub App needs both BISECTRIX_GITHUB_APP_ID, its number, and BISECTRIX_GITHUB_PRIVATE_KEY_FILE"
+        ),
+    };
+    let url = |name| own(name).map(|url| url.trim_end_matches('/').to_owned());
+    let api_url = url("API_URL").unwrap_or("https://api.github.com".into());
+    // Enterprise Server has its API under /api/v3, and the others on a host named api.
+    let web_url = url("WEB_URL").unwrap_or_else(|| api_url.trim_end_matches("/api/v3").replacen("://api.", "://", 1));
+    Ok(GithubSettings {
+        api_url,
+        web_url,
+        allow: own("ALLOW").unwrap_or_default().split(',').map(str::to_owned).collect(),
+        credentials: GithubCredentials {
+            app,
+            token: own("TOKEN"),
+            webhook_secret: own("WEBHOOK_SECRET"),
+            sign_in: own("CLIENT_ID").zip(own("CLIENT_SECRET")),
+        },
+    })
 }
 
 /// Runs one built-in worker, and starts it again if it dies.

@@ -5,7 +5,10 @@ mod support;
 
 mod api;
 mod bad_input;
+mod bot;
+mod bot_delivery;
 mod cache;
+mod dashboard;
 mod faults;
 mod gpus;
 mod histories;

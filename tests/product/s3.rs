@@ -12,6 +12,9 @@ use crate::support::{Desk, culprit, tools, wait_for};
 fn builds_pass_from_one_worker_to_another_through_a_bucket() {
     let (desk, prefix) = (Desk::new(), tools().join("seaweedfs"));
     RUNTIME.block_on(bisectrix_conda::ensure_tool(&prefix, &["seaweedfs"], &prefix)).unwrap();
+    // The test itself makes and lists the bucket unsigned. The server signs its requests.
+    let key = json!({ "name": "server", "credentials": [{ "accessKey": "access", "secretKey": "secret" }], "actions": ["Read", "Write"] });
+    desk.write("s3.json", json!({ "identities": [key, { "name": "anonymous", "actions": ["Admin"] }] }).to_string());
     let mut weed = Command::new(prefix.join("bin/weed"));
     weed.args([
         "server",
@@ -21,7 +24,8 @@ fn builds_pass_from_one_worker_to_another_through_a_bucket() {
         "-master.volumeSizeLimitMB=64",
         "-volume.minFreeSpace=0",
     ]);
-    weed.args(["-master.telemetry=false", "-s3.port.iceberg=0", "-dir=."]).current_dir(desk.path(""));
+    weed.args(["-master.telemetry=false", "-s3.port.iceberg=0", "-s3.config=s3.json", "-dir=."])
+        .current_dir(desk.path(""));
     let parts = [
         "s3.port",
         "s3.port.grpc",
@@ -42,7 +46,8 @@ fn builds_pass_from_one_worker_to_another_through_a_bucket() {
         ("BISECTRIX_STORE", "s3://builds/ours"),
         ("AWS_ENDPOINT", &endpoint),
         ("AWS_ALLOW_HTTP", "true"),
-        ("AWS_SKIP_SIGNATURE", "true"),
+        ("AWS_ACCESS_KEY_ID", "access"),
+        ("AWS_SECRET_ACCESS_KEY", "secret"),
     ];
     let server = Server::start(&desk.path("service"), &["--workers", "0"], &env);
     let commits = desk.repo.broken_at(1, 2);

@@ -3,7 +3,7 @@
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::support::github::FakeGithub;
+use crate::support::github::{FakeGithub, Hiccup};
 use crate::support::service::{ADMIN, Server, api_job};
 use crate::support::{BREAKS, Desk, WORKS, culprit, processes_with, wait_for};
 
@@ -13,7 +13,7 @@ fn a_job_goes_from_the_api_through_postgres_and_a_worker_to_one_comment() {
     let good = desk.repo.line([WORKS; 5]).remove(0);
     let guilty = desk.repo.commit("Make @cuda `faster` (#12)", &[("kernelc", BREAKS)]);
     desk.repo.line([BREAKS; 3]);
-    github.memory().replies_to_lose = 1;
+    github.memory().hiccups.push(Hiccup::LoseReply);
     let server = Server::start(&desk.path("service"), &[], &github.env());
 
     let id = server.submit(&api_job(&desk, &good, "main", json!({ "issue": "gpu-org/kernels#7" })));

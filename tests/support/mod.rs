@@ -1,7 +1,9 @@
 //! Real repositories, real processes and a real Postgres for the tests and benchmarks to use.
 #![allow(dead_code, reason = "each test target uses a part")]
 
+pub mod conversation;
 pub mod github;
+mod github_shapes;
 pub mod gpus;
 pub mod service;
 

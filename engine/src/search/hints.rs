@@ -99,7 +99,7 @@ impl Prior {
         Prior { below }
     }
 
-    fn between(&self, start: u32, end: u32) -> f64 {
+    pub fn between(&self, start: u32, end: u32) -> f64 {
         if start < end { self.below[end as usize] - self.below[start as usize] } else { 0.0 }
     }
 

@@ -126,6 +126,8 @@ pub struct Finding {
     pub before: u32,
     pub after: u32,
     pub candidates: Vec<u32>,
+    /// The probability of each candidate that has one, in no order.
+    pub chances: Vec<(u32, f64)>,
     pub confidence: f64,
     /// Why the one candidate is not proved, or why there are several.
     pub doubt: Option<Doubt>,
@@ -240,10 +242,15 @@ impl Search<'_> {
         };
         let after = tested_where(true).min().unwrap_or(self.span.len() - 1);
         let before = tested_where(false).filter(|&position| self.span.includes(after, position)).max();
+        let chances = |class: &belief::Class| -> Vec<(u32, f64)> {
+            let scale = class.chance / self.prior.mass(&class.group);
+            class.group.positions().map(|at| (self.span.revision(at), scale * self.prior.between(at, at + 1))).collect()
+        };
         Finding {
             before: before.map_or(self.span.bounds.old, |position| self.span.revision(position)),
             after: self.span.revision(after),
             candidates: positions.into_iter().map(|position| self.span.revision(position)).collect(),
+            chances: classes.iter().flat_map(chances).collect(),
             confidence: classes.iter().map(|class| class.chance).sum(),
             doubt,
         }

@@ -221,6 +221,17 @@ impl Line {
     }
 }
 
+/// Half of the reported words will do, since people trim what they paste. A crash or a hang is
+/// described by a shell or by the reporter, in words of their own, so it always passes.
+pub fn echoes(reported: &str, exit: Exit, output: &str) -> bool {
+    let words = |text: &str| -> HashSet<String> {
+        text.lines().take(10 * MOST_LINES).flat_map(|line| Line::new(line).words).collect()
+    };
+    let (reported, printed) = (words(&clipped(reported, 1000)), words(output));
+    let found = reported.iter().filter(|word| printed.iter().any(|other| same_word(word, other)));
+    !matches!(exit, Exit::Code(_)) || found.count() * 2 >= reported.len()
+}
+
 /// Equal, or but for a letter at either end: a plural, or `ijl_invoke` for `jl_invoke`.
 fn same_word(a: &str, b: &str) -> bool {
     let (short, long) = if a.len() <= b.len() { (a, b) } else { (b, a) };

@@ -77,6 +77,11 @@ impl Sample {
         streams.map(|text| without_colour(text.trim_end()) + "\n").collect()
     }
 
+    /// Whether the run is recognisably the failure that someone quoted from another machine.
+    pub fn echoes(&self, reported: &str) -> bool {
+        failure::echoes(reported, self.last().exit.decoded(), &self.output())
+    }
+
     fn slots(&self) -> &Slots {
         self.slots.get_or_init(|| Slots::of(&self.steps))
     }

@@ -21,7 +21,10 @@ use crate::{App, db};
 const LISTED_FOR: Duration = Duration::from_secs(3600);
 
 /// List the workers
-#[utoipa::path(get, path = "/api/v1/workers", tag = "service", operation_id = "list_workers", responses((status = 200, body = Vec<WorkerView>, description = "Workers heard from in the last hour")))]
+#[utoipa::path(
+    get, path = "/api/v1/workers", tag = "service", operation_id = "list_workers",
+    responses((status = 200, body = Vec<WorkerView>, description = "Workers heard from in the last hour")),
+)]
 pub async fn workers(State(app): State<App>, reader: Reader) -> ApiResult<Json<Vec<WorkerView>>> {
     Ok(Json(worker_views(&app, &reader.reach()).await?))
 }
@@ -29,7 +32,7 @@ pub async fn workers(State(app): State<App>, reader: Reader) -> ApiResult<Json<V
 pub async fn worker_views(app: &App, reach: &Reach) -> ApiResult<Vec<WorkerView>> {
     let leased = db::tasks::leased(&app.db).await?;
     let describe = |lease: &db::tasks::Leased| match db::from_json::<Task>(&lease.spec) {
-        Ok(task) if reach.covers(lease.private, &lease.owner) => {
+        Ok(task) if reach.covers(lease.private, &lease.owner, lease.issue.as_deref()) => {
             WorkerTask { job: Some(lease.job_id), doing: task.to_string() }
         }
         _ => WorkerTask { job: None, doing: "a private job".into() },
@@ -58,13 +61,21 @@ pub async fn worker_views(app: &App, reach: &Reach) -> ApiResult<Vec<WorkerView>
 }
 
 /// Drain a worker: it finishes its tasks and is given no more
-#[utoipa::path(post, path = "/api/v1/workers/{id}/drain", tag = "service", operation_id = "drain_worker", responses((status = 204, description = "It is draining")))]
+#[utoipa::path(
+    post, path = "/api/v1/workers/{id}/drain", tag = "service", operation_id = "drain_worker",
+    params(("id" = i64, Path)),
+    responses((status = 204, description = "It is draining")),
+)]
 pub async fn drain(State(app): State<App>, _: Admin, Path(id): Path<i64>) -> ApiResult<StatusCode> {
     set_draining(&app, id, true).await
 }
 
 /// Give a drained worker tasks again
-#[utoipa::path(delete, path = "/api/v1/workers/{id}/drain", tag = "service", operation_id = "resume_worker", responses((status = 204, description = "It takes tasks")))]
+#[utoipa::path(
+    delete, path = "/api/v1/workers/{id}/drain", tag = "service", operation_id = "resume_worker",
+    params(("id" = i64, Path)),
+    responses((status = 204, description = "It takes tasks")),
+)]
 pub async fn resume(State(app): State<App>, _: Admin, Path(id): Path<i64>) -> ApiResult<StatusCode> {
     set_draining(&app, id, false).await
 }
@@ -78,19 +89,29 @@ pub async fn set_draining(app: &App, id: i64, draining: bool) -> ApiResult<Statu
 }
 
 /// List the toolchains that a job can name
-#[utoipa::path(get, path = "/api/v1/toolchains", tag = "service", operation_id = "list_toolchains", responses((status = 200, body = Vec<ToolchainView>, description = "The toolchains")))]
+#[utoipa::path(
+    get, path = "/api/v1/toolchains", tag = "service", operation_id = "list_toolchains",
+    responses((status = 200, body = Vec<ToolchainView>, description = "The toolchains")),
+)]
 pub async fn toolchains(State(app): State<App>, _: Reader) -> Json<Vec<ToolchainView>> {
     Json(ToolchainView::list(&(app.settings.catalog)()))
 }
 
 /// List the tokens
-#[utoipa::path(get, path = "/api/v1/tokens", tag = "tokens", operation_id = "list_tokens", responses((status = 200, body = Vec<TokenView>, description = "The tokens, without their secrets")))]
+#[utoipa::path(
+    get, path = "/api/v1/tokens", tag = "tokens", operation_id = "list_tokens",
+    responses((status = 200, body = Vec<TokenView>, description = "The tokens, without their secrets")),
+)]
 pub async fn tokens(State(app): State<App>, _: Admin) -> ApiResult<Json<Vec<TokenView>>> {
     Ok(Json(db::tokens::list(&app.db).await?))
 }
 
 /// Make a token
-#[utoipa::path(post, path = "/api/v1/tokens", tag = "tokens", request_body = TokenRequest, responses((status = 201, body = TokenView, description = "The token, with its secret")))]
+#[utoipa::path(
+    post, path = "/api/v1/tokens", tag = "tokens",
+    request_body = TokenRequest,
+    responses((status = 201, body = TokenView, description = "The token, with its secret")),
+)]
 pub async fn create_token(State(app): State<App>, _: Admin, body: Bytes) -> ApiResult<(StatusCode, Json<TokenView>)> {
     Ok((StatusCode::CREATED, Json(new_token(&app, json_body(&body)?).await?)))
 }
@@ -104,7 +125,11 @@ pub async fn new_token(app: &App, request: TokenRequest) -> ApiResult<TokenView>
 }
 
 /// Revoke a token
-#[utoipa::path(post, path = "/api/v1/tokens/{id}/revoke", tag = "tokens", responses((status = 200, body = TokenView, description = "The revoked token")))]
+#[utoipa::path(
+    post, path = "/api/v1/tokens/{id}/revoke", tag = "tokens",
+    params(("id" = i64, Path)),
+    responses((status = 200, body = TokenView, description = "The revoked token")),
+)]
 pub async fn revoke_token(State(app): State<App>, _: Admin, Path(id): Path<i64>) -> ApiResult<Json<TokenView>> {
     db::tokens::revoke(&app.db, id).await?.map(Json).ok_or_else(|| ApiError::not_found("token"))
 }

@@ -40,7 +40,11 @@ pub struct Listing {
 }
 
 /// List jobs, newest first
-#[utoipa::path(get, path = "/api/v1/jobs", tag = "jobs", operation_id = "list_jobs", params(Listing), responses((status = 200, body = JobPage, description = "A page of jobs")))]
+#[utoipa::path(
+    get, path = "/api/v1/jobs", tag = "jobs", operation_id = "list_jobs",
+    params(Listing),
+    responses((status = 200, body = JobPage, description = "A page of jobs")),
+)]
 pub async fn list(State(app): State<App>, reader: Reader, Query(query): Query<Listing>) -> ApiResult<Json<JobPage>> {
     let limit = query.limit.unwrap_or(50);
     if !(1..=LARGEST_PAGE).contains(&limit) {
@@ -71,7 +75,8 @@ async fn created(app: &App, person: &Person, id: i64) -> ApiResult<Response> {
 
 /// Submit a job
 #[utoipa::path(
-    post, path = "/api/v1/jobs", tag = "jobs", operation_id = "submit_job", request_body = JobRequest,
+    post, path = "/api/v1/jobs", tag = "jobs", operation_id = "submit_job",
+    request_body = JobRequest,
     params(("Idempotency-Key" = Option<String>, Header, nullable = false, description = "Sending the same job with the same key again returns the first")),
     responses((status = 201, body = JobView, description = "The job")),
 )]
@@ -84,7 +89,11 @@ pub async fn create(State(app): State<App>, person: Person, headers: HeaderMap, 
 }
 
 /// Read a job, with its report once it has finished
-#[utoipa::path(get, path = "/api/v1/jobs/{id}", tag = "jobs", operation_id = "get_job", responses((status = 200, body = JobView, description = "The job")))]
+#[utoipa::path(
+    get, path = "/api/v1/jobs/{id}", tag = "jobs", operation_id = "get_job",
+    params(("id" = i64, Path)),
+    responses((status = 200, body = JobView, description = "The job")),
+)]
 pub async fn get(State(app): State<App>, reader: Reader, Path(id): Path<i64>) -> ApiResult<Json<JobView>> {
     Ok(Json(submission::view(&app, &reader.reach(), id).await?))
 }
@@ -92,7 +101,11 @@ pub async fn get(State(app): State<App>, reader: Reader, Path(id): Path<i64>) ->
 /// Cancel a job
 ///
 /// A job that has finished is left as it is.
-#[utoipa::path(post, path = "/api/v1/jobs/{id}/cancel", tag = "jobs", operation_id = "cancel_job", responses((status = 200, body = JobView, description = "The finished job")))]
+#[utoipa::path(
+    post, path = "/api/v1/jobs/{id}/cancel", tag = "jobs", operation_id = "cancel_job",
+    params(("id" = i64, Path)),
+    responses((status = 200, body = JobView, description = "The finished job")),
+)]
 pub async fn cancel(State(app): State<App>, person: Person, Path(id): Path<i64>) -> ApiResult<Json<JobView>> {
     submission::find_own(&app, &person, id).await?;
     scheduler::cancel(&app, id).await?;
@@ -100,10 +113,25 @@ pub async fn cancel(State(app): State<App>, person: Person, Path(id): Path<i64>)
 }
 
 /// Run a finished job again, as a new job
-#[utoipa::path(post, path = "/api/v1/jobs/{id}/retry", tag = "jobs", operation_id = "retry_job", responses((status = 201, body = JobView, description = "The new job")))]
+#[utoipa::path(
+    post, path = "/api/v1/jobs/{id}/retry", tag = "jobs", operation_id = "retry_job",
+    params(("id" = i64, Path)),
+    responses((status = 201, body = JobView, description = "The new job")),
+)]
 pub async fn retry(State(app): State<App>, person: Person, Path(id): Path<i64>) -> ApiResult<Response> {
     let earlier = submission::find_own(&app, &person, id).await?;
     created(&app, &person, submission::retry(&app, &person, &earlier).await?).await
+}
+
+/// Mark a job's answer as wrong
+#[utoipa::path(
+    post, path = "/api/v1/jobs/{id}/dispute", tag = "jobs", operation_id = "dispute_job",
+    params(("id" = i64, Path)),
+    responses((status = 200, body = JobView, description = "The job")),
+)]
+pub async fn dispute(State(app): State<App>, person: Person, Path(id): Path<i64>) -> ApiResult<Json<JobView>> {
+    submission::dispute(&app, &person, id).await?;
+    Ok(Json(submission::view(&app, &person.reach(), id).await?))
 }
 
 /// Follow a job
@@ -111,6 +139,7 @@ pub async fn retry(State(app): State<App>, person: Person, Path(id): Path<i64>) 
 /// Each event holds the whole job as JSON: the first at once, then one for each change. The stream ends when the job has.
 #[utoipa::path(
     get, path = "/api/v1/jobs/{id}/events", tag = "jobs", operation_id = "follow_job",
+    params(("id" = i64, Path)),
     responses((status = 200, content_type = "text/event-stream", description = "Server-sent events")),
 )]
 pub async fn events(State(app): State<App>, reader: Reader, Path(id): Path<i64>) -> ApiResult<Response> {

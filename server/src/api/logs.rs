@@ -15,7 +15,11 @@ use crate::problem::{ApiError, ApiResult};
 use crate::{App, db, submission};
 
 /// List a job's builds and runs, oldest first
-#[utoipa::path(get, path = "/api/v1/jobs/{id}/tasks", tag = "jobs", operation_id = "list_tasks", responses((status = 200, body = Vec<TaskView>, description = "The tasks")))]
+#[utoipa::path(
+    get, path = "/api/v1/jobs/{id}/tasks", tag = "jobs", operation_id = "list_tasks",
+    params(("id" = i64, Path)),
+    responses((status = 200, body = Vec<TaskView>, description = "The tasks")),
+)]
 pub async fn tasks(State(app): State<App>, reader: Reader, Path(id): Path<i64>) -> ApiResult<Json<Vec<TaskView>>> {
     submission::find(&app, &reader.reach(), id).await?;
     Ok(Json(db::tasks::of_job(&app.db, id).await?))
@@ -32,7 +36,8 @@ pub struct Selection {
 
 /// Read a job's logs
 #[utoipa::path(
-    get, path = "/api/v1/jobs/{id}/logs", tag = "jobs", operation_id = "read_logs", params(Selection),
+    get, path = "/api/v1/jobs/{id}/logs", tag = "jobs", operation_id = "read_logs",
+    params(("id" = i64, Path), Selection),
     responses((status = 200, body = String, content_type = "text/plain", description = "Each task's log under a heading")),
 )]
 pub async fn text(

@@ -1,7 +1,7 @@
 //! The HTTP routes, and the OpenAPI document that is generated from them.
 
-mod admin;
-mod jobs;
+pub mod admin;
+pub mod jobs;
 mod logs;
 mod transfer;
 mod work;
@@ -11,7 +11,7 @@ use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+use axum::routing::{get, post};
 use axum::{Json, Router};
 use bisectrix_engine::input;
 use bisectrix_protocol::api::Problem;
@@ -23,6 +23,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 use utoipa_swagger_ui::SwaggerUi;
 
+use crate::github::webhook;
 use crate::problem::{self, ApiError, ApiResult};
 use crate::{App, db};
 
@@ -44,6 +45,7 @@ pub fn router(app: App) -> Router {
         .routes(routes!(jobs::events))
         .routes(routes!(jobs::cancel))
         .routes(routes!(jobs::retry))
+        .routes(routes!(jobs::dispute))
         .routes(routes!(logs::tasks))
         .routes(routes!(logs::text))
         .routes(routes!(admin::workers))
@@ -55,6 +57,8 @@ pub fn router(app: App) -> Router {
     add_common_parts(&mut document);
     api.nest(bisectrix_protocol::work::ROOT, work::router())
         .merge(SwaggerUi::new("/api/docs").url("/api/openapi.json", document))
+        .merge(crate::web::router(&app))
+        .route("/webhooks/github", post(webhook::receive).layer(DefaultBodyLimit::max(webhook::MOST_BYTES)))
         .route("/healthz", get(health))
         .route("/metrics", get(metrics))
         .layer(DefaultBodyLimit::max(MOST_BODY_BYTES))

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use axum::body::Bytes;
-use axum::extract::{DefaultBodyLimit, FromRequestParts, Path, State};
+use axum::body::{Bytes, HttpBody};
+use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Path, Request, State};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
@@ -11,6 +11,7 @@ use axum::routing::{get, post, put};
 use axum::{Json, Router};
 use bisectrix_protocol::work::{Claim, Finish, Hello, MOST_BYTES_IN_A_CHUNK, Status, VERSION, Welcome};
 use serde::Deserialize;
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 
 use super::{json_body, transfer};
@@ -25,6 +26,8 @@ const LONG_POLL: Duration = Duration::from_secs(20);
 const LOOK_AGAIN: Duration = Duration::from_secs(2);
 /// Room for the longest history that a worker lists.
 const MOST_FACT_BYTES: usize = 256 << 20;
+
+const TIME_TO_SEND_A_FACT: Duration = Duration::from_secs(300);
 
 pub fn router() -> Router<App> {
     let lease = Router::new()
@@ -157,7 +160,14 @@ async fn log(
     held(db::logs::append(&app.db, fence, chunk, &bytes).await?)
 }
 
-async fn finish(State(app): State<App>, fence: Fence, Json(finish): Json<Finish>) -> ApiResult<StatusCode> {
+async fn finish(State(app): State<App>, fence: Fence, request: Request) -> ApiResult<StatusCode> {
+    // A wave of new jobs brings a wave of histories, and each is held several times over while it is stored.
+    static LARGE_FACTS: Semaphore = Semaphore::const_new(4);
+    let is_large = request.body().size_hint().upper().is_none_or(|bytes| bytes > 100_000);
+    let _turn = if is_large { LARGE_FACTS.acquire().await.ok() } else { None };
+    let body = timeout(TIME_TO_SEND_A_FACT, Json::<Finish>::from_request(request, &app)).await;
+    let body = body.map_err(|_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the result took too long to arrive"))?;
+    let Json(finish) = body.map_err(|refusal| ApiError::new(refusal.status(), refusal.body_text()))?;
     let last_chunk = finish.last_chunk.as_ref().map(|(number, text)| (*number, text.as_bytes()));
     if !(0.0..1e8).contains(&finish.seconds) || last_chunk.is_some_and(|(_, bytes)| bytes.len() > MOST_BYTES_IN_A_CHUNK)
     {

@@ -60,6 +60,7 @@ pub async fn tasks(tx: &mut PgConnection, job: i64) -> Result<Vec<TaskRow>> {
     sqlx::query_as(select).bind(job).fetch_all(tx).await
 }
 
+#[derive(FromRow)]
 pub struct StoredObservation {
     pub number: i32,
     task: String,
@@ -77,13 +78,16 @@ impl StoredObservation {
     }
 }
 
-pub async fn observations_after(db: impl sqlx::PgExecutor<'_>, job: i64, seen: i32) -> Result<Vec<StoredObservation>> {
-    let select = "SELECT observation, spec, fact, seconds FROM tasks WHERE job_id = $1 AND observation > $2 ORDER BY observation";
-    let rows: Vec<(i32, String, String, f64)> = sqlx::query_as(select).bind(job).bind(seen).fetch_all(db).await?;
-    Ok(rows
-        .into_iter()
-        .map(|(number, task, fact, seconds)| StoredObservation { number, task, fact, seconds })
-        .collect())
+/// Unless they are wanted `in_full`, histories come as their outlines.
+pub async fn observations_after(
+    db: &mut PgConnection,
+    job: i64,
+    seen: i32,
+    in_full: bool,
+) -> Result<Vec<StoredObservation>> {
+    let select = "SELECT observation AS number, spec AS task, CASE WHEN $3 THEN fact ELSE coalesce(outline, fact) END AS fact, seconds
+                  FROM tasks WHERE job_id = $1 AND observation > $2 ORDER BY observation";
+    sqlx::query_as(select).bind(job).bind(seen).bind(in_full).fetch_all(db).await
 }
 
 pub struct NewTask<'a> {
@@ -123,10 +127,11 @@ pub async fn make_essential(tx: &mut PgConnection, task: i64) -> Result<()> {
     sqlx::query("UPDATE tasks SET speculative = false WHERE id = $1").bind(task).execute(tx).await.map(drop)
 }
 
+/// This commit does not wait for the disk. If it is lost the job is still due, and the first lease of one of its tasks does wait.
 pub async fn carry_on(tx: &mut PgConnection, job: &HeldJob, progress: &str, wake_in_seconds: f64) -> Result<()> {
     let update =
         "UPDATE jobs SET progress = $2, builder = $3, platform = $4, wake_at = now() + make_interval(secs => $5)
-                  WHERE id = $1";
+                  WHERE id = $1 RETURNING set_config('synchronous_commit', 'off', true)";
     sqlx::query(update)
         .bind(job.id)
         .bind(progress)
@@ -139,9 +144,20 @@ pub async fn carry_on(tx: &mut PgConnection, job: &HeldJob, progress: &str, wake
 }
 
 pub async fn finish(tx: &mut PgConnection, job: i64, report: &Report) -> Result<()> {
-    let update = "WITH dropped AS (UPDATE tasks SET state = 'dropped' WHERE job_id = $1 AND state IN ('queued', 'leased'))
+    let update = "WITH dropped AS (UPDATE tasks SET state = 'dropped' WHERE job_id = $1 AND state IN ('queued', 'leased')),
+                  indexed AS (UPDATE job_words SET words = words || ' ' || lower($4) WHERE job_id = $1)
                   UPDATE jobs SET report = $2, outcome = $3, finished_at = now(), wake_at = NULL, progress = NULL WHERE id = $1";
-    sqlx::query(update).bind(job).bind(to_json(report)?).bind(report.outcome.as_str()).execute(tx).await.map(drop)
+    let culprits = report.changes.iter().map(|change| &change.after);
+    let words: Vec<&str> =
+        culprits.flat_map(|after| [Some(&after.id), after.subject.as_ref()]).flatten().map(String::as_str).collect();
+    sqlx::query(update)
+        .bind(job)
+        .bind(to_json(report)?)
+        .bind(report.outcome.as_str())
+        .bind(super::storable(&words.join(" ")))
+        .execute(tx)
+        .await
+        .map(drop)
 }
 
 /// A new worker may be what a job was waiting for, or room for it to do more at once.

@@ -1,6 +1,7 @@
 //! Storing jobs, and reading them for people.
 
 use bisectrix_engine::job::Job;
+use bisectrix_engine::task::Fact;
 use chrono::{DateTime, Utc};
 use sqlx::{FromRow, PgConnection, PgPool, Postgres, QueryBuilder, Result};
 
@@ -11,6 +12,8 @@ use super::{from_json, to_json};
 pub struct Reach {
     pub everything: bool,
     pub owner: Option<String>,
+    /// As `owner/repo`, in lower case.
+    pub repositories: Vec<String>,
 }
 
 pub struct NewJob<'a> {
@@ -38,6 +41,7 @@ pub struct JobRow {
     pub created_at: DateTime<Utc>,
     pub started_at: Option<DateTime<Utc>>,
     pub finished_at: Option<DateTime<Utc>>,
+    pub disputed_by: Option<String>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -48,12 +52,37 @@ pub struct Filter {
     pub toolchain: Option<String>,
     pub outcome: Option<String>,
     pub issue: Option<String>,
+    /// Each must be in the job's names, ends or answer.
+    pub words: Vec<String>,
+}
+
+/// The repository of `owner/repo#12`, in lower case.
+pub fn repository_of(issue: Option<&str>) -> String {
+    issue.and_then(|issue| issue.split('#').next()).unwrap_or_default().to_lowercase()
 }
 
 impl Reach {
-    pub fn covers(&self, private: bool, owner: &str) -> bool {
-        !private || self.everything || self.owner.as_deref() == Some(owner)
+    pub fn covers(&self, private: bool, owner: &str, issue: Option<&str>) -> bool {
+        !private
+            || self.everything
+            || self.owner.as_deref() == Some(owner)
+            || self.repositories.contains(&repository_of(issue))
     }
+}
+
+/// Marks a finished job's answer as wrong. Returns whether it had one.
+pub async fn dispute(db: impl sqlx::PgExecutor<'_>, id: i64, by: &str) -> Result<bool> {
+    let update = "UPDATE jobs SET disputed_by = coalesce(disputed_by, $2) WHERE id = $1 AND outcome NOT IN ('cancelled', 'error')";
+    Ok(sqlx::query(update).bind(id).bind(by).execute(db).await?.rows_affected() == 1)
+}
+
+/// The versions that the latest job to list a toolchain's releases was told of.
+pub async fn known_releases(db: &PgPool, toolchain: &str) -> Result<Vec<String>> {
+    let select = r#"SELECT fact FROM tasks WHERE kind = 'resolve' AND starts_with(fact, '{"releases"')
+                    AND job_id IN (SELECT id FROM jobs WHERE toolchain = $1 ORDER BY id DESC LIMIT 20) ORDER BY id DESC LIMIT 1"#;
+    let fact: Option<String> = sqlx::query_scalar(select).bind(toolchain).fetch_optional(db).await?;
+    let Some(Fact::Releases(releases)) = fact.as_deref().map(from_json).transpose()? else { return Ok(Vec::new()) };
+    Ok(releases.into_iter().map(|release| release.version).collect())
 }
 
 /// Until the transaction ends, no other can add a job for this owner. Returns how many are active.
@@ -75,8 +104,9 @@ pub async fn insert(tx: &mut PgConnection, new: NewJob<'_>) -> Result<i64> {
     let job = new.job;
     let (key, request_hash) = new.idempotency.unzip();
     sqlx::query_scalar(
-        "INSERT INTO jobs (spec, contents, recipe, toolchain, good, bad, owner, submitter, issue, private, idempotency_key, request_hash)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) RETURNING id",
+        "WITH job AS (INSERT INTO jobs (spec, contents, recipe, toolchain, good, bad, owner, submitter, issue, private, idempotency_key, request_hash)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) RETURNING id)
+         INSERT INTO job_words SELECT id, lower(concat_ws(' ', '#' || id, $4, $5, $6, $8, $9)) FROM job RETURNING job_id",
     )
     .bind(to_json(&Job { contents: Default::default(), ..job.clone() })?)
     .bind(to_json(&job.contents)?)
@@ -110,11 +140,21 @@ pub async fn list(db: &PgPool, reach: &Reach, filter: &Filter, limit: i64) -> Re
     const HAS_STARTED: &str =
         "(started_at IS NOT NULL OR EXISTS (SELECT FROM tasks WHERE job_id = jobs.id AND state = 'leased'))";
     let mut query: QueryBuilder<Postgres> = QueryBuilder::new(
-        "SELECT id, toolchain, good, bad, owner, submitter, issue, private, progress, report, created_at, started_at, finished_at
+        "SELECT id, toolchain, good, bad, owner, submitter, issue, private, progress, report, created_at, started_at, finished_at,
+                disputed_by
          FROM jobs WHERE true",
     );
     if !reach.everything {
-        query.push(" AND (NOT private OR owner = ").push_bind(&reach.owner).push(")");
+        query.push(" AND (NOT private OR owner = ").push_bind(&reach.owner);
+        query.push(" OR lower(split_part(issue, '#', 1)) = ANY(").push_bind(&reach.repositories).push("))");
+    }
+    if !filter.words.is_empty() {
+        query.push(" AND id IN (SELECT job_id FROM job_words WHERE true");
+        filter
+            .words
+            .iter()
+            .for_each(|word| _ = query.push(" AND strpos(words, ").push_bind(word.to_lowercase()).push(") > 0"));
+        query.push(")");
     }
     for (test, value) in [(" AND id = ", filter.id), (" AND id < ", filter.before)] {
         if let Some(value) = value {
@@ -137,5 +177,11 @@ pub async fn list(db: &PgPool, reach: &Reach, filter: &Filter, limit: i64) -> Re
         Some(JobState::Queued) => query.push(" AND finished_at IS NULL AND NOT ").push(HAS_STARTED),
         None => &mut query,
     };
-    query.push(" ORDER BY id DESC LIMIT ").push_bind(limit).build_query_as().fetch_all(db).await
+    query
+        .push(" ORDER BY id DESC LIMIT ")
+        .push_bind(limit)
+        .build_query_as()
+        .persistent(filter.words.is_empty())
+        .fetch_all(db)
+        .await
 }

@@ -46,3 +46,20 @@ pub async fn expire(db: &PgPool, life: Duration) -> Result<u64> {
                       WHERE logs.created_at < now() - $1 AND finished_at < now() - $1 LIMIT 1000))";
     Ok(sqlx::query(delete).bind(life).execute(db).await?.rows_affected())
 }
+
+pub async fn length(db: &PgPool, task: i64, attempt: i32) -> Result<i64> {
+    let select = "SELECT coalesce(sum(octet_length(bytes)), 0) FROM logs WHERE task_id = $1 AND attempt = $2";
+    sqlx::query_scalar(select).bind(task).bind(attempt).fetch_one(db).await
+}
+
+/// Up to `length` bytes of one attempt's log, from `start` on.
+pub async fn slice(db: &PgPool, task: i64, attempt: i32, start: i64, length: i64) -> Result<Vec<u8>> {
+    let select = "SELECT substring(bytes FROM ($3 - begins + 1)::int FOR $4::int) FROM (
+                      SELECT chunk, sum(octet_length(bytes)) OVER (ORDER BY chunk) - octet_length(bytes) AS begins
+                      FROM logs WHERE task_id = $1 AND attempt = $2) AS places
+                  JOIN logs USING (chunk)
+                  WHERE task_id = $1 AND attempt = $2 AND begins < $3 + $4 AND begins + octet_length(bytes) > $3 ORDER BY chunk";
+    let parts: Vec<Vec<u8>> =
+        sqlx::query_scalar(select).bind(task).bind(attempt).bind(start).bind(length).fetch_all(db).await?;
+    Ok(parts.concat())
+}

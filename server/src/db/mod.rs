@@ -4,9 +4,11 @@
 
 pub(crate) mod artifacts;
 pub(crate) mod decisions;
+pub(crate) mod github;
 pub(crate) mod jobs;
 pub(crate) mod logs;
 pub(crate) mod outbox;
+pub(crate) mod sessions;
 pub(crate) mod tasks;
 pub mod tokens;
 pub(crate) mod workers;
@@ -56,7 +58,8 @@ pub(crate) async fn levels(db: &PgPool) -> Result<Vec<(String, f64)>> {
          UNION ALL SELECT 'workers_connected', count(*) FROM connected
          UNION ALL SELECT 'workers_sick', count(sickness) FROM connected
          UNION ALL SELECT 'artifact_bytes', coalesce(sum(bytes), 0) FROM artifacts
-         UNION ALL SELECT 'comments_pending', count(*) FROM outbox WHERE send_at IS NOT NULL",
+         UNION ALL SELECT 'comments_pending', count(*) FROM outbox WHERE send_at IS NOT NULL AND comment_id IS NULL
+         UNION ALL SELECT 'deliveries_pending', count(*) FROM deliveries WHERE due_at IS NOT NULL",
     )
     .bind(workers::SILENCE)
     .fetch_all(db)

@@ -1,4 +1,4 @@
-//! Comments that wait to be posted.
+//! Comments that wait to be posted or edited.
 
 use std::time::Duration;
 
@@ -7,37 +7,82 @@ use sqlx::{FromRow, PgConnection, PgPool, Result};
 use super::storable;
 use crate::signals::Signal;
 
+/// A progress comment is edited at most this often.
+const BETWEEN_EDITS: Duration = Duration::from_secs(60);
+
+#[derive(Debug, Clone, Copy)]
+pub enum Kind {
+    Answer(i64),
+    Progress(i64),
+    Reply,
+}
+
 #[derive(Debug, FromRow)]
 pub struct Letter {
     pub id: i64,
+    pub job_id: Option<i64>,
+    pub kind: String,
     pub issue: String,
     pub body: String,
+    pub status: Option<String>,
     pub marker: String,
+    /// Present when it has been posted, and is now to be edited.
+    pub comment_id: Option<i64>,
     /// This one included.
     pub attempts: i32,
 }
 
-pub async fn add(tx: &mut PgConnection, job: Option<i64>, issue: &str, body: &str) -> Result<()> {
-    let insert = "INSERT INTO outbox (job_id, issue, body) VALUES ($1, $2, $3)";
-    sqlx::query(insert).bind(job).bind(issue).bind(storable(body)).execute(&mut *tx).await?;
+pub async fn add(tx: &mut PgConnection, issue: &str, kind: Kind, body: &str) -> Result<()> {
+    let (kind, job) = match kind {
+        Kind::Answer(job) => ("answer", Some(job)),
+        Kind::Progress(job) => ("progress", Some(job)),
+        Kind::Reply => ("reply", None),
+    };
+    let insert = "INSERT INTO outbox (job_id, issue, kind, body) VALUES ($1, $2, $3, $4)";
+    sqlx::query(insert).bind(job).bind(issue).bind(kind).bind(storable(body)).execute(&mut *tx).await?;
     super::signal(tx, &[Signal::Outbox]).await
 }
 
-/// Takes the oldest letter that is due. No other server tries it for `hold`.
+/// Changes the last line of the job's progress comment, if it has one that can still be edited.
+pub async fn set_status(tx: &mut PgConnection, job: i64, status: &str) -> Result<()> {
+    let update = "UPDATE outbox SET status = $2, send_at = coalesce(send_at, sent_at + $3)
+                  WHERE job_id = $1 AND kind = 'progress' AND status IS DISTINCT FROM $2 AND (send_at IS NOT NULL OR error IS NULL)";
+    sqlx::query(update).bind(job).bind(storable(status)).bind(BETWEEN_EDITS).execute(tx).await.map(drop)
+}
+
+/// Takes the oldest letter that is due, keeping each issue's in order. No other server tries it for `hold`.
 pub async fn take(db: &PgPool, hold: Duration) -> Result<Option<Letter>> {
-    let update = "UPDATE outbox SET attempts = attempts + 1, send_at = now() + $1
-                  WHERE id = (SELECT id FROM outbox WHERE send_at <= now() ORDER BY id LIMIT 1 FOR UPDATE SKIP LOCKED)
-                  RETURNING id, issue, body, marker, attempts";
+    let update = "UPDATE outbox SET attempts = attempts + 1, send_at = now() + $1 WHERE id = (
+                      SELECT id FROM outbox AS own WHERE send_at <= now() AND NOT EXISTS (
+                          SELECT FROM outbox WHERE send_at IS NOT NULL AND comment_id IS NULL AND issue = own.issue AND id < own.id)
+                      ORDER BY comment_id IS NOT NULL, id LIMIT 1 FOR UPDATE SKIP LOCKED)
+                  RETURNING id, job_id, kind, issue, body, status, marker, comment_id, attempts";
     sqlx::query_as(update).bind(hold).fetch_optional(db).await
 }
 
-pub async fn sent(db: &PgPool, id: i64, comment: i64) -> Result<()> {
-    let update = "UPDATE outbox SET send_at = NULL, error = NULL, comment_id = $2 WHERE id = $1";
-    sqlx::query(update).bind(id).bind(comment).execute(db).await.map(drop)
+pub async fn sent(db: &PgPool, letter: &Letter, comment: i64) -> Result<()> {
+    let update = "UPDATE outbox SET comment_id = $2, attempts = 0, error = NULL, sent_at = now(),
+                                    send_at = CASE WHEN status IS DISTINCT FROM $3 THEN now() + $4 END
+                  WHERE id = $1";
+    sqlx::query(update)
+        .bind(letter.id)
+        .bind(comment)
+        .bind(&letter.status)
+        .bind(BETWEEN_EDITS)
+        .execute(db)
+        .await
+        .map(drop)
 }
 
 /// Without `retry_in`, the letter is given up.
 pub async fn failed(db: &PgPool, id: i64, error: &str, retry_in: Option<Duration>) -> Result<()> {
-    let update = "UPDATE outbox SET send_at = now() + $3, error = $2 WHERE id = $1";
+    let update = "UPDATE outbox SET send_at = now() + make_interval(secs => $3), error = $2 WHERE id = $1";
+    let retry_in = retry_in.map(|pause| pause.as_secs_f64());
     sqlx::query(update).bind(id).bind(storable(error)).bind(retry_in).execute(db).await.map(drop)
+}
+
+/// Why a job's answer has not reached its issue, if an attempt failed.
+pub async fn trouble(db: &PgPool, job: i64) -> Result<Option<String>> {
+    let select = "SELECT error FROM outbox WHERE job_id = $1 AND kind = 'answer' AND error IS NOT NULL";
+    sqlx::query_scalar(select).bind(job).fetch_optional(db).await
 }

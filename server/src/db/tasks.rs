@@ -84,6 +84,8 @@ pub struct Outcome<'a> {
 /// Records the observation and wakes the job, in one statement. Returns the task's kind, if the lease held.
 pub async fn finish(db: impl PgExecutor<'_>, fence: Fence, outcome: Outcome<'_>) -> Result<Option<String>> {
     let (chunk, bytes) = outcome.last_chunk.unzip();
+    let outline =
+        if let Fact::Commits(history) = outcome.fact { Some(Fact::Commits(history.outline().into())) } else { None };
     let gpu = if let Fact::Ran { machine, .. } = outcome.fact { machine.gpu.as_deref().map(storable) } else { None };
     sqlx::query_scalar(concat!(
         "WITH job AS (
@@ -91,7 +93,8 @@ pub async fn finish(db: impl PgExecutor<'_>, fence: Fence, outcome: Outcome<'_>)
                              started_at = coalesce(started_at, now() - make_interval(secs => $5))
              WHERE finished_at IS NULL AND id = (SELECT job_id FROM tasks WHERE ", fenced!(), ") RETURNING observations),
          done AS (
-             UPDATE tasks SET state = 'done', observation = observations, fact = $4, seconds = $5, result = $6, gpu = $7, faulted = $8
+             UPDATE tasks SET state = 'done', observation = observations, fact = $4, seconds = $5, result = $6, gpu = $7, faulted = $8,
+                              outline = $13
              FROM job WHERE ", fenced!(), " RETURNING kind),
          logged AS (
              INSERT INTO logs (task_id, attempt, chunk, bytes) SELECT $1, $2, $9, $10 FROM done WHERE $9 IS NOT NULL
@@ -110,6 +113,7 @@ pub async fn finish(db: impl PgExecutor<'_>, fence: Fence, outcome: Outcome<'_>)
     .bind(bytes)
     .bind(CHANNEL)
     .bind(Signal::Decide.payload())
+    .bind(outline.as_ref().map(to_json).transpose()?)
     .fetch_optional(db)
     .await
 }
@@ -147,6 +151,7 @@ pub struct Leased {
     pub spec: String,
     pub private: bool,
     pub owner: String,
+    pub issue: Option<String>,
 }
 
 impl Leased {
@@ -157,7 +162,7 @@ impl Leased {
 
 /// Latest first.
 pub async fn leased(db: &PgPool) -> Result<Vec<Leased>> {
-    let select = "SELECT tasks.id, job_id, attempt, token_id, worker_id, losses, speculative, requires, tasks.spec, private, owner,
+    let select = "SELECT tasks.id, job_id, attempt, token_id, worker_id, losses, speculative, requires, tasks.spec, private, owner, issue,
                          lease_until < now() AS expired
                   FROM tasks JOIN workers ON workers.id = worker_id JOIN jobs ON jobs.id = job_id
                   WHERE state = 'leased' ORDER BY tasks.started_at DESC";
@@ -178,10 +183,13 @@ pub struct InFlight {
     pub leased: bool,
     pub spec: String,
     pub requires: Vec<String>,
+    /// Its place in the queue, from 1, unless it is leased.
+    pub place: Option<i64>,
 }
 
 pub async fn in_flight(db: &PgPool, jobs: &[i64]) -> Result<Vec<InFlight>> {
-    let select = "SELECT job_id, state = 'leased' AS leased, spec, requires FROM tasks
+    let select = "SELECT job_id, state = 'leased' AS leased, spec, requires, place FROM tasks
+                  LEFT JOIN (SELECT id, row_number() OVER (ORDER BY speculative, turn) AS place FROM tasks WHERE state = 'queued') AS queue USING (id)
                   WHERE job_id = ANY($1) AND state IN ('queued', 'leased') ORDER BY id";
     sqlx::query_as(select).bind(jobs).fetch_all(db).await
 }

@@ -12,7 +12,7 @@ pub struct Bearer {
 
 type Row = (i64, String, String, DateTime<Utc>, Option<DateTime<Utc>>);
 
-fn role(name: &str) -> Result<Role> {
+pub(super) fn role(name: &str) -> Result<Role> {
     name.parse().map_err(|error: String| sqlx::Error::Decode(error.into()))
 }
 
@@ -21,7 +21,7 @@ fn view((id, role_name, name, created_at, revoked_at): Row) -> Result<TokenView>
 }
 
 /// A token is 192 random bits, so a fast hash is enough.
-fn hash(secret: &str) -> Vec<u8> {
+pub(super) fn hash(secret: &str) -> Vec<u8> {
     blake3::hash(secret.as_bytes()).as_bytes().to_vec()
 }
 

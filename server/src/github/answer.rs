@@ -1,49 +1,97 @@
 //! A report as a comment.
 
 use bisectrix_engine::job::Job;
-use bisectrix_engine::report::{Change, Report, Side, rounded};
+use bisectrix_engine::report::{Change, Report, Side};
 use bisectrix_engine::task::short;
 
 use super::markdown::{block, cell, code, folded};
+use super::{IssueName, Settings};
+use crate::web::format::output_difference;
 
-/// With the limits on each text, these keep a comment well under GitHub's 65,536 characters.
-const MOST_CHANGES: usize = 4;
+/// GitHub takes 65,536 characters. This leaves room for the link and the marker.
+const MOST_CHARACTERS: usize = 60_000;
 const MOST_TRIALS: usize = 60;
+const MOST_PACKAGES: usize = 12;
 
-pub fn comment(report: &Report, job: Option<&Job>, page: &str) -> String {
+/// The toolchain's repository as `owner/repo`, if it is on this GitHub.
+pub fn source_repository(job: &Job, github: &Settings) -> Option<String> {
+    let path = job.toolchain.recipe.git.as_deref()?.strip_prefix(&github.web_url)?.strip_prefix('/')?;
+    let name: IssueName = format!("{}#1", path.trim_end_matches('/').trim_end_matches(".git")).parse().ok()?;
+    Some(name.repository)
+}
+
+pub fn comment(report: &Report, job: Option<&Job>, page: &str, github: &Settings) -> String {
+    let source = job.and_then(|job| source_repository(job, github));
     let mut parts = vec![format!("**{}**", report.headline(code))];
     parts.extend(report.reason.as_deref().map(|reason| block("text", reason, 2000)));
-    parts.extend(report.changes.iter().take(MOST_CHANGES).map(facts));
     let environment = &report.environment;
-    let facts = [("Symptom", &report.symptom), ("GPU", &environment.gpu), ("Driver", &environment.driver)];
+    let detail = report.tested.as_ref().and_then(|trial| trial.detail.clone());
+    let facts =
+        [("How", &detail), ("Symptom", &report.symptom), ("GPU", &environment.gpu), ("Driver", &environment.driver)];
     let facts = facts.into_iter().filter_map(|(name, value)| Some(format!("- {name}: {}", code(value.as_ref()?))));
-    parts.push(
-        facts.chain(report.notes.iter().map(|note| format!("- Note: {}", code(note)))).collect::<Vec<_>>().join("\n"),
-    );
+    let changes = report.changes.iter().flat_map(|change| describe(change, source.as_deref(), github));
+    let notes = report.notes.iter().map(|note| format!("- Note: {}", code(note)));
+    parts.push(changes.chain(facts).chain(notes).collect::<Vec<_>>().join("\n"));
     if !report.trials.is_empty() {
-        parts.push(folded(&format!("{} revisions tried", report.trials.len()), &trials(report)));
+        parts.push(folded("Revisions tried", &trials(report)));
     }
-    if let Some(job) = job {
-        parts.push(folded("To repeat it", &block("sh", &job.command(), 4000)));
+    let difference = report.changes.first().map(output_difference).filter(|lines| !lines.is_empty());
+    let difference =
+        difference.map(|lines| lines.iter().map(|(sign, line)| format!("{sign}{line}\n")).collect::<String>());
+    parts.extend(difference.map(|lines| folded("The difference in output", &block("diff", &lines, 6000))));
+    if let Some(job) = job.filter(|_| !report.trials.is_empty()) {
+        let repeat = format!(
+            "{}\n\n[This job file]({page}/bisect.toml) has the repro in it.",
+            block("sh", &job.command(), 2000)
+        );
+        parts.push(folded("To repeat it", &repeat));
     }
+    // A part that does not fit is left out whole, so that no fence is cut open.
+    let mut room = MOST_CHARACTERS;
+    parts.retain(|part| !part.is_empty() && room.checked_sub(part.len() + 2).inspect(|left| room = *left).is_some());
     parts.push(format!("[Logs and evidence]({page})"));
-    parts.retain(|part| !part.is_empty());
     parts.join("\n\n")
 }
 
-fn facts(change: &Change) -> String {
-    let describe = |side: &Side| {
-        let value = side.value.map(|value| {
-            format!("{} ± {} {}", rounded(value), side.spread.unwrap_or(0.0), side.unit.as_deref().unwrap_or(""))
-        });
-        let parts = [Some(&side.id), side.subject.as_ref(), value.as_ref()];
-        parts.into_iter().flatten().map(|text| code(text)).collect::<Vec<_>>().join(" ")
+fn describe(change: &Change, source: Option<&str>, github: &Settings) -> Vec<String> {
+    let side = |side: &Side| {
+        let is_hash = side.subject.is_some() && side.id.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let id = match source.filter(|_| is_hash) {
+            Some(source) => format!("[{}]({}/{source}/commit/{})", code(short(&side.id)), github.web_url, side.id),
+            None => code(&side.id),
+        };
+        [side.subject.clone(), side.measurement()]
+            .iter()
+            .flatten()
+            .fold(id, |text, more| format!("{text} {}", code(more)))
     };
-    let mut lines = vec![format!("- After: {}", describe(&change.after))];
+    let (before, after) = change.kind.side_names();
+    let mut lines = vec![format!("- {after}: {}", side(&change.after))];
     lines.extend(change.after.author.as_ref().map(|author| format!("- Author: {}", code(author))));
-    lines.push(format!("- Before: {}", describe(&change.before)));
+    lines.extend(change.after.pull_request.map(|number| match source {
+        // This host's links leave no mention on the pull request, which would notify its author.
+        Some(source) if github.web_url == "https://github.com" => {
+            format!("- Pull request: [`{source}#{number}`](https://redirect.github.com/{source}/pull/{number})")
+        }
+        _ => format!("- Pull request: `{}#{number}`", source.unwrap_or_default()),
+    }));
+    lines.push(format!("- {before}: {}", side(&change.before)));
+    if let Some(stretch) = &change.untestable {
+        lines.push(format!(
+            "- Untestable: {}, from {} to {}: {}",
+            stretch.count,
+            side(&stretch.first),
+            side(&stretch.last),
+            code(&stretch.why)
+        ));
+    }
+    if !change.also_changed.is_empty() {
+        let packages = change.also_changed.iter().take(MOST_PACKAGES).map(|package| code(&package.to_string()));
+        let more = if change.also_changed.len() > MOST_PACKAGES { ", and more" } else { "" };
+        lines.push(format!("- Also changed: {}{more}", packages.collect::<Vec<_>>().join(", ")));
+    }
     lines.push(format!("- Confidence: {}", change.confidence_text()));
-    lines.join("\n")
+    lines
 }
 
 fn trials(report: &Report) -> String {

@@ -1,28 +1,47 @@
-//! GitHub, through octocrab.
+//! The GitHub bot: webhooks come in through [`inbox`], and comments leave through [`outbox`].
 
 pub mod answer;
+pub mod client;
+mod commands;
+pub mod inbox;
 mod markdown;
+pub mod missed;
 pub mod outbox;
+pub mod replies;
+pub mod webhook;
 
 use std::fmt;
 use std::str::FromStr;
-use std::time::Duration;
+use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use bisectrix_engine::input::InputError;
 use bisectrix_engine::refuse;
-use octocrab::Octocrab;
-use octocrab::service::middleware::retry::RetryConfig;
-use serde::Deserialize;
+use tokio::sync::OnceCell;
 
-const TIME_TO_ANSWER: Duration = Duration::from_secs(15);
+use crate::{Service, db};
+use client::Github;
 
-#[derive(Debug, Clone, Default)]
+/// Every comment of the bot's starts its last line with this.
+const MARKER: &str = "<!-- bisectrix ";
+
+#[derive(Clone, Default)]
 pub struct Settings {
-    pub token: Option<String>,
     pub api_url: String,
+    pub web_url: String,
     /// Owners, or `owner/repo`s.
     pub allow: Vec<String>,
+    pub credentials: Credentials,
+}
+
+#[derive(Clone, Default)]
+pub struct Credentials {
+    /// An App's id and private key.
+    pub app: Option<(u64, String)>,
+    pub token: Option<String>,
+    pub webhook_secret: Option<String>,
+    /// An App's client id and secret.
+    pub sign_in: Option<(String, String)>,
 }
 
 impl Settings {
@@ -31,6 +50,33 @@ impl Settings {
         self.allow.iter().any(|allowed| {
             allowed.trim().eq_ignore_ascii_case(owner) || allowed.trim().eq_ignore_ascii_case(repository)
         })
+    }
+}
+
+/// The operator's credentials or, failing those, the App that was made from the dashboard.
+pub struct Connection(OnceCell<Arc<Github>>);
+
+impl Connection {
+    pub fn new(settings: &Settings) -> Result<Self> {
+        let own = &settings.credentials;
+        let github =
+            (own.app.is_some() || own.token.is_some()).then(|| Github::new(settings, own.clone())).transpose()?;
+        Ok(Connection(OnceCell::new_with(github.map(Arc::new))))
+    }
+}
+
+impl Service {
+    pub async fn github(&self) -> sqlx::Result<Option<Arc<Github>>> {
+        if self.github.0.get().is_none()
+            && let Some(app) = db::github::app(&self.db).await?
+        {
+            let (key, sign_in) = (Some((app.app_id as u64, app.pem)), Some((app.client_id, app.client_secret)));
+            let credentials = Credentials { app: key, token: None, webhook_secret: app.webhook_secret, sign_in };
+            let github =
+                Github::new(&self.settings.github, credentials).map_err(|error| sqlx::Error::Decode(error.into()))?;
+            let _ = self.github.0.set(Arc::new(github));
+        }
+        Ok(self.github.0.get().cloned())
     }
 }
 
@@ -66,31 +112,5 @@ impl FromStr for IssueName {
 impl fmt::Display for IssueName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}#{}", self.repository, self.number)
-    }
-}
-
-pub struct Github(Octocrab);
-
-impl Github {
-    pub fn new(settings: &Settings) -> Result<Option<Self>> {
-        let Some(token) = &settings.token else { return Ok(None) };
-        let builder =
-            Octocrab::builder().base_uri(settings.api_url.as_str()).context("BISECTRIX_GITHUB_API_URL is not a URL")?;
-        // octocrab's own retries would repeat a POST, and with it a comment.
-        let builder = builder.add_retry_config(RetryConfig::None).personal_token(token.clone());
-        let patience = Some(TIME_TO_ANSWER);
-        Ok(Some(Github(
-            builder.set_connect_timeout(patience).set_read_timeout(patience).set_write_timeout(patience).build()?,
-        )))
-    }
-
-    /// A repository counts as private unless GitHub says otherwise.
-    pub async fn may_be_private(&self, issue: &IssueName) -> bool {
-        #[derive(Deserialize)]
-        struct Repository {
-            private: bool,
-        }
-        let found: octocrab::Result<Repository> = self.0.get(format!("/repos/{}", issue.repository), None::<&()>).await;
-        found.map_or(true, |repository| repository.private)
     }
 }

@@ -1,31 +1,28 @@
-//! Posts queued comments, each exactly once.
+//! Posts queued comments, each exactly once, and edits progress comments.
 
 use std::time::Duration;
 
 use anyhow::Result;
-use axum::http::StatusCode;
-use serde::Deserialize;
+use axum::http::{Method, StatusCode};
+use bisectrix_engine::report::Report;
+use serde_json::{Value, json};
 
-use super::{Github, IssueName};
+use super::client::{CallError, Called, Comment, Github};
+use super::{IssueName, MARKER, answer};
 use crate::App;
+use crate::db::jobs::Reach;
 use crate::db::{self, outbox::Letter};
 
-/// Longer than an attempt can take, so that two servers never post one letter at once.
-const HOLD: Duration = Duration::from_secs(90);
-const MOST_ATTEMPTS: i32 = 40;
-
-#[derive(Deserialize)]
-struct Comment {
-    id: i64,
-    #[serde(default)]
-    body: Option<String>,
-}
+const TIME_FOR_AN_ATTEMPT: Duration = Duration::from_secs(50);
+/// Longer than an attempt, so that two servers never post one letter at once.
+const HOLD: Duration = Duration::from_secs(60);
+/// What GitHub asks for.
+const BETWEEN_WRITES: Duration = Duration::from_secs(1);
 
 pub async fn run(app: App) {
     loop {
         match send_next(&app).await {
-            // GitHub asks for a second between writes.
-            Ok(true) => tokio::time::sleep(Duration::from_secs(1)).await,
+            Ok(true) => tokio::time::sleep(BETWEEN_WRITES).await,
             Ok(false) => _ = tokio::time::timeout(Duration::from_secs(1), app.signals.outbox.notified()).await,
             Err(error) => {
                 tracing::warn!("cannot work on the outbox: {error:#}");
@@ -36,47 +33,80 @@ pub async fn run(app: App) {
 }
 
 async fn send_next(app: &App) -> Result<bool> {
-    let Some(github) = &app.github else { return Ok(false) };
+    let Some(github) = app.github().await? else { return Ok(false) };
     let Some(letter) = db::outbox::take(&app.db, HOLD).await? else { return Ok(false) };
-    match post(github, &letter, &letter.issue.parse()?).await {
-        Ok(comment) => db::outbox::sent(&app.db, letter.id, comment).await?,
-        Err(error) => {
-            let status =
-                if let octocrab::Error::GitHub { source, .. } = &error { Some(source.status_code) } else { None };
-            let is_final =
-                matches!(status, Some(StatusCode::NOT_FOUND | StatusCode::GONE | StatusCode::UNPROCESSABLE_ENTITY));
-            let least =
-                if matches!(status, Some(StatusCode::FORBIDDEN | StatusCode::TOO_MANY_REQUESTS)) { 60 } else { 1 };
-            let pause = Duration::from_secs((1 << letter.attempts.min(12)).max(least));
-            let why = status.map_or_else(|| error.to_string(), |status| format!("GitHub answered {status}"));
-            tracing::warn!(issue = letter.issue, "cannot post a comment: {why}");
-            db::outbox::failed(
-                &app.db,
-                letter.id,
-                &why,
-                (!is_final && letter.attempts < MOST_ATTEMPTS).then_some(pause),
-            )
-            .await?;
-        }
+    let issue: IssueName = letter.issue.parse()?;
+    let attempt = tokio::time::timeout(TIME_FOR_AN_ATTEMPT, deliver(app, &github, &letter, &issue)).await;
+    let error = match attempt.unwrap_or(Err(CallError::Unavailable("it took too long".into()))) {
+        Ok(comment) => return Ok(db::outbox::sent(&app.db, &letter, comment).await.map(|()| true)?),
+        Err(error) => error,
+    };
+    tracing::warn!(issue = letter.issue, "cannot post a comment: {error}");
+    let may_have_moved =
+        matches!(error, CallError::Moved(_) | CallError::Refused(StatusCode::NOT_FOUND | StatusCode::GONE, _));
+    let (error, moved) = match may_have_moved && letter.comment_id.is_none() {
+        true => new_place(&github, &issue).await.map_or_else(|later| (later, None), |moved| (error, moved)),
+        false => (error, None),
+    };
+    db::outbox::failed(&app.db, letter.id, &error.to_string(), error.retry_in(letter.attempts)).await?;
+    if let Some(moved) = moved {
+        let private = github.may_be_private(&moved).await;
+        db::github::move_issue(&mut *app.db.acquire().await?, &letter.issue, &moved.to_string(), private).await?;
     }
     Ok(true)
 }
 
-async fn post(github: &Github, letter: &Letter, issue: &IssueName) -> octocrab::Result<i64> {
-    let route = format!("/repos/{}/issues/{}/comments", issue.repository, issue.number);
-    let marker = format!("<!-- bisectrix {} -->", letter.marker);
+/// Returns the comment's id.
+async fn deliver(app: &App, github: &Github, letter: &Letter, issue: &IssueName) -> Called<i64> {
+    let repository = &issue.repository;
+    if !app.settings.github.allows(repository) {
+        return Err(CallError::Refused(
+            StatusCode::FORBIDDEN,
+            format!("{repository} is not in BISECTRIX_GITHUB_ALLOW"),
+        ));
+    }
+    let marker = format!("{MARKER}{} -->", letter.marker);
+    let text = with_pull_request(app, github, letter, issue).await.unwrap_or_else(|| letter.body.clone());
+    let body = json!({ "body": ([Some(&text), letter.status.as_ref(), Some(&marker)].into_iter().flatten().cloned().collect::<Vec<_>>().join("\n\n")) });
+    if let Some(id) = letter.comment_id {
+        return github
+            .call(repository, Method::PATCH, &format!("/repos/{repository}/issues/comments/{id}"), Some(&body))
+            .await
+            .map(|_| id);
+    }
     // An earlier attempt may have got through though its reply did not.
-    for page in (1..).take_while(|_| letter.attempts > 1) {
-        let comments: Vec<Comment> = github.0.get(&route, Some(&[("per_page", 100), ("page", page)])).await?;
-        if let Some(own) =
-            comments.iter().find(|comment| comment.body.as_ref().is_some_and(|body| body.contains(&marker)))
-        {
+    if letter.attempts > 1 {
+        let has_marker = |comment: &Comment| comment.body.as_ref().is_some_and(|body| body.contains(&marker));
+        if let Some(own) = github.comments(issue).await?.into_iter().find(has_marker) {
             return Ok(own.id);
         }
-        if comments.len() < 100 {
-            break;
-        }
     }
-    let body = serde_json::json!({ "body": format!("{}\n\n{marker}", letter.body) });
-    github.0.post(route, Some(&body)).await.map(|comment: Comment| comment.id)
+    let posted = github.call(repository, Method::POST, &format!("{}/comments", issue.route()), Some(&body)).await?;
+    posted.read().map(|comment: Comment| comment.id)
+}
+
+/// Where a transferred issue is now.
+async fn new_place(github: &Github, issue: &IssueName) -> Called<Option<IssueName>> {
+    let moved = match github.get(&issue.repository, &issue.route()).await {
+        Err(CallError::Moved(route)) => github.get(&issue.repository, &route).await?.body,
+        found => return found.map(|_| None),
+    };
+    let repository = moved["repository_url"].as_str().and_then(|url| url.rsplit_once("/repos/"));
+    let name = repository.and_then(|(_, repository)| format!("{repository}#{}", moved["number"]).parse().ok());
+    Ok(name.filter(|name| name != issue))
+}
+
+/// The answer again, with the pull request that GitHub knows its commit by. Any failure leaves the answer as it was.
+async fn with_pull_request(app: &App, github: &Github, letter: &Letter, issue: &IssueName) -> Option<String> {
+    let id = letter.job_id.filter(|_| letter.kind == "answer")?;
+    let row = crate::submission::find(app, &Reach { everything: true, ..Reach::default() }, id).await.ok()?;
+    let (job, mut report) = (db::jobs::load(&app.db, id).await.ok()?, db::from_json::<Report>(&row.report?).ok()?);
+    let source = answer::source_repository(&job, &app.settings.github)?;
+    let culprit = &mut report.changes.first_mut()?.after;
+    culprit.subject.as_ref().filter(|_| culprit.pull_request.is_none())?;
+    let pulls =
+        github.get(&issue.repository, &format!("/repos/{source}/commits/{}/pulls", culprit.id)).await.ok()?.body;
+    let merged = pulls.as_array()?.iter().find(|pull| pull["merged_at"] != Value::Null)?;
+    culprit.pull_request = merged["number"].as_u64();
+    Some(answer::comment(&report, Some(&job), &crate::submission::page_url(app, id), &app.settings.github))
 }

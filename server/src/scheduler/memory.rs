@@ -9,9 +9,9 @@ use sqlx::PgConnection;
 
 use crate::db::{self, decisions::StoredObservation};
 
-const MOST_BYTES: usize = 120 << 20;
+const MOST_BYTES: usize = 100 << 20;
 /// An engine takes about this many times the size of the JSON that it was read from.
-const GROWTH: usize = 2;
+const GROWTH: usize = 5;
 
 pub struct Engine {
     pub investigation: Investigation,
@@ -25,18 +25,12 @@ pub struct Engine {
 pub struct Memory(Mutex<HashMap<i64, Engine>>);
 
 impl Memory {
-    /// The job's engine, with the observations that it has not seen ready to [`Engine::catch_up`] on.
+    /// The job's engine, with the observations that it has not seen yet.
     pub async fn recall(&self, db: &mut PgConnection, job: i64) -> Result<Engine> {
-        let mut engine = match self.0.lock().ok().and_then(|mut engines| engines.remove(&job)) {
-            Some(engine) => engine,
-            None => {
-                let job = db::jobs::load(&mut *db, job).await?;
-                let bytes =
-                    job.contents.values().filter_map(|content| content.bytes().ok()).map(|bytes| bytes.len()).sum();
-                Engine { investigation: Investigation::new(Arc::new(job))?, seen: 0, bytes, unread: Vec::new() }
-            }
+        let Some(mut engine) = self.0.lock().ok().and_then(|mut engines| engines.remove(&job)) else {
+            return Engine::load(db, job, false).await;
         };
-        engine.unread = db::decisions::observations_after(db, job, engine.seen).await?;
+        engine.unread = db::decisions::observations_after(db, job, engine.seen, false).await?;
         Ok(engine)
     }
 
@@ -55,7 +49,28 @@ impl Memory {
 }
 
 impl Engine {
-    pub fn catch_up(&mut self) -> Result<()> {
+    /// A report needs the job's history `in_full`, and a decision does not.
+    pub async fn load(db: &mut PgConnection, id: i64, in_full: bool) -> Result<Self> {
+        let job = db::jobs::load(&mut *db, id).await?;
+        let bytes = job.contents.values().filter_map(|content| content.bytes().ok()).map(|bytes| bytes.len()).sum();
+        let unread = db::decisions::observations_after(db, id, 0, in_full).await?;
+        Ok(Engine { investigation: Investigation::new(Arc::new(job))?, seen: 0, bytes, unread })
+    }
+
+    /// Asks the engine, away from the threads that serve requests, once it has read what is new.
+    pub async fn ask<T: Send + 'static>(
+        mut self,
+        question: impl FnOnce(&mut Investigation) -> T + Send + 'static,
+    ) -> Result<(Self, T)> {
+        let ask = move || {
+            self.catch_up()?;
+            let answer = question(&mut self.investigation);
+            Ok((self, answer))
+        };
+        tokio::task::spawn_blocking(ask).await?
+    }
+
+    fn catch_up(&mut self) -> Result<()> {
         for observation in std::mem::take(&mut self.unread) {
             self.investigation.observe(observation.parse()?);
             self.seen = observation.number;

@@ -11,18 +11,18 @@ use anyhow::Result;
 use bisectrix_engine::job::Job;
 use bisectrix_engine::report::{ErrorKind, Outcome, Report};
 use bisectrix_engine::task::Task;
-use bisectrix_engine::{Decision, Plan, Progress, Situation};
+use bisectrix_engine::{Decision, Investigation, Plan, Progress, Situation};
 use serde::{Deserialize, Serialize};
 use sqlx::PgConnection;
-use tokio::task::{JoinSet, spawn_blocking};
+use tokio::task::JoinSet;
 
 use crate::db::decisions::{HeldJob, NewTask, TaskRow};
 use crate::signals::{Queued, Signal};
 use crate::{App, db, github};
 use fleet::Fleet;
-use memory::Memory;
+use memory::{Engine, Memory};
 
-const DECIDERS: usize = 3;
+const DECIDERS: usize = 4;
 /// How often a job that waits for a worker looks again, in case it missed the news of one.
 const RECHECK_SECONDS: f64 = 10.0;
 
@@ -75,7 +75,7 @@ async fn decide_next(app: &App, memory: &Memory) -> Result<bool> {
 }
 
 async fn decide(app: &App, memory: &Memory, tx: &mut PgConnection, held: &mut HeldJob) -> Result<()> {
-    let mut engine = memory.recall(tx, held.id).await?;
+    let engine = memory.recall(tx, held.id).await?;
     let job = engine.investigation.job().clone();
     let fleet = app.fleet.get(tx).await?;
     if held.builder.is_none() {
@@ -90,13 +90,13 @@ async fn decide(app: &App, memory: &Memory, tx: &mut PgConnection, held: &mut He
     let builders = held.builder.as_ref().map_or(0, |builder| fleet.able(std::slice::from_ref(builder)).count());
     let share = builders.div_ceil(fleet.active_jobs.max(1)).clamp(1, app.settings.tasks_per_job);
     let (free, seconds_spent) = (share.saturating_sub(in_flight.len()), held.seconds_spent.unwrap_or(0.0));
-    let (engine, decision) = spawn_blocking(move || {
-        engine.catch_up()?;
-        let decision =
-            engine.investigation.decide(&Situation { in_flight: &in_flight, cached: &cached, free, seconds_spent });
-        anyhow::Ok((engine, decision))
-    })
-    .await??;
+    let question = move |investigation: &mut Investigation| {
+        investigation.decide(&Situation { in_flight: &in_flight, cached: &cached, free, seconds_spent })
+    };
+    let (engine, mut decision) = engine.ask(question.clone()).await?;
+    if matches!(decision, Decision::Finish(_)) {
+        (_, decision) = Engine::load(tx, held.id, true).await?.ask(question).await?;
+    }
     match decision {
         Decision::Finish(report) => conclude(app, tx, held, Some(&job), &report).await?,
         Decision::Continue(plan) => {
@@ -149,6 +149,9 @@ async fn follow(
     }
     let budget_left = (job.budget_seconds - held.seconds_spent.unwrap_or(0.0)).max(0.0);
     let wake_in = if standing.waiting_for.is_some() { budget_left.min(RECHECK_SECONDS) } else { budget_left };
+    if held.issue.is_some() {
+        db::outbox::set_status(tx, held.id, &github::replies::status(&standing)).await?;
+    }
     db::decisions::carry_on(tx, held, &db::to_json(&standing)?, wake_in).await?;
     db::signal(tx, &signals).await
 }
@@ -184,8 +187,10 @@ async fn conclude(
 ) -> sqlx::Result<()> {
     db::decisions::finish(tx, held.id, report).await?;
     if let Some(issue) = &held.issue {
-        let comment = github::answer::comment(report, job, &crate::submission::page_url(app, held.id));
-        db::outbox::add(tx, Some(held.id), issue, &comment).await?;
+        let comment =
+            github::answer::comment(report, job, &crate::submission::page_url(app, held.id), &app.settings.github);
+        db::outbox::set_status(tx, held.id, github::replies::FINISHED).await?;
+        db::outbox::add(tx, issue, db::outbox::Kind::Answer(held.id), &comment).await?;
     }
     tracing::info!(job = held.id, outcome = report.outcome.as_str(), "finished a job");
     app.metrics.jobs_finished.get_or_create(&[("outcome", report.outcome.as_str().to_owned())]).inc();
@@ -196,10 +201,10 @@ async fn conclude(
 pub async fn cancel(app: &App, id: i64) -> Result<()> {
     let mut tx = app.db.begin().await?;
     let Some(held) = db::decisions::hold_unfinished(&mut tx, id).await? else { return Ok(()) };
-    let (mut engine, seconds_spent) = (Memory::default().recall(&mut tx, id).await?, held.seconds_spent.unwrap_or(0.0));
+    let seconds_spent = held.seconds_spent.unwrap_or(0.0);
+    let (engine, report) =
+        Engine::load(&mut tx, id, true).await?.ask(move |engine| engine.cancelled(seconds_spent)).await?;
     let job = engine.investigation.job().clone();
-    let report =
-        spawn_blocking(move || engine.catch_up().map(|()| engine.investigation.cancelled(seconds_spent))).await??;
     conclude(app, &mut tx, &held, Some(&job), &report).await?;
     Ok(tx.commit().await?)
 }

@@ -84,6 +84,8 @@ async fn sweep_forever(app: &App) {
 async fn sweep(app: &App) -> Result<()> {
     app.rate.forget_idle_callers();
     db::tokens::revoke_abandoned(&app.db).await?;
+    db::sessions::expire(&app.db).await?;
+    db::github::expire_deliveries(&app.db).await?;
     while db::logs::expire(&app.db, app.settings.log_life).await? > 0 {}
     for object in db::artifacts::surplus(&app.db, app.settings.store_bytes).await? {
         db::artifacts::condemn(&app.db, &object).await?;

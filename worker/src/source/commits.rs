@@ -71,6 +71,21 @@ pub async fn history(
     Ok(History { good: at(&good)?, bad: at(&bad)?, base: at(bases[0])?, base_is_oldest, ..history })
 }
 
+/// The commit to test may be anywhere, as a pull request is.
+pub async fn add_tested(mirror: &Mirror, recipe: &Recipe, name: &str, history: &mut History) -> Result<()> {
+    let id = find(mirror, recipe, "test", name).await?;
+    if !history.revisions.iter().any(|revision| revision.id == id) {
+        let foreign =
+            !mirror.git(&["rev-list", "-1", &id, "--not", "--branches", "--tags", "--remotes", "--"]).await?.is_empty();
+        let listed = mirror.git(&["log", "-1", FORMAT, &id, "--"]).await?;
+        history.revisions.extend(
+            assemble(&parse(&listed)?, &[]).0.revisions.into_iter().map(|revision| Revision { foreign, ..revision }),
+        );
+    }
+    history.tested = history.revisions.iter().position(|revision| revision.id == id).map(|at| at as u32);
+    Ok(())
+}
+
 struct Commit<'a> {
     id: &'a str,
     parents: &'a str,

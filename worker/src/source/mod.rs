@@ -31,10 +31,13 @@ async fn answer(worker: &Worker, toolchain: &Toolchain, query: &Resolve, log: &L
             Fact::Releases(conda::releases(worker, recipe.packages()).await?)
         }
         Resolve::Releases => Fact::Releases(worker.python().await?.releases(recipe.packages()).await?),
-        Resolve::Commits { good, bad, skip } => {
+        Resolve::Commits { good, bad, skip, test } => {
             let mirror = mirror().await?;
             mirror.update(log).await?;
             let mut history = commits::history(&mirror, recipe, good.as_deref(), bad.as_deref(), skip).await?;
+            if let Some(name) = test {
+                commits::add_tested(&mirror, recipe, name, &mut history).await?;
+            }
             if let Some(template) = &recipe.prebuilt {
                 prebuilt::mark_available(worker.http().await?, template, &mut history).await;
             }

@@ -1,0 +1,125 @@
+//! All that the bot says besides an answer, each as a function of its own.
+
+use bisectrix_engine::export::shell_line;
+use bisectrix_engine::job::{Find, Job};
+use bisectrix_engine::report::{Outcome, Report, duration};
+use serde_json::{Map, Value, json};
+
+use super::markdown::{block, cell, code, folded};
+use crate::scheduler::Standing;
+
+pub const FINISHED: &str = "Finished. The result is in a comment below.";
+const MOST_FILES_SHOWN: usize = 4;
+
+pub fn is_an_answer(report: Report) -> bool {
+    !matches!(report.outcome, Outcome::Cancelled | Outcome::Error)
+}
+
+pub fn not_a_writer() -> String {
+    "Only people with write access to this repository can give the bot commands. One of them can start this with `/bisect`.".into()
+}
+
+pub fn help(mistake: Option<&str>, toolchains: &[&str]) -> String {
+    let commands = "\
+/bisect                       read the job from this issue
+/bisect TOOLCHAIN good=A bad=B -- FLAGS
+/bisect fix                   find what fixed it
+/bisect test REVISION         one verdict, for a candidate fix or pull/NUMBER
+/bisect retry                 run the last job again
+/bisect cancel
+/bisect wrong                 mark the answer as disputed";
+    let keys = "Any job key can be given as `key=value`, and overrides what is read from the issue. \
+                In the command's own comment, a `toml` block is a job and any other code block is the repro.";
+    let toolchains =
+        format!("Toolchains: {}.", toolchains.iter().map(|name| code(name)).collect::<Vec<_>>().join(", "));
+    let parts = [mistake.unwrap_or("These are the commands."), &block("text", commands, 2000), keys, &toolchains];
+    parts.join("\n\n")
+}
+
+pub fn nothing_to(verb: &str) -> String {
+    format!("This issue has no job to {verb}. `/bisect` starts one.")
+}
+
+pub fn already_running(page: &str) -> String {
+    format!("[A job]({page}) is already running for this issue. To start over, send `/bisect cancel` first.")
+}
+
+pub fn disputed(page: &str) -> String {
+    format!(
+        "[The answer]({page}) is now marked as disputed. `/bisect test REVISION` checks one revision, and `/bisect retry` searches again."
+    )
+}
+
+pub fn cannot_start(why: &str) -> String {
+    format!("**This job cannot start.**\n\n{}", block("text", why, 2000))
+}
+
+pub fn question(question: &str, command: &str, so_far: &Map<String, Value>) -> String {
+    format!("**{question}**\n\n{}\n\n{}", block("text", command, 2000), reading(so_far)).trim_end().to_owned()
+}
+
+/// A job that was read whole, and that the engine refuses.
+pub fn invalid(why: &str, keys: &Map<String, Value>) -> String {
+    if why.starts_with("the key `good` is missing") {
+        return question("Which version did this last work on?", "/bisect good=VERSION", keys);
+    }
+    format!(
+        "{}\n\nA key can be corrected in the command, as in `/bisect good=1.8.5`.\n\n{}",
+        cannot_start(why),
+        reading(keys)
+    )
+}
+
+pub fn understood(job: &Job, page: &str) -> String {
+    let task = match (&job.test, job.find) {
+        (Some(revision), _) => format!("Testing {} of", code(revision)),
+        (None, Find::Fix) => "Looking for the fix in".into(),
+        (None, _) => "Bisecting".into(),
+    };
+    let mut keys = json!(job.to_request());
+    keys["toolchain"] = json!(job.toolchain.name);
+    let keys = keys.as_object().cloned().unwrap_or_default();
+    format!(
+        "**{task} {}.** [Follow it here]({page}). If this is not what you meant, send `/bisect cancel`.\n\n{}",
+        code(&job.toolchain.name),
+        reading(&keys)
+    )
+}
+
+/// It names no candidate, since none is proved yet.
+pub fn status(standing: &Standing) -> String {
+    match (&standing.waiting_for, standing.progress.revisions_left, standing.progress.seconds_left) {
+        (Some(lack), ..) => format!("Waiting for {}.", code(lack)),
+        (None, Some(1), _) => "Confirming the result.".into(),
+        (None, Some(left), Some(seconds)) => format!("{left} revisions left, about {} to go.", duration(seconds)),
+        _ => "Starting.".into(),
+    }
+}
+
+/// What was understood, so that a misreading is seen at once.
+fn reading(keys: &Map<String, Value>) -> String {
+    let text = |value: &Value| match value {
+        Value::String(text) => text.clone(),
+        Value::Array(words) => shell_line(words.iter().filter_map(Value::as_str)),
+        Value::Object(table) => table
+            .iter()
+            .filter_map(|(key, value)| Some(format!("{key}={}", value.as_str()?)))
+            .collect::<Vec<_>>()
+            .join(" "),
+        _ => String::new(),
+    };
+    let row = |key: &str| {
+        Some(text(keys.get(key)?)).filter(|text| !text.is_empty()).map(|text| format!("| {key} | {} |\n", cell(&text)))
+    };
+    let rows: String = ["toolchain", "good", "bad", "flags", "env", "packages", "gpu", "skip", "check", "repro"]
+        .into_iter()
+        .filter_map(row)
+        .collect();
+    let files = keys.get("contents").and_then(Value::as_object).into_iter().flatten().take(MOST_FILES_SHOWN);
+    let files: Vec<String> = files
+        .filter_map(|(name, content)| Some(format!("{}\n\n{}", code(name), block("", content.as_str()?, 3000))))
+        .collect();
+    let table = (!rows.is_empty()).then(|| format!("| understood | as |\n| --- | --- |\n{}", rows.trim_end()));
+    let parts = [table, (!files.is_empty()).then(|| folded("The repro", &files.join("\n\n")))];
+    parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
+}

@@ -1,0 +1,170 @@
+//! A job's page: the answer, the search, and the proof.
+
+use askama::Template;
+use axum::Form;
+use axum::extract::{Path, State};
+use axum::http::header;
+use axum::response::IntoResponse;
+use axum::response::sse::{Event, KeepAlive, Sse};
+use bisectrix_engine::export::shell_line;
+use bisectrix_engine::job::{Content, Job};
+use bisectrix_engine::report::{Trial, duration, rounded};
+use bisectrix_engine::task::short;
+use bisectrix_engine::{Investigation, Snapshot};
+use bisectrix_protocol::api::{JobView, TaskView};
+use futures::StreamExt;
+
+use super::format::{Badge, activity, ago, output_difference, time_left};
+use super::picture::{self, Picture};
+use super::session::{Frame, Proof, Visitor};
+use super::{Page, render, see};
+use crate::github::{IssueName, answer, replies};
+use crate::problem::ApiError;
+use crate::scheduler::memory::Engine;
+use crate::{App, db, scheduler, submission};
+
+const MOST_CHARACTERS_OF_A_FILE: usize = 40_000;
+const MOST_FILES: usize = 20;
+
+#[derive(Template)]
+#[template(path = "job.html")]
+struct JobPage<'a> {
+    frame: Frame,
+    job: &'a JobView,
+    spec: &'a Job,
+    badge: Badge,
+    may_steer: bool,
+    may_dispute: bool,
+    issue_url: Option<String>,
+    source_url: Option<String>,
+    /// Why the answer has not reached the issue.
+    trouble: Option<String>,
+    symptom: Option<String>,
+    picture: Option<Picture>,
+    groups: Vec<Group>,
+    settings: Vec<(&'static str, String)>,
+    files: Vec<(&'a str, String)>,
+}
+
+/// A revision's verdict and its tasks. The tasks that list the history have no revision.
+struct Group {
+    revision: Option<String>,
+    subject: String,
+    trial: Option<Trial>,
+    tasks: Vec<TaskView>,
+}
+
+pub async fn show(State(app): State<App>, visitor: Visitor, Path(id): Path<i64>) -> Page {
+    let row = submission::find(&app, &visitor.reach(), id).await?;
+    let may_steer = visitor.person.as_ref().is_some_and(|person| person.may_steer(&row));
+    let job = submission::view(&app, &visitor.reach(), id).await?;
+    let engine = Engine::load(&mut *app.db.acquire().await?, id, true).await?;
+    let (engine, snapshot) = engine.ask(Investigation::snapshot).await?;
+    let (spec, github) = (engine.investigation.job(), &app.settings.github);
+    let changes = job.report.iter().flat_map(|report| &report.changes).filter(|change| change.candidates.len() == 1);
+    let answers: Vec<&str> = changes.map(|change| change.after.id.as_str()).collect();
+    let issue = job.issue.as_deref().and_then(|issue| issue.parse::<IssueName>().ok());
+    let tasks = db::tasks::of_job(&app.db, id).await?;
+    let trouble = db::outbox::trouble(&app.db, id).await?;
+    render(JobPage {
+        frame: visitor.frame("jobs"),
+        badge: Badge::of_job(&job),
+        may_steer,
+        may_dispute: may_steer && job.disputed_by.is_none() && job.report.clone().is_some_and(replies::is_an_answer),
+        issue_url: issue.map(|issue| format!("{}/{}/issues/{}", github.web_url, issue.repository, issue.number)),
+        source_url: answer::source_repository(spec, github).map(|source| format!("{}/{source}", github.web_url)),
+        trouble,
+        symptom: job
+            .report
+            .as_ref()
+            .map_or(snapshot.as_ref().and_then(|now| now.symptom.clone()), |report| report.symptom.clone()),
+        picture: snapshot.as_ref().map(|snapshot| picture::draw(snapshot, &job.toolchain, &answers)),
+        groups: groups(tasks, snapshot.as_ref()),
+        settings: settings(spec),
+        files: spec.contents.iter().take(MOST_FILES).map(|(name, content)| (name.as_str(), preview(content))).collect(),
+        job: &job,
+        spec,
+    })
+}
+
+/// Oldest revision first.
+fn groups(tasks: Vec<TaskView>, snapshot: Option<&Snapshot>) -> Vec<Group> {
+    let mut groups: Vec<(Option<usize>, Group)> = Vec::new();
+    for task in tasks.into_iter().filter(|task| task.attempt > 0 || task.state == "queued") {
+        if let Some((_, group)) = groups.iter_mut().find(|(_, group)| group.revision == task.revision) {
+            group.tasks.push(task);
+            continue;
+        }
+        let known = snapshot.zip(task.revision.as_ref());
+        let place =
+            known.and_then(|(snapshot, id)| snapshot.history.revisions.iter().position(|revision| revision.id == *id));
+        let subject =
+            snapshot.zip(place).and_then(|(snapshot, place)| snapshot.history.revisions[place].subject.clone());
+        let tried = known.and_then(|(snapshot, id)| snapshot.tried.iter().find(|tried| tried.trial.revision == *id));
+        let (revision, trial) = (task.revision.clone(), tried.map(|tried| tried.trial.clone()));
+        groups.push((place, Group { revision, subject: subject.unwrap_or_default(), trial, tasks: vec![task] }));
+    }
+    groups.sort_by_key(|(place, _)| *place);
+    groups.into_iter().map(|(_, group)| group).collect()
+}
+
+fn settings(job: &Job) -> Vec<(&'static str, String)> {
+    let words = |words: &[String]| Some(shell_line(words.iter().map(String::as_str)));
+    let env: Vec<String> = job.env.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    let check = &job.check;
+    let settings = [
+        ("Flags", words(&job.flags)),
+        ("Environment", words(&env)),
+        ("GPU", job.gpu.clone()),
+        ("Skipped", words(&job.skip)),
+        ("Fails with", check.fails_with.clone()),
+        ("Passes with", check.passes_with.clone()),
+        ("Right output", check.expect.clone()),
+        ("Metric", check.metric.clone()),
+        ("Time-out", Some(duration(job.timeout_seconds))),
+    ];
+    settings.into_iter().filter_map(|(name, value)| Some((name, value.filter(|value| !value.is_empty())?))).collect()
+}
+
+fn preview(content: &Content) -> String {
+    match content {
+        Content::Text(text) if text.len() <= MOST_CHARACTERS_OF_A_FILE => text.clone(),
+        Content::Text(text) => {
+            text.chars().take(MOST_CHARACTERS_OF_A_FILE).chain("\n… the rest is in the job file".chars()).collect()
+        }
+        Content::Binary { .. } => "This file is not text. It is in the job file.".into(),
+    }
+}
+
+/// An event for each change. The page then fetches itself again.
+pub async fn events(State(app): State<App>, visitor: Visitor, Path(id): Path<i64>) -> Page {
+    submission::find(&app, &visitor.reach(), id).await?;
+    let events = crate::api::jobs::changes(app, visitor.reach(), id).map(|job| Event::default().json_data(job.state));
+    Ok(Sse::new(events).keep_alive(KeepAlive::default()).into_response())
+}
+
+pub async fn file(State(app): State<App>, visitor: Visitor, Path(id): Path<i64>) -> Page {
+    submission::find(&app, &visitor.reach(), id).await?;
+    let headers = [
+        (header::CONTENT_TYPE, "application/toml"),
+        (header::CONTENT_DISPOSITION, "attachment; filename=\"bisect.toml\""),
+    ];
+    Ok((headers, db::jobs::load(&app.db, id).await?.to_toml()).into_response())
+}
+
+pub async fn act(
+    State(app): State<App>,
+    visitor: Visitor,
+    Path((id, action)): Path<(i64, String)>,
+    Form(proof): Form<Proof>,
+) -> Page {
+    let person = visitor.sender(&proof.csrf)?;
+    let job = submission::find_own(&app, person, id).await?;
+    match action.as_str() {
+        "cancel" => scheduler::cancel(&app, id).await?,
+        "dispute" => submission::dispute(&app, person, id).await?,
+        "retry" => return see(&format!("/jobs/{}", submission::retry(&app, person, &job).await?)),
+        _ => return Err(ApiError::not_found("action").into()),
+    }
+    see(&format!("/jobs/{id}"))
+}
