@@ -108,7 +108,7 @@ CREATE TABLE logs (
     created_at timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (task_id, attempt, chunk)
 );
-CREATE INDEX logs_by_age ON logs USING brin (created_at);
+CREATE INDEX logs_by_age ON logs (created_at);
 
 CREATE TABLE artifacts (
     -- Its name in the store.

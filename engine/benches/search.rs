@@ -67,7 +67,7 @@ fn table(name: &str, history: &History, scenarios: &[&Scenario], seeds: u64, has
             ("rounds", over(rounds, scenario.rounds)),
         ];
         let missed = checks.into_iter().filter(|(_, missed)| *missed && has_targets);
-        let wrong_blame = blamed_wrongly > (1.0 - scenario.right).max(MOST_WRONG_BLAME) + rare_slack;
+        let wrong_blame = blamed_wrongly > MOST_WRONG_BLAME + rare_slack;
         misses.extend(
             missed
                 .chain(wrong_blame.then_some(("wrong commit named", true)))

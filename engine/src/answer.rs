@@ -36,7 +36,7 @@ impl Conclusion {
     pub fn out_of_time() -> Self {
         Conclusion::new(
             Outcome::Inconclusive,
-            "the budget ran out before the two ends were shown to differ; raise `budget`",
+            "the budget ran out before the two ends were shown to differ; raise `budget`, or lower `timeout` if the repro hangs",
         )
     }
 
@@ -125,7 +125,12 @@ impl Answer<'_> {
     }
 
     fn doubt(&self, finding: &Finding) -> Option<String> {
+        let fail_otherwise = finding.candidates.iter().any(|&candidate| self.standing(candidate).others > 0);
         Some(match finding.doubt? {
+            Doubt::Untestable if fail_otherwise => {
+                "the revisions next to the change fail in another way, and any of them may have made it; if that is the same bug, say what counts in [check]".into()
+            }
+            Doubt::MergedBranch => "a step comes with a branch that forked before an earlier step; bisect that branch in a job of its own".into(),
             Doubt::Untestable => {
                 "revisions that cannot be tested lie next to the change, and any of them may have made it".into()
             }

@@ -7,13 +7,13 @@ use crate::evidence::Evidence;
 use crate::history::History;
 use crate::job::Job;
 use crate::report::{ChangeKind, ErrorKind, Outcome};
-use crate::search::ends::{self, Ends};
+use crate::search::ends::{self, Ends, RUNS_TO_REPRODUCE};
 use crate::search::hints::{Names, Prior};
 use crate::search::levels::{Between, Comparison, Levels};
 use crate::search::noise::{FAILURES, MEASUREMENTS, Noise};
 use crate::search::span::{Bounds, Span};
 use crate::search::{Doubt, Finding, MOST_RUNS, Means, Search, Standing, Standings, Turn, UNTRIED, Want, Work};
-use crate::symptom::{MetricError, Reading, Rules, Symptom};
+use crate::symptom::{Ambiguity, MetricError, Reading, Rules, Symptom};
 use crate::task::{Resolve, short};
 
 pub enum Next {
@@ -106,6 +106,15 @@ impl Course<'_> {
         let Some(finding) = self.search(terrain, bounds, kind == ChangeKind::Fix, &FAILURES, self.standings)? else {
             return self.ends_are_alike();
         };
+        // With the merge base untestable and nothing good on the bad end's branch, the change may be a fix on the other.
+        if bounds.old != history.base && finding.before == bounds.old && finding.doubt != Some(Doubt::Unfinished) {
+            let other = Bounds { old: history.bad, new: history.good, ..bounds };
+            if let Some(fix) =
+                self.search(terrain, other, true, &FAILURES, self.standings)?.filter(|fix| fix.before != other.old)
+            {
+                return Ok(Conclusion::of_changes(vec![(fix, ChangeKind::Fix)]));
+            }
+        }
         let good_side = if kind == ChangeKind::Fix { finding.after } else { finding.before };
         if self.standing(good_side).verdicts() == 0 && finding.doubt != Some(Doubt::Unfinished) {
             let why = self.evidence.why_untestable(self.rules, history.good);
@@ -176,7 +185,7 @@ impl Course<'_> {
             Some(_) => 1,
         };
         match ends::compare(bad, good, good_runs, &self.means.costs) {
-            Ends::Differ => Ok(()),
+            Ends::Differ => self.require_plain_difference(),
             Ends::Run { bad, good } => {
                 let runs = [(history.bad, bad), (history.good, good)].into_iter().filter(|(_, times)| *times > 0);
                 work(runs.map(|(end, times)| Want::proof(end, times)))
@@ -193,6 +202,32 @@ impl Course<'_> {
                 ),
             ),
             Ends::NotReproduced => self.not_reproduced(),
+        }
+    }
+
+    /// A mere difference in output may be harmless, and hide a bug that shows only now and then.
+    fn require_plain_difference(&self) -> Asked<()> {
+        /// Looking for that bug may take as long as two builds, or this many seconds.
+        const SECONDS_TO_LOOK: f64 = 3.0;
+        let Some(Symptom::Difference(difference)) = self.evidence.symptom() else { return Ok(()) };
+        let (History { good, bad, .. }, costs) = (self.history, &self.means.costs);
+        let affordable = (2.0 * costs.build).max(SECONDS_TO_LOOK) / costs.shown_run;
+        let owed = |end: u32, runs: u32| runs.saturating_sub(self.standing(end).attempts()).min(8);
+        let ask = |why: String| conclude(Outcome::Inconclusive, format!("{why}; add [check] to say what is right"));
+        match (
+            &difference.ambiguity,
+            owed(*bad, RUNS_TO_REPRODUCE.min(affordable as u32)),
+            owed(*good, RUNS_TO_REPRODUCE),
+        ) {
+            (Some(Ambiguity::NewInEachRevision), ..) => {
+                ask("the bad end exits 0, and differs only in a value that is new in every revision".into())
+            }
+            (_, more @ 1.., _) => work([Want::proof(*bad, more)]),
+            (Some(Ambiguity::Intermittent(_)), _, more @ 1..) => work([Want::proof(*good, more)]),
+            (Some(Ambiguity::Intermittent(line)), ..) => {
+                ask(format!("the ends differ in two ways: always in the symptom shown, and in some runs in `{line}`"))
+            }
+            (None, ..) => Ok(()),
         }
     }
 
@@ -250,7 +285,7 @@ impl Course<'_> {
         let is_fix = if base == good || base == bad {
             base == bad
         } else if unusable {
-            self.history.at(good).time > self.history.at(bad).time
+            false
         } else {
             let odds = ln_odds_of_bad(base);
             if standing.verdicts() == 0 || odds.abs() < 200f64.ln() && standing.attempts() < MOST_RUNS {
@@ -350,13 +385,35 @@ impl Course<'_> {
         Ok(Conclusion::of_changes(steps.into_iter().map(|step| (step.clone(), kind(&step))).collect()))
     }
 
+    /// A branch that forked before an earlier step is on a level of its own, so a step at its merge may lie anywhere in it.
+    fn with_merged_branch(&self, mut step: Finding, earlier: u32) -> Finding {
+        let history = self.history;
+        let (before, after, merged) =
+            (history.ancestors(earlier), history.descendants(earlier), history.ancestors(step.after));
+        let already = history.ancestors(
+            *history.at(step.after).parents.iter().find(|&&parent| after[parent as usize]).unwrap_or(&earlier),
+        );
+        let is_in_branch = |at: &usize| {
+            merged[*at] && !before[*at] && !after[*at] && !already[*at] && !history.revisions[*at].boundary
+        };
+        let branch: Vec<u32> = (0..merged.len()).filter(is_in_branch).map(|at| at as u32).collect();
+        if !branch.is_empty() {
+            step.candidates.retain(|candidate| !branch.contains(candidate));
+            step.candidates.splice(..0, branch);
+            step.doubt = Some(Doubt::MergedBranch);
+        }
+        step
+    }
+
     /// Each level found between two others splits the search in two.
     fn steps_within(&self, terrain: &mut Terrain, levels: &Levels, bounds: Bounds) -> Asked<Vec<Finding>> {
         let span = &terrain.span(self.history, bounds).0;
         match levels.between(span) {
             Between::Level(middle) => {
                 let mut steps = self.steps_within(terrain, levels, Bounds { new: middle, ..bounds })?;
-                steps.extend(self.steps_within(terrain, levels, Bounds { old: middle, ..bounds })?);
+                let later =
+                    self.steps_within(terrain, levels, Bounds { old: middle, descendants_only: true, ..bounds })?;
+                steps.extend(later.into_iter().map(|step| self.with_merged_branch(step, middle)));
                 return Ok(steps);
             }
             Between::Run(want) if !self.means.must_stop => return work([want]),

@@ -205,16 +205,18 @@ impl Evidence {
         self.records.iter().map(|(&revision, record)| (revision, standing(record))).collect()
     }
 
+    /// Medians, since one task that waited its turn behind a long build says nothing of the next.
     pub fn costs(&self) -> Costs {
-        let mean = |values: &mut dyn Iterator<Item = f64>| {
-            let (sum, count) = values.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
-            (count > 0.0).then(|| sum / count)
+        let median = |values: &mut dyn Iterator<Item = f64>| {
+            let mut values: Vec<f64> = values.collect();
+            let middle = values.len().checked_sub(1)? / 2;
+            Some(*values.select_nth_unstable_by(middle, f64::total_cmp).1)
         };
         let builds = || self.records.values().filter_map(|record| record.built.as_ref());
-        let build = |wanted: &dyn Fn(&Built) -> bool| mean(&mut builds().filter(|b| wanted(b)).map(|b| b.seconds));
+        let build = |wanted: &dyn Fn(&Built) -> bool| median(&mut builds().filter(|b| wanted(b)).map(|b| b.seconds));
         let run = |reading| {
             let runs = self.records.values().flat_map(|record| &record.runs);
-            mean(&mut runs.filter(|run| self.readings[run.sample] == reading).map(|run| run.seconds))
+            median(&mut runs.filter(|run| self.readings[run.sample] == reading).map(|run| run.seconds))
         };
         Costs::new(
             build(&|built| !built.prebuilt && !built.fresh).or_else(|| build(&|built| !built.prebuilt)),

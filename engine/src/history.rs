@@ -46,6 +46,9 @@ pub struct Revision {
     pub time: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cherry_picked_from: Option<String>,
+    /// The revision that its message says it reverts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reverts: Option<u32>,
 }
 
 fn is_false(flag: &bool) -> bool {
@@ -73,14 +76,14 @@ impl History {
 
     /// All that the search depends on. It leads to the same tasks, and to a report without the commits' descriptions.
     pub fn outline(&self) -> History {
-        let outline = |(revision, index): (&Revision, u32)| Revision {
-            time: revision.time.filter(|_| index == self.good || index == self.bad),
+        let outline = |revision: &Revision| Revision {
+            time: None,
             subject: None,
             author: None,
             cherry_picked_from: None,
             ..revision.clone()
         };
-        History { revisions: self.revisions.iter().zip(0..).map(outline).collect(), paths: self.paths.clone(), ..*self }
+        History { revisions: self.revisions.iter().map(outline).collect(), paths: self.paths.clone(), ..*self }
     }
 
     /// For each revision, whether it is `tip` or an ancestor of it.

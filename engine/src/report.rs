@@ -281,7 +281,7 @@ pub fn rounded(value: f64) -> f64 {
 /// A length of time, as roughly as people say it.
 pub fn duration(seconds: f64) -> String {
     match seconds.round() as u64 {
-        ..10 => format!("{seconds:.1} s"),
+        ..10 => format!("{} s", (seconds * 10.0).round() / 10.0),
         whole @ ..120 => format!("{whole} s"),
         whole @ ..7200 => format!("{} min", whole / 60),
         whole => format!("{} h {} min", whole / 3600, whole % 3600 / 60),

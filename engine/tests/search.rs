@@ -244,3 +244,30 @@ fn measurements_from_other_hardware_do_not_count() {
     observations.extend(vec![stray; 20]);
     assert_eq!(trials(&observations), before);
 }
+
+#[test]
+fn with_an_untestable_merge_base_both_branches_are_searched() {
+    // Commits 1 to 4 are a release branch, and 5 to 20 the main one.
+    let forked = graph((1..=20).map(|index| vec![if index == 5 { 0 } else { index - 1 }]));
+    let history = Arc::new(History { good: 4, ..forked });
+    let bisect = |is_bad: fn(u32) -> bool| World { unbuildable: [0].into(), ..steady(&history, is_bad) }.bisect(0);
+    assert_eq!(bisect(|index| index >= 12).culprits(), [12]);
+    let backported = bisect(|index| !(3..=4).contains(&index));
+    assert_eq!((backported.culprits(), backported.report.changes[0].kind), (vec![3], ChangeKind::Fix));
+}
+
+#[test]
+fn a_step_that_comes_with_an_old_branch_is_not_blamed_on_its_merge() {
+    // Commits 11 to 16 fork from commit 2, and 17 merges them into 10.
+    let parents = |index: u32| match index {
+        11 => vec![2],
+        17 => vec![10, 16],
+        _ => vec![index - 1],
+    };
+    let history = Arc::new(graph((1..=24).map(parents)));
+    let steps = [6, 14].map(|step| history.descendants(step));
+    let level = |index: u32| 1000.0 * 1.5f64.powi(steps.iter().filter(|slowed| slowed[index as usize]).count() as i32);
+    let bill = World { history: history.clone(), ..timings(level) }.bisect(0);
+    assert!(bill.culprits().iter().all(|named| [6, 14].contains(named)), "{:?}", bill.report);
+    assert!([6, 14].iter().all(|step| bill.candidates().contains(step)), "{:?}", bill.report);
+}

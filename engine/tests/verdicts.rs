@@ -11,14 +11,17 @@ use simulator::{World, job, line, ran};
 
 use Verdict::{Bad, Good, Other, Unbuildable};
 
-/// `{n}` in an output is a new random number in each run.
+/// `{n}` in an output is a new random number in each run, and `{w}` a new word.
 #[track_caller]
 fn check(keys: &str, good: &Step, bad: &Step, cases: &[(Step, Verdict)]) -> String {
     let mut symptom = String::new();
     for (middle, verdict) in cases {
         let world = World::new(job(keys), Arc::new(line(2)), |index, _, rng| {
             let step = [good, middle, bad][index as usize];
-            let mut fill = |text: &str| text.replace("{n}", &rng.random_range(1000..99_999).to_string());
+            let mut fill = |text: &str| {
+                let word: String = (0..6).map(|_| rng.random_range('g'..='z')).collect();
+                text.replace("{n}", &rng.random_range(1000..99_999).to_string()).replace("{w}", &word)
+            };
             Step { stdout: fill(&step.stdout), stderr: fill(&step.stderr), ..step.clone() }
         });
         let report = world.bisect(0).report;
@@ -206,4 +209,73 @@ fn several_matches_of_a_metric_need_a_pick() {
     assert!(outcome("").report.reason.unwrap().contains("check.pick"));
     assert_eq!(outcome("check.pick = 'last'").culprits(), [5]);
     assert_eq!(outcome("check.pick = 1").report.outcome, Outcome::NotReproduced);
+}
+
+#[test]
+fn failures_that_only_look_alike_are_told_apart() {
+    let crash = |name: &str| {
+        ran(
+            Exit::Signal(11),
+            "",
+            &format!(" #0 0x55d0{{n}} llvm::sys::PrintStackTrace(int)\n #1 0x55d1{{n}} {name}(int)"),
+        )
+    };
+    check(
+        "",
+        &prints(""),
+        &crash("assign_registers"),
+        &[(crash("assign_registers"), Bad), (crash("parse_options"), Other), (ran(Exit::Signal(11), "", ""), Bad)],
+    );
+    check(
+        "",
+        &prints(""),
+        &error("AssertionError: the input is not contiguous"),
+        &[(error("AssertionError: the input is contiguous"), Other)],
+    );
+    check(
+        "check.passes_with = 'PASS'",
+        &prints("PASS"),
+        &prints("sum = 41"),
+        &[(prints("sum = 7"), Bad), (prints("skipping: no device"), Other)],
+    );
+    check(
+        "",
+        &prints(""),
+        &error("ptxas jl_{w}, line 12; error: unknown symbol shfl"),
+        &[(error("ptxas jl_{w}, line 9; error: unknown symbol shfl"), Bad), (error("error: libfoo not found"), Other)],
+    );
+}
+
+#[test]
+fn one_failure_in_several_forms_is_still_one() {
+    check(
+        "",
+        &prints(""),
+        &ran(Exit::Signal(6), "", "LLVM ERROR: cannot select _ZN4core17h0123456789abcdefE\nfatal: aborting"),
+        &[
+            (error("LLVM ERROR: unable to select _ZN4core17hfedcba9876543210E\nfatal: aborting"), Bad),
+            (error("LLVM ERROR: cannot select _ZN4core17h0123456789abcdefE"), Bad),
+            (error("LLVM ERROR: out of registers\nfatal: aborting"), Other),
+        ],
+    );
+}
+
+#[test]
+fn a_harmless_change_in_output_does_not_take_the_blame_for_a_bug_that_comes_and_goes() {
+    let bisect = |seed, bug: fn(String) -> Step| {
+        let behaviour = move |index, _, rng: &mut rand::rngs::SmallRng| {
+            let banner = format!("registers: {}\n", if index < 22 { 32 } else { 40 });
+            if index >= 10 && rng.random_bool(0.5) { bug(banner) } else { prints(&(banner + "sum = 42")) }
+        };
+        World::new(job(""), Arc::new(line(31)), behaviour).bisect(seed)
+    };
+    for seed in 0..30 {
+        assert_eq!(bisect(seed, |banner| ran(Exit::Signal(11), &banner, "")).culprits(), [10], "seed {seed}");
+        let report = bisect(seed, |banner| prints(&(banner + "sum = 41"))).report;
+        assert!(report.outcome == Outcome::Inconclusive && report.reason.unwrap().contains("[check]"), "seed {seed}");
+    }
+    let numbered =
+        World::new(job(""), Arc::new(line(31)), |index, _, _| prints(&format!("kernelc build {}", index + 100)))
+            .bisect(0);
+    assert_eq!((numbered.report.outcome, numbered.builds), (Outcome::Inconclusive, 2));
 }

@@ -129,12 +129,7 @@ impl Cluster {
             self.run("initdb", &[&["-D", &format!("{INSIDE}/new")][..], &options].concat(), stop).await?;
             fs::rename(self.folder.join("new"), self.folder.join("data"))?;
         }
-        self.run(
-            "postgres",
-            &["-D", &format!("{INSIDE}/data"), "-k", INSIDE, "-c", "listen_addresses=", "-c", "jit=off"],
-            stop,
-        )
-        .await
+        self.run("postgres", &["-D", &format!("{INSIDE}/data"), "-k", INSIDE, "-c", "listen_addresses="], stop).await
     }
 
     async fn run(&self, program: &str, arguments: &[&str], stop: &CancellationToken) -> Result<()> {

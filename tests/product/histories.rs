@@ -65,6 +65,15 @@ fn a_branch_forked_from_an_old_bug_does_not_take_the_blame() {
 }
 
 #[test]
+fn a_bug_that_was_reverted_and_landed_again_is_blamed_on_its_return() {
+    let desk = Desk::new();
+    let first = desk.repo.broken_at(2, 12);
+    desk.repo.git(&["revert", "--no-edit", &first[2]]);
+    let again = desk.repo.line([WORKS, BREAKS, BREAKS]);
+    assert_eq!(culprit(&desk.bisect(&first[0], "main", "")), again[1]);
+}
+
+#[test]
 fn submodules_are_checked_out_at_each_commit() {
     let desk = Desk::new();
     let (backend, runtime) = (Repo::new(desk.path("backend")), Repo::new(desk.path("runtime")));

@@ -30,6 +30,14 @@ fn stored_data_opens_after_every_migration() {
     let finished = server.get("/api/v1/jobs/1", "a-stored-user-token").json();
     assert_eq!(finished["report"]["changes"][0]["after"]["subject"], "Change 2");
     assert!(server.get("/api/v1/jobs/1/logs", ADMIN).text.contains("cannot select a barrier"));
-    // This one was stored with all of its observations and no decision on the last.
-    assert_eq!(server.report(2)["changes"], finished["report"]["changes"]);
+    // This one was stored unfinished, so its report is made now, from its stored observations.
+    let resumed = server.post("/api/v1/jobs/2/cancel", ADMIN, &serde_json::json!({})).json();
+    assert_eq!(resumed["report"]["trials"], finished["report"]["trials"]);
+    assert!(
+        server
+            .get(&format!("/?q={}", finished["report"]["changes"][0]["after"]["id"].as_str().unwrap()), ADMIN)
+            .text
+            .contains("/jobs/1")
+    );
+    assert!(server.get("/jobs/1", ADMIN).text.contains("a user has marked this answer as wrong"));
 }

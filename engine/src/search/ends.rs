@@ -6,7 +6,7 @@ use super::{Costs, MOST_RUNS, Standing};
 /// The prior odds that nothing changed between the ends.
 pub const NO_CHANGE_ODDS: f64 = 0.25;
 /// Enough to see a bug that fires on one run in five, all but once in 2,500 jobs.
-const RUNS_TO_REPRODUCE: u32 = 35;
+pub const RUNS_TO_REPRODUCE: u32 = 35;
 /// Quick runs go on far enough to see one in twenty.
 const QUICK_RUNS_TO_REPRODUCE: u32 = 150;
 /// A flaky bug that passes for a steady one sends the search astray for many builds.

@@ -138,6 +138,7 @@ pub enum Doubt {
     Untestable,
     /// This parent of the merge already has the change, though older revisions beside it do not.
     InheritedFrom(u32),
+    MergedBranch,
     TooNoisy,
     Unfinished,
 }

@@ -35,6 +35,9 @@ pub struct Noise {
     on_good: Vec<Rate>,
     /// When nothing changed in the range, and every revision has the same rate.
     on_all: Vec<Rate>,
+    /// How much more proof is asked for once runs have disagreed. The search seeks out revisions that
+    /// happen to look like an edge, so the runs that led it there flatter that edge.
+    pub margin_under_noise: f64,
 }
 
 struct Rate {
@@ -85,6 +88,7 @@ pub static FAILURES: LazyLock<Noise> = LazyLock::new(|| Noise {
         (0.05, 4.0),
         (0.02, 4.0),
     ]),
+    margin_under_noise: 300.0,
 });
 
 /// A measurement counts as shown when it is nearer the bad end's level, so errors go both ways.
@@ -92,6 +96,8 @@ pub static MEASUREMENTS: LazyLock<Noise> = LazyLock::new(|| Noise {
     on_bad: rates(&[(1.0, 25.0), (0.97, 15.0), (0.92, 15.0), (0.85, 20.0), (0.77, 15.0), (0.68, 10.0)]),
     on_good: rates(&[(0.0, 25.0), (0.03, 15.0), (0.08, 15.0), (0.15, 20.0), (0.23, 15.0), (0.3, 10.0)]),
     on_all: rates(&[(0.2, 1.0), (0.35, 2.0), (0.5, 4.0), (0.65, 2.0), (0.8, 1.0)]),
+    // A step in a measurement is confirmed afresh, side by side.
+    margin_under_noise: 0.1,
 });
 
 fn rates(table: &[(f64, f64)]) -> Vec<Rate> {
@@ -120,6 +126,13 @@ fn weigh(rates: &[Rate], tally: Tally) -> ([f64; MOST_RATES], f64) {
 }
 
 impl Noise {
+    /// The same rates with flatter weights. Proof is judged by these, so that it holds for the
+    /// unusual repro too, and not only on average.
+    pub fn wary(&self) -> Noise {
+        let flatten = |own: &[Rate]| rates(&own.iter().map(|rate| (rate.rate, rate.weight.sqrt())).collect::<Vec<_>>());
+        Noise { on_bad: flatten(&self.on_bad), on_good: flatten(&self.on_good), on_all: flatten(&self.on_all), ..*self }
+    }
+
     /// The account that the first runs were of bad revisions, and the second of good ones.
     pub fn split(&self, bad: Tally, good: Tally) -> Fit {
         let ((bad_weights, bad_scale), (good_weights, good_scale)) =

@@ -3,8 +3,8 @@
 use super::belief::{Belief, Class};
 use super::{Doubt, Finding, MOST_RUNS, Search, Turn, Want, Work};
 
-/// The odds that a revision's own runs must give, on top of what the rest of the graph implies.
-const OWN_ODDS: f64 = 50.0;
+/// A witness's own runs must give this many times the odds that the job's confidence stands for.
+const MARGIN: f64 = 4.0;
 /// The odds at which runs overrule what the graph implies.
 const FIRM_ODDS: f64 = 3000.0;
 
@@ -49,11 +49,12 @@ pub fn prove(search: &Search, belief: &Belief) -> Turn {
         _ => finding.doubt = Some(Doubt::Untestable),
     }
     wants.extend(second_chances(search, &finding));
+    let margin = if class.bad.clean + class.good.shown > 0 { search.noise.margin_under_noise } else { MARGIN };
 
     for (revision, has_change) in witnesses.into_iter().filter(|&(revision, _)| !search.cannot_test(revision)) {
         let standing = search.standing(revision);
         let odds = own_ln_odds(search, class, revision, has_change);
-        if standing.fresh && standing.tally.runs() >= 2 && odds >= OWN_ODDS.ln() {
+        if standing.fresh && standing.tally.runs() >= 2 && odds >= (margin / (1.0 - search.confidence)).ln() {
             continue;
         }
         let is_outside = search.span.position(revision).is_none() && revision != search.span.bounds.old;
@@ -68,6 +69,7 @@ pub fn prove(search: &Search, belief: &Belief) -> Turn {
             wants.push(Want::proof(revision, 2u32.saturating_sub(standing.tally.runs()).max(1)));
         }
     }
+    wants.extend(unchecked_reverts(search, finding.after));
     if wants.is_empty() {
         return Turn::Done(finding);
     }
@@ -77,13 +79,28 @@ pub fn prove(search: &Search, belief: &Belief) -> Turn {
 
 /// The log odds that a revision is on the side that the class puts it on, against all the other runs.
 fn own_ln_odds(search: &Search, class: &Class, revision: u32, has_change: bool) -> f64 {
-    let own = search.tally(revision);
+    let (own, noise) = (search.tally(revision), search.noise.wary());
     let counted = search.span.position(revision).is_some() || revision == search.span.bounds.old;
     let without = |all| if counted { all - own } else { all };
     match has_change != search.is_fix {
-        true => search.noise.ln_odds_of_bad(own, without(class.bad), class.good),
-        false => -search.noise.ln_odds_of_bad(own, class.bad, without(class.good)),
+        true => noise.ln_odds_of_bad(own, without(class.bad), class.good),
+        false => -noise.ln_odds_of_bad(own, class.bad, without(class.good)),
     }
+}
+
+/// A culprit that was reverted stands only if the change outlived the revert. If not, it was made again later.
+fn unchecked_reverts<'a>(search: &'a Search, culprit: u32) -> impl Iterator<Item = Want> + 'a {
+    let later = search.history.revisions.iter().zip(0..).skip(culprit as usize);
+    let reverts = later.filter(move |(revision, _)| revision.reverts == Some(culprit)).map(|(_, index)| index);
+    let is_open = move |&revert: &u32| {
+        let standing = search.standing(revert);
+        let has_change = standing.verdicts() > 0 && ln_odds_against_ends(search, revert) > 2.0;
+        search.span.position(revert).is_some()
+            && !search.cannot_test(revert)
+            && !has_change
+            && standing.attempts() < MOST_RUNS
+    };
+    reverts.filter(is_open).map(|revert| Want::run(revert, 1))
 }
 
 /// The edges of an untestable stretch, until each has failed again.

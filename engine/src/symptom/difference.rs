@@ -27,8 +27,8 @@ struct Slot {
     place: u64,
     start: u32,
     end: u32,
-    /// In the last phase's standard output.
-    is_result: bool,
+    /// The same for lines that differ only in their values.
+    wording: u64,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -36,6 +36,16 @@ pub struct Difference {
     places: Vec<Place>,
     good_line: Option<String>,
     bad_line: Option<String>,
+    pub ambiguity: Option<Ambiguity>,
+}
+
+/// Why a difference cannot be taken for the bug without the user's word.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Ambiguity {
+    /// Every revision prints its own value: a build's number, or uninitialised memory.
+    NewInEachRevision,
+    /// This other line differs too, in only some of the runs.
+    Intermittent(String),
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -54,9 +64,8 @@ impl Slots {
         let hasher = BuildHasherDefault::<DefaultHasher>::default();
         let (mut text, mut slots) = (String::new(), Vec::new());
         let mut repeats: HashMap<u64, u32> = HashMap::new();
-        for (number, step) in steps.iter().enumerate().filter(|(_, step)| step.phase != Phase::Smoke) {
+        for step in steps.iter().filter(|step| step.phase != Phase::Smoke) {
             for (stream, is_stdout) in [(&step.stdout, true), (&step.stderr, false)] {
-                let is_result = is_stdout && number + 1 == steps.len();
                 for line in without_noise(stream).lines().filter(|line| !line.trim().is_empty()) {
                     let tokens: Vec<_> = token.find_iter(line).collect();
                     let wording: Vec<&str> =
@@ -69,7 +78,7 @@ impl Slots {
                         place: hasher.hash_one((wording, repeat, field)),
                         start: (text.len() + range.start) as u32,
                         end: (text.len() + range.end) as u32,
-                        is_result,
+                        wording,
                     }));
                     text.push_str(line);
                     text.push('\n');
@@ -118,7 +127,10 @@ fn same(tolerance: Tolerance, a: Option<&str>, b: Option<&str>) -> bool {
 }
 
 fn names_revision(value: Option<&str>, id: &str) -> bool {
-    value.is_some_and(|value| value.contains(id.get(..7).filter(|_| id.len() >= 40).unwrap_or(id)))
+    value.is_some_and(|value| match id.get(..7).filter(|_| id.len() >= 40) {
+        Some(hash) => value.contains(hash),
+        None => value.split(|c: char| !c.is_ascii_digit() && c != '.').any(|number| number == id),
+    })
 }
 
 /// The right runs' different outputs, each with how often it was printed, commonest first.
@@ -176,18 +188,29 @@ impl Difference {
             let values: Vec<_> = others.chain([place.good.as_deref(), place.bad.as_deref()]).collect();
             values.len() >= 4 && values.iter().collect::<HashSet<_>>().len() == values.len()
         };
+        let mut ambiguity = Some(Ambiguity::NewInEachRevision);
         if found.iter().any(|(.., place)| !names_build(place)) {
             found.retain(|(.., place)| !names_build(place));
+            ambiguity = None;
         }
-        let strongest = found.iter().map(|(differing, slot, _)| (*differing, slot.is_result)).max()?;
-        found.retain(|(differing, slot, _)| (*differing, slot.is_result) == strongest);
+        let strongest = found.iter().map(|(differing, ..)| *differing).max()?;
+        let (mut found, rarer): (Vec<_>, Vec<_>) =
+            found.into_iter().partition(|(differing, ..)| *differing == strongest);
+        let wordings: HashSet<u64> = found.iter().map(|(_, slot, _)| slot.wording).collect();
+        let rival = rarer.iter().find(|(differing, slot, place)| {
+            let is_unanimous = count(&goods, place.place, place.good.as_deref()) == good_runs;
+            strongest == bad_runs && *differing * 5 >= bad_runs && is_unanimous && !wordings.contains(&slot.wording)
+        });
+        let rival =
+            rival.and_then(|(.., place)| goods.iter().chain(&bads).find_map(|(slots, _)| slots.line(place.place)));
+        let ambiguity = ambiguity.or(rival.map(Ambiguity::Intermittent));
         found.sort_by_key(|(_, slot, place)| (slot.start, place.place));
 
         let places: Vec<Place> = found.into_iter().map(|(.., place)| place).take(MOST_PLACES).collect();
         let wrong_output =
             bads.iter().find(|(slots, _)| !same(places[0].good.as_deref(), slots.value(places[0].place)));
         let line_in = |slots: &Slots| places.iter().find_map(|place| slots.line(place.place));
-        Some(Difference { good_line: line_in(goods[0].0), bad_line: line_in(wrong_output?.0), places })
+        Some(Difference { good_line: line_in(goods[0].0), bad_line: line_in(wrong_output?.0), places, ambiguity })
     }
 
     /// A run that has only part of the difference is neither: the ends may differ in more than the bug.

@@ -16,33 +16,7 @@ const MOST_LINES: usize = 200;
 const MOST_WORDS: usize = 60;
 
 /// Words that rewording changes freely, and that tell no bug from another.
-const FILLER: [&str; 25] = [
-    "a",
-    "an",
-    "the",
-    "to",
-    "of",
-    "in",
-    "is",
-    "was",
-    "be",
-    "for",
-    "with",
-    "at",
-    "on",
-    "t",
-    "can",
-    "cannot",
-    "could",
-    "couldn",
-    "not",
-    "unable",
-    "failed",
-    "error",
-    "fatal",
-    "loaderror",
-    "reason",
-];
+const FILLER: &str = "a an the to of in is was be for with at on failed error fatal loaderror reason";
 
 /// A run that is not right.
 #[derive(Debug)]
@@ -52,6 +26,8 @@ pub struct Wrong {
     errors: Vec<Line>,
     /// Stands in when no line sounds like an error.
     last_line: Option<Line>,
+    /// The function that a crash's backtrace starts in.
+    frame: Option<String>,
     mismatch: Option<Mismatch>,
 }
 
@@ -68,6 +44,7 @@ pub struct Failure {
     lines: Vec<Line>,
     /// Lines that sound like errors, but that right runs print too.
     harmless: Vec<Line>,
+    frame: Option<String>,
     mismatch: Option<Mismatch>,
     /// The wording or the wrong value changes by itself, so it is not compared.
     erratic: bool,
@@ -81,8 +58,13 @@ impl Wrong {
             exit: step.exit.decoded(),
             errors: error_lines(step),
             last_line: last(&step.stderr).or_else(|| last(&step.stdout)).filter(|line| !line.words.is_empty()),
+            frame: matches!(step.exit.decoded(), Exit::Signal(_)).then(|| top_frame(&step.stderr)).flatten(),
             mismatch,
         }
+    }
+
+    fn lines(&self) -> impl Iterator<Item = &Line> {
+        self.errors.iter().chain(&self.last_line)
     }
 }
 
@@ -107,8 +89,13 @@ impl Failure {
         if candidates.len() >= 3 && !candidates.iter().any(recurs) {
             // Hardly two failures read alike: keep what most of them have in common.
             let mut loose = candidates[0].clone();
-            loose.lines.retain(|line| wrongs.iter().filter(|wrong| line.is_in(wrong)).count() * 2 > wrongs.len());
-            loose.erratic = true;
+            let is_common = |word: &String| {
+                wrongs.iter().filter(|wrong| wrong.lines().any(|line| line.words.contains(word))).count() * 2
+                    > wrongs.len()
+            };
+            loose.lines.iter_mut().for_each(|line| line.words.retain(is_common));
+            loose.lines.retain(|line| !line.words.is_empty());
+            (loose.frame, loose.erratic) = (None, true);
             candidates.push(loose);
         }
         for candidate in &mut candidates {
@@ -138,29 +125,47 @@ impl Failure {
         let mut lines: Vec<Line> = wrong.errors.iter().filter(telling).take(LINES_IN_A_SYMPTOM).cloned().collect();
         match wrong.exit {
             _ if wrong.mismatch.is_some() => lines.clear(),
-            Exit::Code(1..) if lines.is_empty() => lines.extend(wrong.last_line.iter().filter(telling).cloned()),
+            Exit::Code(_) if lines.is_empty() => lines.extend(wrong.last_line.iter().filter(telling).cloned()),
             Exit::Code(_) | Exit::Signal(_) => {}
             // What was printed before a limit struck is an accident of timing.
             _ => lines.clear(),
         }
         let (harmless, mismatch) = (harmless.to_vec(), wrong.mismatch.clone());
-        Failure { phase: wrong.phase, exit: wrong.exit, lines, harmless, mismatch, erratic: false }
+        Failure {
+            phase: wrong.phase,
+            exit: wrong.exit,
+            lines,
+            harmless,
+            frame: wrong.frame.clone(),
+            mismatch,
+            erratic: false,
+        }
     }
 
     pub fn matches(&self, wrong: &Wrong) -> bool {
         // One bug can change its exit status between releases, so its words count for more.
-        let both_fail = matches!((self.exit, wrong.exit), (Exit::Code(1..), Exit::Code(1..)));
+        let both_fail = [self.exit, wrong.exit].iter().all(|exit| matches!(exit, Exit::Code(1..) | Exit::Signal(6)));
+        if self.frame.as_ref().zip(wrong.frame.as_ref()).is_some_and(|(own, other)| !same_word(own, other)) {
+            return false;
+        }
         if self.phase != wrong.phase || self.exit != wrong.exit && (!both_fail || self.lines.is_empty()) {
             return false;
         }
         match (&self.mismatch, &wrong.mismatch) {
             (Some(own), Some(other)) => self.erratic || own.resembles(other),
             (None, None) if self.lines.is_empty() && matches!(self.exit, Exit::Code(_)) => {
-                self.erratic || Failure::new(wrong, &self.harmless).lines.is_empty()
+                let own_words = Failure::new(wrong, &self.harmless).lines;
+                own_words.is_empty() || self.erratic && own_words.iter().all(|line| !wrong.errors.contains(line))
             }
-            (None, None) => self.lines.iter().all(|line| line.is_in(wrong)),
+            (None, None) => self.lines.iter().all(|line| line.is_in(wrong)) || self.lacks_only_a_trailer(wrong),
             _ => false,
         }
+    }
+
+    /// A later revision may add a line after the error. Any error of the run's own makes it another failure.
+    fn lacks_only_a_trailer(&self, wrong: &Wrong) -> bool {
+        let is_known = |line: &Line| self.lines.iter().chain(&self.harmless).any(|known| known.resembles(line));
+        self.lines[0].is_in(wrong) && wrong.lines().all(is_known)
     }
 
     pub fn describe(&self, passes_with: Option<&Regex>) -> String {
@@ -173,7 +178,9 @@ impl Failure {
             (None, Exit::SUCCESS) => {
                 format!("{phase} exits 0 without printing: {}", passes_with.map_or("", Regex::as_str))
             }
-            _ if lines.is_empty() => format!("{phase} {exit}"),
+            _ if lines.is_empty() => {
+                format!("{phase} {exit}{}", self.frame.as_ref().map_or(String::new(), |name| format!(" in {name}")))
+            }
             (None, Exit::Code(_)) => format!("{phase} fails with: {lines}"),
             _ => format!("{phase} {exit}: {lines}"),
         }
@@ -184,13 +191,17 @@ impl Line {
     /// Masks paths, addresses, hashes and numbers, which change from one revision to the next.
     fn new(text: &str) -> Self {
         static MASKED: OnceLock<Regex> = OnceLock::new();
+        static NEGATION: OnceLock<Regex> = OnceLock::new();
         static WORD: OnceLock<Regex> = OnceLock::new();
         let masked = pattern(
             &MASKED,
-            r"[\w.~+-]*(?:/[\w.+-]+){2,}|[\w./+-]+\.[A-Za-z]\w{0,3}[:(]\d+|0x[0-9a-fA-F]+|\bg?[0-9a-f]{7,}\b",
+            r"[\w.~+-]*(?:/[\w.+-]+){2,}|[\w./+-]+\.[A-Za-z]\w{0,3}[:(]\d+|[\w-]+\.(?:ptx|cubin|spv|ll|bc|o|s|tmp)\b|0x[0-9a-fA-F]+|\bg?[0-9a-f]{7,}\b|[0-9a-f]{16,}",
         );
         let text = clipped(text.trim(), 400);
+        let negation = pattern(&NEGATION, r"(?i)\b(?:can ?not|could not|\w+n't|unable to|failed to)\b");
         let plain = masked.replace_all(&text, " ");
+        let plain = negation.replace_all(&plain, "not");
+        let is_filler = |word: &String| FILLER.split(' ').any(|filler| filler == word);
         // A diagnostic's code, such as E0308, keeps its digits.
         let mut words: Vec<String> = pattern(&WORD, r"\b([A-Z]\d{3,5})\b|\w+")
             .captures_iter(&plain)
@@ -201,23 +212,26 @@ impl Line {
             .filter(|word| !word.is_empty())
             .take(MOST_WORDS)
             .collect();
-        if words.iter().any(|word| !FILLER.contains(&word.as_str())) {
-            words.retain(|word| !FILLER.contains(&word.as_str()));
+        if words.iter().any(|word| !is_filler(word)) {
+            words.retain(|word| !is_filler(word));
         }
         Line { text, words }
     }
 
     fn is_in(&self, wrong: &Wrong) -> bool {
-        wrong.errors.iter().chain(&wrong.last_line).any(|line| self.resembles(line))
+        wrong.lines().any(|line| self.resembles(line))
     }
 
-    /// A few added or dropped words are rewording. A replaced word is another bug.
+    /// A few added or dropped words are rewording. A replaced word, or an added "not", is another bug.
     fn resembles(&self, other: &Line) -> bool {
         let (mut few, mut many) = (&self.words, &other.words);
         if few.len() > many.len() {
             std::mem::swap(&mut few, &mut many);
         }
-        few.len() * 5 >= many.len() * 3 && few.iter().all(|word| many.iter().any(|other| same_word(word, other)))
+        let denies = |words: &[String]| words.iter().any(|word| word == "not");
+        denies(few) == denies(many)
+            && few.len() * 5 >= many.len() * 3
+            && few.iter().all(|word| many.iter().any(|other| same_word(word, other)))
     }
 }
 
@@ -236,6 +250,25 @@ pub fn echoes(reported: &str, exit: Exit, output: &str) -> bool {
 fn same_word(a: &str, b: &str) -> bool {
     let (short, long) = if a.len() <= b.len() { (a, b) } else { (b, a) };
     a == b || short.len() >= 5 && long.len() == short.len() + 1 && (long.starts_with(short) || long.ends_with(short))
+}
+
+/// The first frame, in the style of gdb, LLVM or Julia, that is not part of dying.
+fn top_frame(stderr: &str) -> Option<String> {
+    static FRAME: OnceLock<Regex> = OnceLock::new();
+    static DYING: OnceLock<Regex> = OnceLock::new();
+    let frame = pattern(
+        &FRAME,
+        r"(?m)^\s*#\d+\s+(?:0x\w+\s+)?(?:in\s+)?([A-Za-z_][\w:]*)|^([A-Za-z_][\w!]*) at \S+(?::\d+| \(unknown line\))$",
+    );
+    let dying = pattern(
+        &DYING,
+        r"(?i)stacktrace|backtrace|signal|handler|restore_rt|raise|abort|kill|assert|fatal|unreachable|terminate|^in$",
+    );
+    let names = frame.captures_iter(stderr).filter_map(|found| found.get(1).or(found.get(2)));
+    names
+        .map(|name| name.as_str())
+        .find(|name| !dying.is_match(name))
+        .map(|name| name.replace(|c: char| c.is_ascii_digit(), ""))
 }
 
 fn error_lines(step: &Step) -> Vec<Line> {

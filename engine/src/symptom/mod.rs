@@ -13,6 +13,7 @@ use crate::input::InputError;
 use crate::job::{Job, text_of};
 use crate::refuse;
 use crate::task::{Exit, Phase, Step};
+pub use difference::Ambiguity;
 use difference::{Difference, Slots};
 use expect::{Expect, Tolerance};
 use failure::{Failure, Wrong};
@@ -169,20 +170,21 @@ impl Rules {
         if self.fails_with.is_some() {
             return Some(Symptom::Stated);
         }
-        let mut symptoms: Vec<Symptom> =
-            Failure::candidates(self, good, bad, between).into_iter().map(Symptom::Failure).collect();
-        if !self.checks_output() {
-            symptoms.extend(Difference::learn(self, good, bad, between).map(Symptom::Difference));
-        }
-        let share = |symptom: &Symptom, end: &End| {
-            let shown = end.runs.iter().filter(|run| self.read(Some(symptom), run) == Reading::Shown);
-            shown.count() as f64 / end.runs.len().max(1) as f64
+        let shown = |symptom: &Symptom, end: &End| {
+            end.runs.iter().filter(|run| self.read(Some(symptom), run) == Reading::Shown).count() as f64
         };
-        if symptoms.len() < 2 {
-            return symptoms.pop();
+        let share = |symptom: &Symptom, end: &End| shown(symptom, end) / end.runs.len().max(1) as f64;
+        let contrast = |symptom: &Symptom| share(symptom, bad) - share(symptom, good);
+        let failures = Failure::candidates(self, good, bad, between).into_iter().rev().map(Symptom::Failure);
+        let failure = failures.max_by(|a, b| contrast(a).total_cmp(&contrast(b)));
+        // A failure of the bad end outranks a difference in output, however steady, until it proves to be a stray.
+        let is_stray = |failure: &Symptom| {
+            share(failure, bad) <= 2.0 * share(failure, good) || shown(failure, bad) < 2.0 && bad.runs.len() >= 20
+        };
+        if self.checks_output() || failure.as_ref().is_some_and(|failure| !is_stray(failure)) {
+            return failure;
         }
-        let scored = symptoms.into_iter().rev().map(|symptom| (share(&symptom, bad) - share(&symptom, good), symptom));
-        scored.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, symptom)| symptom)
+        Difference::learn(self, good, bad, between).map(Symptom::Difference).or(failure)
     }
 
     pub fn read(&self, symptom: Option<&Symptom>, sample: &Sample) -> Reading {

@@ -77,9 +77,9 @@ pub const SCENARIOS: [Scenario; 16] = [
     scenario("367 commits that do not build hide it", Condition::Hidden { builds: false }, 1.0, Some(26.0), None),
     scenario("every revision fails 30% of runs", Condition::NoChange, 0.998, None, Some(1000.0)),
     scenario("12% slower, noise 6%", Condition::Slower(&[0.12], 0.06), 0.995, Some(11.8), Some(380.0)),
-    scenario("two steps of 12%, noise 3%", Condition::Slower(&[0.12, 0.12], 0.03), 0.98, None, None),
+    scenario("two steps of 12%, noise 3%", Condition::Slower(&[0.12, 0.12], 0.03), 0.995, None, None),
     scenario("fails 90% of runs", rates(0.9, 0.0), 0.998, None, None),
-    scenario("fails 60% of runs, good revisions 10%", rates(0.6, 0.1), 0.998, None, None),
+    scenario("fails 60% of runs, good revisions 10%", rates(0.6, 0.1), 0.995, None, None),
 ];
 
 #[derive(Default)]

@@ -33,6 +33,12 @@ pub async fn open(url: &str) -> anyhow::Result<PgPool> {
     let options = options.test_before_acquire(false).before_acquire(|connection, age| {
         Box::pin(async move { Ok(age.idle_for.as_secs() < 1 || sqlx::Connection::ping(connection).await.is_ok()) })
     });
+    // A bitmap scan never marks dead index entries, so each claim would read every task that was ever queued.
+    let options = options.after_connect(|connection, _| {
+        Box::pin(async move {
+            sqlx::raw_sql("SET enable_bitmapscan = off; SET jit = off").execute(connection).await.map(drop)
+        })
+    });
     let pool = options.connect(url).await.context("cannot connect to Postgres; check DATABASE_URL")?;
     MIGRATIONS.run(&pool).await.context("cannot migrate the database; was it last used by a newer Bisectrix?")?;
     Ok(pool)

@@ -77,13 +77,11 @@ fn describe(change: &Change, source: Option<&str>, github: &Settings) -> Vec<Str
     }));
     lines.push(format!("- {before}: {}", side(&change.before)));
     if let Some(stretch) = &change.untestable {
-        lines.push(format!(
-            "- Untestable: {}, from {} to {}: {}",
-            stretch.count,
-            side(&stretch.first),
-            side(&stretch.last),
-            code(&stretch.why)
-        ));
+        let which = match stretch.count {
+            1 => side(&stretch.first),
+            count => format!("{count} revisions, from {} to {}", side(&stretch.first), side(&stretch.last)),
+        };
+        lines.push(format!("- Untestable: {which}: {}", code(&stretch.why)));
     }
     if !change.also_changed.is_empty() {
         let packages = change.also_changed.iter().take(MOST_PACKAGES).map(|package| code(&package.to_string()));

@@ -9,7 +9,7 @@ use sqlx::PgConnection;
 
 use crate::db::{self, decisions::StoredObservation};
 
-const MOST_BYTES: usize = 100 << 20;
+const MOST_BYTES: usize = 40 << 20;
 /// An engine takes about this many times the size of the JSON that it was read from.
 const GROWTH: usize = 5;
 

@@ -98,7 +98,11 @@ async fn decide(app: &App, memory: &Memory, tx: &mut PgConnection, held: &mut He
         (_, decision) = Engine::load(tx, held.id, true).await?.ask(question).await?;
     }
     match decision {
-        Decision::Finish(report) => conclude(app, tx, held, Some(&job), &report).await?,
+        Decision::Finish(mut report) => {
+            let lack = fleet.lack(&fleet::run_needs(&job)).filter(|_| seconds_spent >= job.budget_seconds);
+            report.notes.extend(lack.map(|lack| format!("The job was waiting for {lack} when its budget ran out.")));
+            conclude(app, tx, held, Some(&job), &report).await?;
+        }
         Decision::Continue(plan) => {
             memory.keep(held.id, engine);
             follow(tx, held, &job, &fleet, &tasks, plan).await?;

@@ -18,6 +18,9 @@ const MOST_PATHS: usize = 200;
 /// A NUL starts the line, which tells it from the names of the changed files below it.
 const FORMAT: &str = "--format=%x00%H%x00%P%x00%ct%x00%aN%x00%s";
 
+/// What git itself writes before a commit's hash, in a cherry-pick and in a revert.
+const PHRASES: [&str; 2] = ["(cherry picked from commit ", "This reverts commit "];
+
 pub async fn history(
     mirror: &Mirror,
     recipe: &Recipe,
@@ -62,10 +65,15 @@ pub async fn history(
     for entry in skip {
         mark(&skipped(mirror, recipe, entry).await?, &|revision| revision.skipped = true);
     }
-    let picks = over_range(&["log", "-F", "--grep=(cherry picked from commit ", "--format=%x00%H %b"]).await?;
-    for (id, body) in picks.split('\0').filter_map(|pick| pick.split_once(' ')) {
-        let origin = body.rsplit_once("(cherry picked from commit ").and_then(|(_, rest)| rest.split_once(')'));
-        mark(id, &|revision| revision.cherry_picked_from = origin.map(|(origin, _)| origin.chars().take(64).collect()));
+    let greps = PHRASES.map(|phrase| format!("--grep={phrase}"));
+    let messages = over_range(&["log", "-F", &greps[0], &greps[1], "--format=%x00%H %b"]).await?;
+    for (id, body) in messages.split('\0').filter_map(|message| message.split_once(' ')) {
+        let [origin, reverted] =
+            PHRASES.map(|phrase| body.rsplit_once(phrase)?.1.split(|c: char| !c.is_ascii_hexdigit()).next());
+        mark(id, &|revision| {
+            revision.cherry_picked_from = origin.map(|origin| origin.chars().take(64).collect());
+            revision.reverts = reverted.and_then(|id| index.get(id).copied());
+        });
     }
     let at = |id: &str| index.get(id).copied().context("git left an end out of its own range");
     Ok(History { good: at(&good)?, bad: at(&bad)?, base: at(bases[0])?, base_is_oldest, ..history })
