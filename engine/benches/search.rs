@@ -32,7 +32,8 @@ fn main() -> ExitCode {
         }
     }
     let scenarios: Vec<&Scenario> = SCENARIOS.iter().filter(|scenario| scenario.name.contains(&only)).collect();
-    let mut misses = if "scale".contains(&only) { scale() } else { Vec::new() };
+    // A short run leaves the timings out, so that its verdict is the same on any machine.
+    let mut misses = if only == "scale" || only.is_empty() && seeds >= FULL_SEEDS { scale() } else { Vec::new() };
     misses.extend(table("a line of 2,048 commits", &line(2048), &scenarios, seeds, true));
     for (name, history) in &graphs {
         misses.extend(table(name, history, &scenarios, seeds, false));

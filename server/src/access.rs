@@ -8,6 +8,7 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use bisectrix_protocol::api::Role;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
+use sqlx::PgPool;
 
 use crate::App;
 use crate::db::{self, jobs::Reach};
@@ -118,11 +119,11 @@ fn unauthorized(detail: &str) -> ApiError {
 }
 
 /// The caller's token, if they sent one. Callers without a valid one are limited by their address.
-async fn token(parts: &Parts, app: &App) -> ApiResult<Option<db::tokens::Bearer>> {
+async fn token(parts: &Parts, app: &App, db: &PgPool) -> ApiResult<Option<db::tokens::Bearer>> {
     let header = parts.headers.get(header::AUTHORIZATION);
     let secret = header.and_then(|value| value.to_str().ok()?.split_once(' '));
     let found = match secret.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
-        Some((_, secret)) => db::tokens::find(&app.db, secret.trim()).await?,
+        Some((_, secret)) => db::tokens::find(db, secret.trim()).await?,
         None => None,
     };
     if found.is_none() {
@@ -135,7 +136,7 @@ async fn token(parts: &Parts, app: &App) -> ApiResult<Option<db::tokens::Bearer>
 }
 
 pub async fn person(parts: &Parts, app: &App) -> ApiResult<Option<Person>> {
-    let Some(token) = token(parts, app).await? else { return Ok(None) };
+    let Some(token) = token(parts, app, &app.db).await? else { return Ok(None) };
     if token.role == Role::Worker {
         return Err(ApiError::forbidden("a worker's token only takes tasks; use a user's or an admin's"));
     }
@@ -178,7 +179,7 @@ impl FromRequestParts<App> for WorkerToken {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> ApiResult<Self> {
-        match token(parts, app).await?.ok_or_else(|| unauthorized(NO_TOKEN))? {
+        match token(parts, app, &app.queue_db).await?.ok_or_else(|| unauthorized(NO_TOKEN))? {
             token if token.role == Role::Worker => Ok(WorkerToken(token.id)),
             _ => Err(ApiError::forbidden("a worker needs a worker's token: bisectrix token create --role worker")),
         }

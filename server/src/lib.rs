@@ -48,6 +48,8 @@ pub struct Settings {
 struct Service {
     settings: Settings,
     db: PgPool,
+    /// Connections for workers and decisions alone, so that people never queue behind a busy fleet.
+    queue_db: PgPool,
     store: artifacts::Store,
     signals: signals::Signals,
     fleet: scheduler::fleet::FleetCache,
@@ -70,6 +72,7 @@ pub async fn serve(settings: Settings, db: PgPool, listener: TcpListener, stoppi
         fleet: Default::default(),
         metrics: metrics::Metrics::new(),
         stopping: stopping.clone(),
+        queue_db: db.options().clone().connect_lazy_with((*db.connect_options()).clone()),
         settings,
         db,
     });

@@ -30,7 +30,7 @@ impl FromRequestParts<App> for Granted {
             .ok()
             .filter(|key| key.len() <= 64 && key.bytes().all(|byte| byte.is_ascii_hexdigit()));
         let key = key.ok_or_else(|| ApiError::not_found("build"))?;
-        let scope = db::tasks::scope(&app.db, fence).await?.ok_or_else(lease_is_over)?;
+        let scope = db::tasks::scope(&app.queue_db, fence).await?.ok_or_else(lease_is_over)?;
         let allowed = match &scope.task {
             Task::Build(_) => true,
             Task::Run(run) => parts.method != "PUT" && run.stack.layers.iter().any(|layer| layer.build == key),
@@ -44,7 +44,7 @@ impl FromRequestParts<App> for Granted {
 
 impl Granted {
     async fn find(&self, app: &App) -> ApiResult<(String, StoredBuild)> {
-        db::artifacts::find(&app.db, &self.key, &self.scope).await?.ok_or_else(|| ApiError::not_found("build"))
+        db::artifacts::find(&app.queue_db, &self.key, &self.scope).await?.ok_or_else(|| ApiError::not_found("build"))
     }
 }
 
@@ -58,14 +58,14 @@ pub async fn download(State(app): State<App>, build: Granted) -> ApiResult<Body>
 
 pub async fn upload(State(app): State<App>, build: Granted, body: Body) -> ApiResult<Json<Upload>> {
     let object = format!("{}-{:016x}.tar.zst", build.key, rand::random::<u64>());
-    db::artifacts::begin(&app.db, &object, &build.key, &build.scope).await?;
+    db::artifacts::begin(&app.queue_db, &object, &build.key, &build.scope).await?;
     let (hash, bytes) = app.store.put(&object, body, app.settings.store_bytes).await?;
-    db::artifacts::uploaded(&app.db, &object, &hash, bytes).await?;
+    db::artifacts::uploaded(&app.queue_db, &object, &hash, bytes).await?;
     Ok(Json(Upload { hash }))
 }
 
 pub async fn confirm(State(app): State<App>, build: Granted, Json(stored): Json<StoredBuild>) -> ApiResult<StatusCode> {
-    db::artifacts::confirm(&app.db, &build.key, &build.scope, &stored).await?;
+    db::artifacts::confirm(&app.queue_db, &build.key, &build.scope, &stored).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -76,11 +76,12 @@ pub struct Damaged {
 }
 
 pub async fn condemn(State(app): State<App>, build: Granted, Query(damaged): Query<Damaged>) -> ApiResult<StatusCode> {
-    if let Some((object, _)) =
-        db::artifacts::find(&app.db, &build.key, &build.scope).await?.filter(|(_, stored)| stored.hash == damaged.hash)
+    if let Some((object, _)) = db::artifacts::find(&app.queue_db, &build.key, &build.scope)
+        .await?
+        .filter(|(_, stored)| stored.hash == damaged.hash)
     {
         tracing::warn!(object, "a stored build is damaged, and will be made again");
-        db::artifacts::condemn(&app.db, &object).await?;
+        db::artifacts::condemn(&app.queue_db, &object).await?;
     }
     Ok(StatusCode::NO_CONTENT)
 }

@@ -73,8 +73,8 @@ fn held(lease_held: bool) -> ApiResult<StatusCode> {
 
 async fn fleet_grew(app: &App) -> sqlx::Result<()> {
     app.fleet.invalidate();
-    db::decisions::wake_idle_jobs(&app.db).await?;
-    db::signal(&app.db, &[Signal::FleetChanged]).await
+    db::decisions::wake_idle_jobs(&app.queue_db).await?;
+    db::signal(&app.queue_db, &[Signal::FleetChanged]).await
 }
 
 async fn hello(State(app): State<App>, WorkerToken(token): WorkerToken, body: Bytes) -> ApiResult<Json<Welcome>> {
@@ -97,7 +97,7 @@ async fn hello(State(app): State<App>, WorkerToken(token): WorkerToken, body: By
     if labels.chain([&hello.name, &hello.instance]).any(|text| text.len() > 500 || text.contains(char::is_control)) {
         return Err(ApiError::invalid("a worker's name and labels are each up to 500 printable characters"));
     }
-    let worker = db::workers::register(&app.db, token, &hello).await?;
+    let worker = db::workers::register(&app.queue_db, token, &hello).await?;
     tracing::info!(worker, name = hello.name, "a worker joined");
     fleet_grew(&app).await?;
     Ok(Json(Welcome { worker, lease_seconds: app.settings.lease.as_secs_f64() }))
@@ -110,14 +110,14 @@ async fn claim(
     Json(claim): Json<Claim>,
 ) -> ApiResult<Response> {
     let (hello, has_returned) =
-        db::workers::check_in(&app.db, worker, token).await?.ok_or_else(|| ApiError::not_found("worker"))?;
+        db::workers::check_in(&app.queue_db, worker, token).await?.ok_or_else(|| ApiError::not_found("worker"))?;
     if has_returned {
         fleet_grew(&app).await?;
     }
     let labels = &hello.slots.get(claim.slot).ok_or_else(|| ApiError::not_found("slot"))?.labels;
     let (mut waiting, deadline) = (app.signals.wait_for_task(worker, labels), Instant::now() + LONG_POLL);
     while Instant::now() < deadline {
-        if let Some((lease, waited)) = db::tasks::claim(&app.db, worker, labels, app.settings.lease).await? {
+        if let Some((lease, waited)) = db::tasks::claim(&app.queue_db, worker, labels, app.settings.lease).await? {
             app.metrics.queue_seconds.observe(waited);
             return Ok(Json(lease).into_response());
         }
@@ -134,21 +134,21 @@ async fn status(
     Path(worker): Path<i64>,
     Json(status): Json<Status>,
 ) -> ApiResult<StatusCode> {
-    if !db::workers::set_status(&app.db, worker, token, &status).await? {
+    if !db::workers::set_status(&app.queue_db, worker, token, &status).await? {
         return Err(ApiError::not_found("worker"));
     }
     // A lease may have been granted just as the worker stopped listening for one.
     if status.leaving {
-        for lease in db::tasks::leased(&app.db).await?.iter().filter(|lease| lease.worker_id == worker) {
-            db::tasks::requeue(&app.db, lease.fence(), false).await?;
+        for lease in db::tasks::leased(&app.queue_db).await?.iter().filter(|lease| lease.worker_id == worker) {
+            db::tasks::requeue(&app.queue_db, lease.fence(), false).await?;
         }
     }
-    db::signal(&app.db, &[Signal::FleetChanged]).await?;
+    db::signal(&app.queue_db, &[Signal::FleetChanged]).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 async fn heartbeat(State(app): State<App>, fence: Fence) -> ApiResult<StatusCode> {
-    held(db::tasks::heartbeat(&app.db, fence, app.settings.lease).await?)
+    held(db::tasks::heartbeat(&app.queue_db, fence, app.settings.lease).await?)
 }
 
 async fn log(
@@ -157,7 +157,7 @@ async fn log(
     Path((_, _, chunk)): Path<(i64, i32, i32)>,
     bytes: Bytes,
 ) -> ApiResult<StatusCode> {
-    held(db::logs::append(&app.db, fence, chunk, &bytes).await?)
+    held(db::logs::append(&app.queue_db, fence, chunk, &bytes).await?)
 }
 
 async fn finish(State(app): State<App>, fence: Fence, request: Request) -> ApiResult<StatusCode> {
@@ -174,7 +174,7 @@ async fn finish(State(app): State<App>, fence: Fence, request: Request) -> ApiRe
         return Err(ApiError::invalid("the task's time or its last chunk of log is out of range"));
     }
     let kind = db::tasks::finish(
-        &app.db,
+        &app.queue_db,
         fence,
         db::tasks::Outcome { fact: &finish.fact, seconds: finish.seconds, last_chunk },
     )
@@ -184,5 +184,5 @@ async fn finish(State(app): State<App>, fence: Fence, request: Request) -> ApiRe
 }
 
 async fn release(State(app): State<App>, fence: Fence) -> ApiResult<StatusCode> {
-    held(db::tasks::requeue(&app.db, fence, false).await?)
+    held(db::tasks::requeue(&app.queue_db, fence, false).await?)
 }

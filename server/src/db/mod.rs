@@ -28,7 +28,7 @@ pub static MIGRATIONS: Migrator = sqlx::migrate!("../migrations");
 
 /// Connects, and applies the migrations that the database lacks.
 pub async fn open(url: &str) -> anyhow::Result<PgPool> {
-    let options = PgPoolOptions::new().max_connections(16).acquire_timeout(Duration::from_secs(5));
+    let options = PgPoolOptions::new().max_connections(9).acquire_timeout(Duration::from_secs(5));
     // A connection that has just been used is not pinged again.
     let options = options.test_before_acquire(false).before_acquire(|connection, age| {
         Box::pin(async move { Ok(age.idle_for.as_secs() < 1 || sqlx::Connection::ping(connection).await.is_ok()) })

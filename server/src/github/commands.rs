@@ -1,6 +1,6 @@
 //! Works out what a `/bisect` comment asks for. It reads, and changes nothing.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 
 use anyhow::Result;
 use axum::http::Method;
@@ -13,9 +13,8 @@ use serde_json::{Map, Value, json};
 use super::client::{Comment, Github, User};
 use super::webhook::Issue;
 use super::{IssueName, replies};
-use crate::App;
 use crate::db::jobs::{Filter, JobRow, Reach};
-use crate::db::{self};
+use crate::{App, db};
 
 pub enum Action {
     Reply(String),
@@ -90,10 +89,15 @@ impl Order<'_> {
                 "only the server's admins may send a recipe; name one of its toolchains",
             )));
         }
+        let mut catalog = catalog.clone();
         let keys = match earlier {
             Some(earlier) => {
                 let stored = db::jobs::load(&self.app.db, earlier.id).await?;
-                let mut keys = json!(JobRequest { labels: stored.labels.clone(), ..stored.to_request() });
+                // The frozen recipe goes by its name, where no key of the command can alter it.
+                let (toolchain, labels, contents) =
+                    (json!(stored.toolchain.name), stored.labels.clone(), stored.contents.clone());
+                let mut keys = json!(JobRequest { toolchain, labels, contents, ..stored.to_request() });
+                catalog.add(&stored.toolchain.name, Ok(stored.toolchain.clone()));
                 overlay(&mut keys, Value::Object(overrides.keys));
                 keys.as_object().cloned().unwrap_or_default()
             }
@@ -118,7 +122,7 @@ impl Order<'_> {
                 reading.job
             }
         };
-        Ok(match freeze(&keys, catalog) {
+        Ok(match freeze(&keys, &catalog) {
             Ok(job) => Action::Start(Box::new(job)),
             Err(error) => Action::Reply(replies::invalid(&error.0, &keys)),
         })
@@ -135,8 +139,8 @@ impl Order<'_> {
             else {
                 continue;
             };
-            if !trusted.contains_key(&author.id) {
-                trusted.insert(author.id, self.github.is_writer(&self.name.repository, &author.login).await?);
+            if let Entry::Vacant(unknown) = trusted.entry(author.id) {
+                unknown.insert(self.github.is_writer(&self.name.repository, &author.login).await?);
             }
             texts.extend((trusted[&author.id] && parse_command(text, &[]).is_none()).then(|| text.to_owned()));
         }

@@ -77,7 +77,7 @@ pub fn understood(job: &Job, page: &str) -> String {
         (None, _) => "Bisecting".into(),
     };
     let mut keys = json!(job.to_request());
-    keys["toolchain"] = json!(job.toolchain.name);
+    (keys["toolchain"], keys["contents"]) = (json!(job.toolchain.name), json!(job.contents));
     let keys = keys.as_object().cloned().unwrap_or_default();
     format!(
         "**{task} {}.** [Follow it here]({page}). If this is not what you meant, send `/bisect cancel`.\n\n{}",

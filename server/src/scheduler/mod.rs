@@ -53,7 +53,7 @@ pub fn start_deciders(app: &App, loops: &mut JoinSet<()>) {
 
 /// Returns whether any job was due.
 async fn decide_next(app: &App, memory: &Memory) -> Result<bool> {
-    let mut tx = app.db.begin().await?;
+    let mut tx = app.queue_db.begin().await?;
     let Some(mut held) = db::decisions::hold_next(&mut tx).await? else { return Ok(false) };
     let started = Instant::now();
     match decide(app, memory, &mut tx, &mut held).await {
