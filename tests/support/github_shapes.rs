@@ -87,8 +87,10 @@ pub fn reaction() -> Value {
 }
 
 pub fn installation() -> Value {
+    // The description asks that an account be both a user and an enterprise.
+    let account = pad(user("gpu-org"), &[("name slug", json!("gpu-org")), ("created_at updated_at", json!(TIME))]);
     let known = json!({
-        "target_type": "Organization", "repository_selection": "all", "events": [], "account": null, "permissions": {},
+        "target_type": "Organization", "repository_selection": "all", "events": [], "account": account, "permissions": {},
     });
     pad(
         known,
