@@ -132,6 +132,7 @@ fn simulate(lease: &Lease) -> Fact {
             Fact::Ran {
                 attempts: vec![Attempt { steps: vec![step], seconds: 1.0 }; run.times as usize],
                 machine: Machine::default(),
+                setup: None,
             }
         }
     }

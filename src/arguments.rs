@@ -60,7 +60,7 @@ pub struct JobArguments {
     /// Make the job from these options, with no job file
     #[arg(short, long)]
     pub toolchain: Option<String>,
-    /// A revision where the repro works
+    /// A revision where the repro works [default: search back for one]
     #[arg(long)]
     pub good: Option<String>,
     /// A revision where it fails [default: the newest]
@@ -69,7 +69,7 @@ pub struct JobArguments {
     /// Give a verdict on this one revision, in place of a search
     #[arg(long, value_name = "REVISION")]
     pub test: Option<String>,
-    /// What to look for: cause or fix
+    /// What to look for: cause, fix or all
     #[arg(long)]
     pub find: Option<String>,
     /// How deep to go: release, commit or full
@@ -87,6 +87,12 @@ pub struct JobArguments {
     /// A revision or an A..B range not to test
     #[arg(long)]
     pub skip: Vec<String>,
+    /// A library that the repro imports, as NAME, NAME@VERSION or NAME#REVISION
+    #[arg(long = "package", value_name = "PACKAGE")]
+    pub packages: Vec<String>,
+    /// A Manifest.toml or requirements.txt that fixes the packages' versions
+    #[arg(long, value_name = "PATH")]
+    pub lock: Option<String>,
     /// Another file or folder that the repro needs
     #[arg(long = "file", value_name = "PATH")]
     pub files: Vec<String>,

@@ -33,12 +33,18 @@ fn read_bytes(file: &Path, room: usize) -> Result<Vec<u8>, InputError> {
 
 /// Makes a local repository's path mean the same from anywhere.
 pub fn anchor_git(recipe: &mut Recipe, folder: &Path) {
-    if let Some(path) = recipe.local_git() {
+    let anchored = |path: &str| {
         let path = match (path.strip_prefix("~/"), dirs::home_dir()) {
             (Some(rest), Some(home)) => home.join(rest),
             _ => folder.join(path),
         };
-        recipe.git = Some(path.canonicalize().unwrap_or(path).to_string_lossy().into_owned());
+        path.canonicalize().unwrap_or(path).to_string_lossy().into_owned()
+    };
+    recipe.git = recipe.local_git().map(anchored).or(recipe.git.take());
+    for pin in &mut recipe.pins {
+        if let Some(path) = pin.source().local_git() {
+            pin.toolchain["git"] = anchored(path).into();
+        }
     }
 }
 
@@ -63,11 +69,17 @@ pub fn load(arguments: &JobArguments) -> Result<JobRequest> {
 
     let mut files =
         Files { folder, contents: std::mem::take(&mut request.contents), origins: BTreeMap::new(), bytes: 0 };
-    if let ToolchainChoice::Recipe(mut recipe) = request.toolchain_choice()? {
-        anchor_git(&mut recipe, &std::path::absolute(files.folder.join("."))?);
-        recipe.helpers = recipe.helpers.iter().map(|helper| files.add_file(helper)).collect::<Result<_, _>>()?;
-        request.toolchain = serde_json::to_value(recipe)?;
+    for toolchain in request.layers.iter_mut().map(|layer| &mut layer.toolchain).chain([&mut request.toolchain]) {
+        if let ToolchainChoice::Recipe(mut recipe) = ToolchainChoice::read(toolchain)? {
+            anchor_git(&mut recipe, &std::path::absolute(files.folder.join("."))?);
+            recipe.helpers = recipe.helpers.iter().map(|helper| files.add_file(helper)).collect::<Result<_, _>>()?;
+            *toolchain = serde_json::to_value(recipe)?;
+        }
     }
+    for control in &mut request.controls {
+        control.repro = control.repro.take().map(|repro| files.add_file(&repro)).transpose()?;
+    }
+    request.lock = request.lock.map(|lock| files.add_file(&lock)).transpose()?;
     request.repro = request.repro.map(|repro| files.add_file(&repro)).transpose()?;
     request.check.expect = request.check.expect.map(|expect| files.add_file(&expect)).transpose()?;
     request.files = request.files.iter().map(|path| files.add(path)).collect::<Result<Vec<_>, _>>()?.concat();
@@ -86,6 +98,7 @@ fn apply(arguments: &JobArguments, request: &mut JobRequest) -> Result<(), Input
         (&mut request.good, &arguments.good),
         (&mut request.bad, &arguments.bad),
         (&mut request.test, &arguments.test),
+        (&mut request.lock, &arguments.lock),
         (&mut request.gpu, &arguments.gpu),
         (&mut request.timeout, &arguments.timeout),
         (&mut request.budget, &arguments.budget),
@@ -98,6 +111,7 @@ fn apply(arguments: &JobArguments, request: &mut JobRequest) -> Result<(), Input
     if !arguments.flags.is_empty() {
         request.flags = arguments.flags.clone();
     }
+    request.packages.extend(arguments.packages.clone());
     request.skip.extend(arguments.skip.clone());
     request.files.extend(arguments.files.clone());
     Ok(())

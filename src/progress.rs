@@ -12,6 +12,7 @@ use crate::text::printable;
 pub struct Meter {
     bar: ProgressBar,
     last: String,
+    proved: Vec<String>,
 }
 
 impl Meter {
@@ -20,10 +21,14 @@ impl Meter {
             .unwrap_or(ProgressStyle::default_spinner());
         let bar = ProgressBar::new_spinner().with_style(style);
         bar.enable_steady_tick(Duration::from_millis(120));
-        Meter { bar, last: String::new() }
+        Meter { bar, last: String::new(), proved: Vec::new() }
     }
 
     pub fn show(&mut self, doing: &[String], progress: &Progress) {
+        for line in progress.proved.iter().filter(|line| !self.proved.contains(line)) {
+            self.note(&format!("Proved so far: {line}"));
+        }
+        self.proved.clone_from(&progress.proved);
         let revisions = progress
             .revisions_left
             .map(|left| format!("{left} {} left", if left == 1 { "revision" } else { "revisions" }));

@@ -48,7 +48,10 @@ fn field(name: &str, value: &str) -> String {
 
 pub fn describe(report: &Report) -> String {
     let mut text = format!("{}\n\n", report.headline(str::to_owned));
-    text.extend(report.changes.iter().map(change));
+    for (depth, level) in report.changes.iter().flat_map(|change| change.levels().enumerate()) {
+        let heading = report.heading(level, depth, str::to_owned);
+        text += &heading.map_or_else(|| change(level), |heading| format!("{heading}\n{}\n", change(level)));
+    }
     let environment = &report.environment;
     let facts = [
         ("Why", &report.reason),
@@ -58,9 +61,10 @@ pub fn describe(report: &Report) -> String {
         ("Processor", &environment.cpu),
     ];
     text.extend(facts.into_iter().filter_map(|(name, value)| Some(field(name, value.as_ref()?))));
+    text.extend(report.stack_facts().iter().map(|(name, value)| field(name, value)));
     text.extend(report.notes.iter().map(|note| field("Note", note)));
 
-    let width = report.trials.iter().map(|trial| short(&trial.revision).len()).max().unwrap_or(0);
+    let width = report.trials.iter().map(|trial| trial.title().len()).max().unwrap_or(0);
     if !report.trials.is_empty() {
         text += "\nEvidence, oldest first:\n";
     }
@@ -71,7 +75,7 @@ pub fn describe(report: &Report) -> String {
             (None, Some(value)) => format!("{} in {} {runs}", rounded(value), trial.runs),
             (None, None) => format!("symptom in {} of {} {runs}", trial.showed, trial.runs),
         };
-        text += &format!("  {:width$}  {:<11}  {detail}\n", short(&trial.revision), trial.verdict);
+        text += &format!("  {:width$}  {:<11}  {detail}\n", trial.title(), trial.verdict);
     }
     let stats = &report.stats;
     text + &format!(
@@ -109,7 +113,9 @@ fn change(change: &Change) -> String {
         lines.extend((more > 0).then(|| format!("and {more} more, which --json lists")));
         text += &field("Also changed", &lines.join("\n"));
     }
-    text + &field("Confidence", &change.confidence_text())
+    text += &field("Confidence", &change.confidence_text());
+    text.extend(change.remarks().map(|(name, remark)| field(name, remark)));
+    text
 }
 
 fn side(side: &Side, in_full: bool) -> String {

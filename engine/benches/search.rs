@@ -165,6 +165,7 @@ fn scale() -> Vec<String> {
             let (started, mut investigation) = (Instant::now(), Investigation::new(job.clone()).unwrap());
             observations[..count].iter().for_each(|observation| investigation.observe(observation.clone()));
             std::hint::black_box(investigation.decide(&Situation {
+                gpus: &[],
                 in_flight: &[],
                 cached: &[],
                 free: 7,

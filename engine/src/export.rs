@@ -6,28 +6,35 @@ use std::time::Duration;
 use regex::Regex;
 use serde_json::{Value, json};
 
-use crate::job::{Check, Depth, Find, Job, JobRequest};
+use crate::job::{Check, Content, Depth, Find, Job, JobRequest, LayerRequest};
 use crate::symptom::pattern;
-use crate::toolchain::Catalog;
+use crate::toolchain::{Catalog, Toolchain};
+
+fn is_built_in(toolchain: &Toolchain) -> bool {
+    Catalog::built_in().get(&toolchain.name).is_ok_and(|known| known == *toolchain)
+}
 
 impl Job {
-    fn has_built_in_toolchain(&self) -> bool {
-        Catalog::built_in().get(&self.toolchain.name).is_ok_and(|known| known == self.toolchain)
-    }
-
     /// The request that freezes to this job on any machine.
     pub fn to_request(&self) -> JobRequest {
         let mut contents = self.contents.clone();
-        let mut toolchain = Value::from(self.toolchain.name.as_str());
-        if !self.has_built_in_toolchain() {
-            toolchain = serde_json::to_value(&self.toolchain.recipe).unwrap_or_default();
-            contents.extend(
-                self.toolchain
-                    .helpers
-                    .iter()
-                    .map(|(name, text)| (name.clone(), crate::job::Content::Text(text.clone()))),
-            );
-        }
+        let mut spell_out = |toolchain: &Toolchain| {
+            if is_built_in(toolchain) {
+                return json!(toolchain.name);
+            }
+            contents.extend(toolchain.helpers.iter().map(|(name, text)| (name.clone(), Content::Text(text.clone()))));
+            json!(toolchain.recipe)
+        };
+        let toolchain = spell_out(&self.toolchain);
+        let stated = self.layers.iter().filter(|layer| !layer.implied || !is_built_in(&layer.toolchain));
+        let layers = stated.map(|layer| LayerRequest {
+            name: Some(layer.name.clone()),
+            toolchain: spell_out(&layer.toolchain),
+            good: layer.good.clone(),
+            bad: layer.good.as_ref().and(layer.bad.clone()),
+            version: layer.bad.clone().filter(|_| layer.good.is_none()),
+        });
+        let layers = layers.collect();
         let time = |seconds: f64, default: f64| {
             (seconds != default).then(|| humantime::format_duration(Duration::from_secs_f64(seconds)).to_string())
         };
@@ -42,6 +49,10 @@ impl Job {
             test: self.test.clone(),
             find: self.find,
             depth: self.depth,
+            packages: self.packages.clone(),
+            lock: self.lock.clone(),
+            layers,
+            controls: self.controls.clone(),
             gpu: self.gpu.clone(),
             labels: Vec::new(),
             skip: self.skip.clone(),
@@ -56,29 +67,19 @@ impl Job {
 
     /// A job file that holds its own files. A recipe's URLs lose any credentials.
     pub fn to_toml(&self) -> String {
-        static CREDENTIALS: OnceLock<Regex> = OnceLock::new();
-        fn without_empties(value: Value) -> Value {
-            let Value::Object(table) = value else { return value };
-            let is_empty = |value: &Value| [Value::Null, json!([]), json!({})].contains(value);
-            table
-                .into_iter()
-                .map(|(key, value)| (key, without_empties(value)))
-                .filter(|(_, value)| !is_empty(value))
-                .collect()
+        let mut keys = json!(self.to_request());
+        for recipes in ["toolchain", "layers"] {
+            drop_credentials(&mut keys[recipes]);
         }
-        let mut request = self.to_request();
-        let recipe = request.toolchain.as_object_mut().into_iter().flat_map(|recipe| recipe.values_mut());
-        for text in recipe.filter(|value| value.is_string()) {
-            *text =
-                pattern(&CREDENTIALS, r"(https?://)[^/@\s]+@").replace_all(text.as_str().unwrap_or(""), "$1").into();
-        }
-        toml::to_string(&without_empties(json!(request))).unwrap_or_default()
+        toml::to_string(&without_empties(keys)).unwrap_or_default()
     }
 
     /// A command that repeats the job in a folder with its files, or one that runs its job file where it needs one.
     pub fn command(&self) -> String {
         let request = self.to_request();
-        let needs_file = !self.has_built_in_toolchain()
+        let needs_file = !is_built_in(&self.toolchain)
+            || !request.layers.is_empty()
+            || !self.controls.is_empty()
             || self.check != (Check { reported: self.check.reported.clone(), ..Check::default() })
             || request.confidence.is_some();
         let Some(repro) = request.repro.as_ref().filter(|_| !needs_file && self.env.is_empty()) else {
@@ -93,17 +94,41 @@ impl Job {
             ("--test", &request.test),
             ("--find", &find),
             ("--depth", &depth),
+            ("--lock", &request.lock),
             ("--gpu", &request.gpu),
             ("--timeout", &request.timeout),
             ("--budget", &request.budget),
         ];
         let options = single.into_iter().filter_map(|(option, value)| Some([option, value.as_deref()?]));
-        let lists = [("--skip", &request.skip), ("--file", &request.files)];
+        let lists = [("--package", &request.packages), ("--skip", &request.skip), ("--file", &request.files)];
         let lists =
             lists.into_iter().flat_map(|(option, values)| values.iter().map(move |value| [option, value.as_str()]));
         let flags = (!self.flags.is_empty()).then_some("--").into_iter().chain(self.flags.iter().map(String::as_str));
         let words = ["bisectrix", "run", "-t", &self.toolchain.name].into_iter().chain(options.chain(lists).flatten());
         shell_line(words.chain([repro.as_str()]).chain(flags))
+    }
+}
+
+fn drop_credentials(value: &mut Value) {
+    static CREDENTIALS: OnceLock<Regex> = OnceLock::new();
+    match value {
+        Value::String(text) => *text = pattern(&CREDENTIALS, r"(https?://)[^/@\s]+@").replace_all(text, "$1").into(),
+        Value::Array(items) => items.iter_mut().for_each(drop_credentials),
+        Value::Object(table) => table.values_mut().for_each(drop_credentials),
+        _ => {}
+    }
+}
+
+/// TOML has no null.
+fn without_empties(value: Value) -> Value {
+    let is_empty = |value: &Value| [Value::Null, json!([]), json!({})].contains(value);
+    match value {
+        Value::Array(items) => items.into_iter().map(without_empties).collect(),
+        Value::Object(table) => {
+            let entries = table.into_iter().map(|(key, value)| (key, without_empties(value)));
+            entries.filter(|(_, value)| !is_empty(value)).collect()
+        }
+        other => other,
     }
 }
 

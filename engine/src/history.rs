@@ -16,6 +16,12 @@ pub struct History {
     pub base_is_oldest: bool,
     /// The revision that the job's `test` names. If it is not between the ends, it comes last and has no parents.
     pub tested: Option<u32>,
+    /// Its commits have submodules or pin files.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub has_pins: bool,
+    /// Among a commit's ancestors: the newest version that was tagged before that commit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -83,7 +89,8 @@ impl History {
             cherry_picked_from: None,
             ..revision.clone()
         };
-        History { revisions: self.revisions.iter().map(outline).collect(), paths: self.paths.clone(), ..*self }
+        let (paths, release) = (self.paths.clone(), self.release.clone());
+        History { revisions: self.revisions.iter().map(outline).collect(), paths, release, ..*self }
     }
 
     /// For each revision, whether it is `tip` or an ancestor of it.
@@ -106,6 +113,15 @@ impl History {
             marked[index] = self.revisions[index].parents.iter().any(|&parent| marked[parent as usize]);
         }
         marked
+    }
+
+    /// A line of commits from `old` to `new`, by first parents where it can. `new` must descend from `old`.
+    pub fn line(&self, old: u32, new: u32) -> Vec<u32> {
+        let descends = self.descendants(old);
+        let parent = |&at: &u32| self.at(at).parents.iter().copied().find(|&parent| descends[parent as usize]);
+        let mut line: Vec<u32> = std::iter::successors(Some(new), parent).collect();
+        line.reverse();
+        line
     }
 
     /// The pull request that GitHub's own wording names, in the commit or in the merge that brought it in.

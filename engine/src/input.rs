@@ -19,10 +19,7 @@ macro_rules! refuse {
 }
 
 /// Values under these keys are text even when unquoted, so that `1.10` never becomes 1.1.
-const TEXT_KEYS: [&str; 7] = ["good", "bad", "test", "skip", "flags", "env", "pick"];
-
-/// Keys of the public interface that this version cannot honour.
-const UNSUPPORTED_KEYS: [&str; 6] = ["packages", "lock", "layers", "controls", "setup", "pins"];
+const TEXT_KEYS: [&str; 8] = ["good", "bad", "version", "test", "skip", "flags", "env", "pick"];
 
 pub fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, InputError> {
     // A carriage return left in a multi-line script would reach the shell.
@@ -43,11 +40,7 @@ pub fn from_json<T: DeserializeOwned>(value: Value) -> Result<T, InputError> {
         let quoted: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
         InputError(match quoted.split_first() {
             Some((key, known)) if message.starts_with("unknown field") => {
-                if UNSUPPORTED_KEYS.contains(key) {
-                    format!("`{path}` is not supported by this version of Bisectrix; remove it")
-                } else {
-                    format!("unknown key `{path}`; {}", suggest(key, known))
-                }
+                format!("unknown key `{path}`; {}", suggest(key, known))
             }
             Some((key, _)) if message.starts_with("missing field") => format!("the key `{key}` is missing; add it"),
             _ if path == "." => message,

@@ -10,6 +10,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::input::{self, InputError};
+pub use crate::layers::{Control, JobLayer, LayerRequest};
 use crate::refuse;
 use crate::symptom::Rules;
 use crate::toolchain::{Catalog, Recipe, Toolchain};
@@ -43,6 +44,16 @@ pub struct JobRequest {
     pub find: Find,
     #[serde(default)]
     pub depth: Depth,
+    /// Libraries that the repro imports, as `NAME`, `NAME@VERSION` or `NAME#REVISION`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub packages: Vec<String>,
+    /// A file that fixes their versions.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lock: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub layers: Vec<LayerRequest>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub controls: Vec<Control>,
     pub gpu: Option<String>,
     /// Labels that a worker must have to run the repro.
     #[serde(default)]
@@ -138,7 +149,7 @@ pub struct Job {
     pub contents: BTreeMap<String, Content>,
     pub flags: Vec<String>,
     pub env: BTreeMap<String, String>,
-    /// Absent: the newest revision.
+    /// Absent: search back for one, or for a fix, the newest revision.
     pub good: Option<String>,
     /// Absent: the newest revision.
     pub bad: Option<String>,
@@ -152,37 +163,54 @@ pub struct Job {
     pub budget_seconds: f64,
     pub confidence: f64,
     pub check: Check,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub packages: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lock: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub layers: Vec<JobLayer>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub controls: Vec<Control>,
 }
 
-impl JobRequest {
-    pub fn toolchain_choice(&self) -> Result<ToolchainChoice, InputError> {
+impl ToolchainChoice {
+    pub fn read(value: &Value) -> Result<Self, InputError> {
         #[derive(Deserialize)]
         struct Table {
             toolchain: Box<Recipe>,
         }
-        match &self.toolchain {
+        match value {
             Value::String(name) => Ok(ToolchainChoice::Name(name.trim().to_owned())),
-            Value::Object(_) => input::from_json(serde_json::json!({ "toolchain": self.toolchain }))
+            Value::Object(_) => input::from_json(serde_json::json!({ "toolchain": value }))
                 .map(|table: Table| ToolchainChoice::Recipe(table.toolchain)),
             _ => refuse!("`toolchain` must be a name or a table"),
+        }
+    }
+}
+
+impl JobRequest {
+    /// Whether it brings scripts of its own, here or in a layer.
+    pub fn has_recipe(&self) -> bool {
+        self.toolchain.is_object() || self.layers.iter().any(|layer| layer.toolchain.is_object())
+    }
+
+    /// A recipe is called `name`, if there is one.
+    pub(crate) fn choose(&self, value: &Value, name: Option<&str>, catalog: &Catalog) -> Result<Toolchain, InputError> {
+        match ToolchainChoice::read(value)? {
+            ToolchainChoice::Name(name) => catalog.get(&name),
+            ToolchainChoice::Recipe(recipe) => {
+                let name = name.map_or_else(|| Toolchain::name_for(&recipe), str::to_owned);
+                let read = |file: &str| text_of(&self.contents, file).map(str::to_owned);
+                catalog.complete(Toolchain::new(&name, *recipe, read)?)
+            }
         }
     }
 
     pub fn freeze(self, catalog: &Catalog) -> Result<Job, InputError> {
         self.check_files()?;
-        let toolchain = match self.toolchain_choice()? {
-            ToolchainChoice::Name(name) => catalog.get(&name)?,
-            ToolchainChoice::Recipe(recipe) => {
-                let name = Toolchain::name_for(&recipe);
-                catalog.complete(Toolchain::new(&name, *recipe, |file| {
-                    text_of(&self.contents, file).map(str::to_owned)
-                })?)?
-            }
-        };
-        let scripts = [&toolchain.recipe.compile, &toolchain.recipe.run];
-        if self.repro.is_none() && scripts.into_iter().flatten().any(|script| script.contains("REPRO")) {
-            refuse!("the key `repro` is missing; name the file to run");
-        }
+        let toolchain = self.choose(&self.toolchain, None, catalog)?;
+        let layers = self.freeze_layers(&toolchain, catalog)?;
+        let controls = self.freeze_controls()?;
         self.check_arguments()?;
         let revision = |key, name: Option<String>| name.map(|name| revision_name(key, &name)).transpose();
         let is_test = self.test.is_some();
@@ -204,14 +232,17 @@ impl JobRequest {
             budget_seconds: seconds("budget", self.budget.as_deref().unwrap_or("12h"))?,
             confidence: self.confidence.unwrap_or(0.999),
             check: self.check,
+            packages: self.packages.iter().map(|package| package.trim().to_owned()).collect(),
+            lock: self.lock,
+            layers,
+            controls,
         };
-        match (job.find, &job.good, &job.bad) {
-            (Find::All, ..) => refuse!(
-                "find = \"all\" is not supported by this version of Bisectrix; run one job for the cause and one for the fix"
-            ),
-            (Find::Cause, None, _) => refuse!("the key `good` is missing; name a revision where the repro works"),
-            (Find::Fix, _, None) => refuse!("find = \"fix\" needs `bad`; name a revision where the repro fails"),
-            _ => {}
+        job.check_stack()?;
+        if job.find == Find::Fix && job.bad.is_none() {
+            refuse!("find = \"fix\" needs `bad`; name a revision where the repro fails");
+        }
+        if job.test.is_some() && job.good.is_none() && job.check.metric.is_some() {
+            refuse!("`test` with a metric needs `good`; name a revision to compare with");
         }
         if !(0.5..=0.999_999).contains(&job.confidence) {
             refuse!("`confidence` is {}; give a number from 0.5 to 0.999999", job.confidence);
@@ -239,7 +270,15 @@ impl JobRequest {
         if total > MAX_FILE_BYTES {
             refuse!("the job's files hold {total} bytes; the limit is {} MiB", MAX_FILE_BYTES >> 20);
         }
-        match self.repro.iter().chain(&self.files).find(|name| !self.contents.contains_key(*name)) {
+        let of_controls = self.controls.iter().flat_map(|control| &control.repro);
+        match self
+            .repro
+            .iter()
+            .chain(&self.files)
+            .chain(&self.lock)
+            .chain(of_controls)
+            .find(|name| !self.contents.contains_key(*name))
+        {
             Some(name) => Err(missing_file(name)),
             None => Ok(()),
         }
@@ -300,7 +339,7 @@ pub(crate) fn check_environment(env: &BTreeMap<String, String>) -> Result<(), In
     Ok(())
 }
 
-fn revision_name(key: &str, name: &str) -> Result<String, InputError> {
+pub(crate) fn revision_name(key: &str, name: &str) -> Result<String, InputError> {
     let name = name.trim();
     if name.is_empty() || name.len() > 255 || name.starts_with('-') || name.contains(char::is_control) {
         refuse!("`{key}` is {name:?}; give a release, tag, commit, branch or date");
@@ -315,7 +354,7 @@ fn seconds(key: &str, text: &str) -> Result<f64, InputError> {
     }
 }
 
-fn gpu_request(text: &str) -> Result<String, InputError> {
+pub(crate) fn gpu_request(text: &str) -> Result<String, InputError> {
     const VENDORS: [&str; 5] = ["nvidia", "amd", "intel", "apple", "any"];
     let request = text.trim().to_lowercase();
     let (vendor, architecture) = request.split_once(':').unwrap_or((&request, "any"));

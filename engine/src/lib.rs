@@ -4,14 +4,21 @@
 //! what workers observed and does what [`Investigation::decide`] answers.
 
 mod answer;
+mod catalog;
+mod conclusion;
 mod course;
 mod evidence;
 pub mod export;
 pub mod history;
 pub mod input;
+mod inquiry;
 mod investigation;
 pub mod job;
+pub mod layers;
+mod level;
+mod packages;
 mod plan;
+mod point;
 pub mod releases;
 pub mod report;
 mod search;
@@ -19,5 +26,7 @@ mod symptom;
 pub mod task;
 pub mod toolchain;
 
-pub use investigation::{Decision, Investigation, Situation, Snapshot, Tried};
+pub use inquiry::{Snapshot, Tried, Weighed};
+pub use investigation::{Decision, Investigation, Situation};
 pub use plan::{Assignment, Plan, Progress};
+pub use symptom::clipped;

@@ -5,15 +5,27 @@ use serde::{Deserialize, Serialize};
 
 use crate::history::{History, Revision};
 use crate::input::InputError;
-use crate::job::Job;
 use crate::refuse;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Release {
     pub version: String,
+    /// The package's name, or the address of its archive.
     pub package: String,
     /// When it was published, in seconds since 1970, where the source says.
     pub time: Option<i64>,
+    /// The git tree that it was made from, where the source says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tree: Option<String>,
+}
+
+/// A toolchain's releases, and its repository if their source knows it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Listing {
+    pub releases: Vec<Release>,
+    pub git: Option<String>,
+    pub tag: Option<String>,
 }
 
 /// A piece of a version. The order of the variants is the order of `1.0rc1`, `1.0`, `1.0.post1`, `1.0.1`.
@@ -59,6 +71,10 @@ pub fn looks_like_version(name: &str) -> bool {
         && !name.contains(['~', '^', '/'])
 }
 
+fn is_preview(version: &str) -> bool {
+    parts(version).iter().any(|part| *part < Part::End)
+}
+
 /// The last second of a `YYYY-MM-DD` day, in UTC.
 pub fn end_of_day(name: &str) -> Option<i64> {
     let day = NaiveDate::parse_from_str(name, "%Y-%m-%d").ok()?;
@@ -73,84 +89,105 @@ pub fn find_version(name: &str, versions: &[&str]) -> Option<usize> {
         return None;
     }
     let exact = versions.iter().position(|version| *version == bare);
-    let is_preview = |version: &str| parts(version).iter().any(|part| *part < Part::End);
     let newest_of_series = (0..versions.len())
         .filter(|&at| parts(versions[at]).starts_with(&wanted))
         .max_by_key(|&at| (!is_preview(versions[at]), version_key(versions[at])));
     exact.or(newest_of_series).or_else(|| versions.iter().position(|version| version_key(version) == version_key(name)))
 }
 
-/// The releases from one end of the job to the other.
-pub(crate) fn history(job: &Job, good: Option<&str>, listed: &[Release]) -> Result<History, InputError> {
-    let mut releases: Vec<&Release> = listed.iter().collect();
-    // Where two packages have one version, the one named later in the recipe wins.
-    let rank = |release: &Release| job.toolchain.recipe.packages().iter().position(|name| *name == release.package);
-    releases.sort_by_cached_key(|release| (version_key(&release.version), std::cmp::Reverse(rank(release))));
-    releases.dedup_by_key(|release| version_key(&release.version));
-    let name = &job.toolchain.name;
-    if releases.is_empty() {
-        refuse!("{name} has no releases for this platform; check its package name");
+impl Listing {
+    /// Oldest first. Where two packages have one version, the one named later in `packages` wins.
+    pub(crate) fn sort(&mut self, packages: &[String]) {
+        let rank = |release: &Release| packages.iter().position(|name| *name == release.package);
+        self.releases.sort_by_cached_key(|release| (version_key(&release.version), std::cmp::Reverse(rank(release))));
+        self.releases.dedup_by_key(|release| version_key(&release.version));
     }
-    let locate = |key: &str, wanted: Option<&str>| match wanted {
-        Some(wanted) => locate(name, key, wanted, &releases),
-        None => Ok(releases.len() - 1),
-    };
-    let (good, bad) = (locate("good", good)?, locate("bad", job.bad.as_deref())?);
-    let (first, last) = (good.min(bad), good.max(bad));
-    let mut skipped = vec![false; releases.len()];
-    for entry in &job.skip {
-        // As in git, `A..B` leaves A out.
-        let (from, to) = match entry.split_once("..") {
-            Some((from, to)) => (locate("skip", Some(from.trim()))? + 1, locate("skip", Some(to.trim()))?),
-            None => locate("skip", Some(entry)).map(|at| (at, at))?,
-        };
-        if from > to {
-            refuse!("the `skip` range {entry} is empty; put the older release first");
-        }
-        skipped[from..=to].fill(true);
-    }
-    let tested = job.test.as_deref().map(|wanted| locate("test", Some(wanted))).transpose()?;
-    let listed: Vec<usize> = (first..=last).chain(tested.filter(|at| !(first..=last).contains(at))).collect();
-    let revisions = listed.iter().map(|&at| Revision {
-        id: releases[at].version.clone(),
-        parents: (at > first && at <= last).then(|| (at - first - 1) as u32).into_iter().collect(),
-        boundary: at <= first || at > last,
-        skipped: skipped[at],
-        package: Some(releases[at].package.clone()),
-        ..Revision::default()
-    });
-    Ok(History {
-        revisions: revisions.collect(),
-        paths: Vec::new(),
-        good: (good - first) as u32,
-        bad: (bad - first) as u32,
-        base: 0,
-        base_is_oldest: first == 0,
-        tested: listed.iter().position(|&at| Some(at) == tested).map(|index| index as u32),
-    })
-}
 
-fn locate(toolchain: &str, key: &str, wanted: &str, releases: &[&Release]) -> Result<usize, InputError> {
-    if let Some(time) = end_of_day(wanted) {
-        match releases.iter().rposition(|release| release.time.is_some_and(|published| published <= time)) {
-            Some(at) => return Ok(at),
-            None => {
-                refuse!("`{key}`: no release of {toolchain} is known to date from {wanted} or before; give a version")
+    /// The position of the release that the job's `key` names. Without a name, the newest.
+    pub(crate) fn locate(&self, toolchain: &str, key: &str, wanted: Option<&str>) -> Result<usize, InputError> {
+        let versions: Vec<&str> = self.releases.iter().map(|release| release.version.as_str()).collect();
+        let Some(newest) = versions.len().checked_sub(1) else {
+            refuse!("{toolchain} has no releases for this platform; check its package name");
+        };
+        let Some(wanted) = wanted else { return Ok(newest) };
+        if let Some(time) = end_of_day(wanted) {
+            match self.releases.iter().rposition(|release| release.time.is_some_and(|published| published <= time)) {
+                Some(at) => return Ok(at),
+                None => refuse!(
+                    "`{key}`: no release of {toolchain} is known to date from {wanted} or before; give a version"
+                ),
             }
         }
+        find_version(wanted, &versions).ok_or_else(|| {
+            let near = self.count_before(wanted);
+            let nearest = versions[near.saturating_sub(3)..(near + 3).min(versions.len())].join(", ");
+            InputError(format!(
+                "`{key}`: {toolchain} has no release {wanted}; use one from {} to {} (nearest: {nearest})",
+                versions[0], versions[newest],
+            ))
+        })
     }
-    let versions: Vec<&str> = releases.iter().map(|release| release.version.as_str()).collect();
-    find_version(wanted, &versions).ok_or_else(|| {
-        let wanted_key = version_key(wanted);
-        let near = versions.partition_point(|version| version_key(version) < wanted_key);
-        let nearest = &versions[near.saturating_sub(3)..(near + 3).min(versions.len())];
-        InputError(format!(
-            "`{key}`: {toolchain} has no release {wanted}; use one from {} to {} (nearest: {})",
-            versions[0],
-            versions[versions.len() - 1],
-            nearest.join(", ")
-        ))
-    })
+
+    fn count_before(&self, version: &str) -> usize {
+        let key = version_key(version);
+        self.releases.partition_point(|release| version_key(&release.version) < key)
+    }
+
+    pub(crate) fn newest_up_to(&self, version: &str) -> Option<&Release> {
+        let key = version_key(version);
+        self.releases.iter().rfind(|release| version_key(&release.version) <= key)
+    }
+
+    /// The last stable release of each X.Y series, newest first.
+    pub(crate) fn series(&self) -> Vec<&Release> {
+        let mut stable: Vec<&Release> = self.releases.iter().rev().filter(|one| !is_preview(&one.version)).collect();
+        stable.dedup_by_key(|release| parts(&release.version).into_iter().take(2).collect::<Vec<_>>());
+        stable
+    }
+
+    /// The releases from one end to the other.
+    pub(crate) fn history(&self, toolchain: &str, ends: Positions, skip: &[String]) -> Result<History, InputError> {
+        let (Positions { good, bad, tested }, releases) = (ends, &self.releases);
+        let (first, last) = (good.min(bad), good.max(bad));
+        let locate = |name: &str| self.locate(toolchain, "skip", Some(name.trim()));
+        let mut skipped = vec![false; releases.len()];
+        for entry in skip {
+            // As in git, `A..B` leaves A out.
+            let (from, to) = match entry.split_once("..") {
+                Some((from, to)) => (locate(from)? + 1, locate(to)?),
+                None => locate(entry).map(|at| (at, at))?,
+            };
+            if from > to {
+                refuse!("the `skip` range {entry} is empty; put the older release first");
+            }
+            skipped[from..=to].fill(true);
+        }
+        let listed: Vec<usize> = (first..=last).chain(tested.filter(|at| !(first..=last).contains(at))).collect();
+        let revisions = listed.iter().map(|&at| Revision {
+            id: releases[at].version.clone(),
+            parents: (at > first && at <= last).then(|| (at - first - 1) as u32).into_iter().collect(),
+            boundary: at <= first || at > last,
+            skipped: skipped[at],
+            package: Some(releases[at].package.clone()),
+            ..Revision::default()
+        });
+        Ok(History {
+            revisions: revisions.collect(),
+            good: (good - first) as u32,
+            bad: (bad - first) as u32,
+            base_is_oldest: first == 0,
+            tested: listed.iter().position(|&at| Some(at) == tested).map(|index| index as u32),
+            ..History::default()
+        })
+    }
+}
+
+/// Places in a sorted [`Listing`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Positions {
+    pub good: usize,
+    pub bad: usize,
+    pub tested: Option<usize>,
 }
 
 #[cfg(test)]

@@ -9,7 +9,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::history::History;
-use crate::releases::Release;
+use crate::job::Job;
+use crate::releases::{Listing, Release};
 
 /// How much of each output stream a worker keeps in a [`Step`].
 pub const KEPT_OUTPUT_BYTES: usize = 1 << 20;
@@ -22,8 +23,8 @@ pub enum Task {
     Run(Run),
 }
 
-/// A question about the toolchain's source.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+/// A question about the source of the job's own toolchain.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Resolve {
     Releases,
@@ -34,22 +35,63 @@ pub enum Resolve {
         skip: Vec<String>,
         test: Option<String>,
     },
+    /// The commits up to `bad`, from the one that is `count` first parents before it, or from the oldest.
+    Ancestors {
+        bad: String,
+        count: u32,
+        skip: Vec<String>,
+    },
     /// Which files of a commit hold these symbols.
     Symbols {
         revision: String,
         symbols: Vec<String>,
     },
+    /// The dependencies that two commits pin differently.
+    Bumps {
+        before: String,
+        after: String,
+    },
+    /// The same about another part of the stack.
+    Of(Box<Source>, Box<Resolve>),
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+/// Where the revisions of a layer, or of a dependency that it pins, come from.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Source {
+    pub layer: String,
+    pub pin: Option<String>,
+    /// These come from a [`Listing`] or a [`Bump`], where the recipe does not say.
+    pub git: Option<String>,
+    pub tag: Option<String>,
+    /// The git tree of a version, for when it has no tag.
+    pub trees: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Build {
     pub revision: String,
-    /// The package that a release is installed from. Absent for a commit.
+    /// The package or the archive that a release is installed from. Absent for a commit.
     pub package: Option<String>,
     /// The commit is on no branch or tag, so it must leave no trace in `$CACHE` or a work tree.
     pub foreign: bool,
     /// A reused work tree will not do.
     pub fresh: bool,
+    /// Absent for the job's own toolchain.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub layer: Option<String>,
+    /// As in [`Source::git`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub git: Option<String>,
+    /// Revisions of dependencies, in place of those that the commit pins.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub pins: BTreeMap<String, String>,
+    /// The build that a library is compiled for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<Box<Layer>>,
+    /// What it is filed under, when that is not its revision.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -60,6 +102,9 @@ pub struct Run {
     pub quiet: bool,
     /// The [`Machine::kind`] that the job's runs must stay on.
     pub machine: Option<String>,
+    /// What it is filed under, when that is not its first layer's revision.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
 }
 
 /// Everything that a run depends on.
@@ -67,10 +112,14 @@ pub struct Run {
 pub struct Stack {
     /// The job's own toolchain comes first.
     pub layers: Vec<Layer>,
+    /// The versions that `setup` should keep to, where the layers allow it.
     pub packages: BTreeMap<String, String>,
     pub flags: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub gpu: Option<String>,
+    /// Which of the job's controls supplies the repro and the packages.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub control: Option<usize>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -80,6 +129,13 @@ pub struct Layer {
     pub pins: BTreeMap<String, String>,
     /// The [`Built::key`] of its prefix.
     pub build: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub foreign: bool,
+}
+
+/// What caches list a build under. One with other pins must not pass for the plain revision.
+pub fn build_name(revision: &str, pins: &BTreeMap<String, String>) -> String {
+    pins.iter().fold(revision.to_owned(), |name, (pin, at)| format!("{name} {pin}={}", short(at)))
 }
 
 impl Task {
@@ -91,12 +147,45 @@ impl Task {
         }
     }
 
-    /// The revision that is built or tried.
+    /// The revision that is built or tried, or a title for a stack that is more than that.
     pub fn revision(&self) -> Option<&str> {
         match self {
             Task::Resolve(_) => None,
-            Task::Build(build) => Some(&build.revision),
-            Task::Run(run) => run.stack.layers.first().map(|layer| layer.revision.as_str()),
+            Task::Build(build) => Some(build.title.as_ref().unwrap_or(&build.revision)),
+            Task::Run(run) => run.title.as_deref().or(run.stack.layers.first().map(|layer| layer.revision.as_str())),
+        }
+    }
+
+    /// The builds that it runs on.
+    pub fn needed_builds(&self) -> &[Layer] {
+        match self {
+            Task::Resolve(_) => &[],
+            Task::Build(build) => build.host.as_deref().map_or(&[], std::slice::from_ref),
+            Task::Run(run) => &run.stack.layers,
+        }
+    }
+
+    /// Whether a worker that knows nothing of layers, pins and packages would do it rightly.
+    pub fn is_basic(&self, job: &Job) -> bool {
+        let is_plain = match self {
+            Task::Resolve(query) => {
+                matches!(query, Resolve::Releases | Resolve::Commits { .. } | Resolve::Symbols { .. })
+            }
+            Task::Build(build) => build.pins.is_empty() && build.git.is_none(),
+            Task::Run(run) => run.stack.control.is_none(),
+        };
+        is_plain && job.layers.is_empty() && job.toolchain.recipe.releases.is_none() && !job.needs_setup()
+    }
+}
+
+impl fmt::Display for Resolve {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Resolve::Releases => write!(f, "listing releases"),
+            Resolve::Commits { .. } | Resolve::Ancestors { .. } => write!(f, "listing commits"),
+            Resolve::Symbols { .. } => write!(f, "looking up symbols"),
+            Resolve::Bumps { .. } => write!(f, "comparing dependencies"),
+            Resolve::Of(source, query) => write!(f, "{query} of {}", source.pin.as_ref().unwrap_or(&source.layer)),
         }
     }
 }
@@ -105,9 +194,7 @@ impl fmt::Display for Task {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let revision = short(self.revision().unwrap_or_default());
         match self {
-            Task::Resolve(Resolve::Releases) => write!(f, "listing releases"),
-            Task::Resolve(Resolve::Commits { .. }) => write!(f, "listing commits"),
-            Task::Resolve(Resolve::Symbols { .. }) => write!(f, "looking up symbols"),
+            Task::Resolve(query) => query.fmt(f),
             Task::Build(Build { package: Some(_), .. }) => write!(f, "installing {revision}"),
             Task::Build(_) => write!(f, "building {revision}"),
             Task::Run(_) => write!(f, "running {revision}"),
@@ -115,9 +202,13 @@ impl fmt::Display for Task {
     }
 }
 
+pub fn is_hash(id: &str) -> bool {
+    id.len() >= 40 && id.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
 /// A commit hash cut to twelve characters, or a version as it is.
 pub fn short(id: &str) -> &str {
-    if id.len() >= 40 && id.bytes().all(|byte| byte.is_ascii_hexdigit()) { &id[..12] } else { id }
+    if is_hash(id) { &id[..12] } else { id }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -131,7 +222,10 @@ pub struct Observation {
 #[serde(rename_all = "snake_case")]
 pub enum Fact {
     Releases(Vec<Release>),
+    /// What a `releases` script printed.
+    Listed(Listing),
     Commits(Arc<History>),
+    Bumps(Vec<Bump>),
     Symbols(BTreeMap<String, Vec<String>>),
     /// The job names something that does not exist.
     Refused(String),
@@ -140,6 +234,8 @@ pub enum Fact {
     Ran {
         attempts: Vec<Attempt>,
         machine: Machine,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        setup: Option<Setup>,
     },
     /// The stored build that a run names is evicted or damaged.
     BuildGone,
@@ -157,7 +253,10 @@ pub enum Fact {
 impl fmt::Display for Fact {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Fact::Releases(releases) => write!(f, "{} releases", releases.len()),
+            Fact::Releases(releases) | Fact::Listed(Listing { releases, .. }) => {
+                write!(f, "{} releases", releases.len())
+            }
+            Fact::Bumps(bumps) => write!(f, "{} pinned differently", bumps.len()),
             Fact::Commits(history) => {
                 write!(f, "{} commits", history.revisions.iter().filter(|commit| !commit.boundary).count())
             }
@@ -181,6 +280,26 @@ impl fmt::Display for Fact {
             }
         }
     }
+}
+
+/// A submodule, by its path, or one of the recipe's `pins`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Bump {
+    pub name: String,
+    /// Commits, or versions if the dependency has no repository.
+    pub before: String,
+    pub after: String,
+    /// Where a submodule's commits are.
+    pub git: Option<String>,
+}
+
+/// The packages that a run had.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Setup {
+    pub versions: BTreeMap<String, String>,
+    /// How much of the task's time went on installing them.
+    pub seconds: f64,
+    pub cached: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -238,6 +357,7 @@ pub struct Step {
 #[serde(rename_all = "snake_case")]
 pub enum Phase {
     Smoke,
+    Setup,
     Compile,
     Run,
 }
@@ -246,6 +366,7 @@ impl fmt::Display for Phase {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Phase::Smoke => "the smoke test",
+            Phase::Setup => "setup",
             Phase::Compile => "compile",
             Phase::Run => "run",
         })

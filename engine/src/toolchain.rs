@@ -3,20 +3,13 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use utoipa::ToSchema;
 
+pub use crate::catalog::Catalog;
 use crate::input::{self, InputError};
 use crate::job::{check_environment, check_file_name};
 use crate::refuse;
-
-/// The files of `toolchains/`, by name.
-const BUILT_IN: &[(&str, &str)] = &[
-    ("julia.toml", include_str!("../../toolchains/julia.toml")),
-    ("nvrtc.toml", include_str!("../../toolchains/nvrtc.toml")),
-    ("nvrtc_compile.py", include_str!("../../toolchains/nvrtc_compile.py")),
-    ("pocl.toml", include_str!("../../toolchains/pocl.toml")),
-    ("opencl_launch.py", include_str!("../../toolchains/opencl_launch.py")),
-];
 
 /// A toolchain as it is written: in a file of its own, or as a table in a job.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -39,6 +32,89 @@ pub struct Recipe {
     pub helpers: Vec<String>,
     /// The scripts need `python3`. Implied by `pypi`.
     pub python: Option<bool>,
+    /// A script that lists the releases, where they are not on conda-forge or PyPI.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub releases: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub setup: Option<String>,
+    /// The part of `setup` that depends on the flags. It has no network.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub precompile: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pins: Vec<Pin>,
+    /// Makes a toolchain of each package that `setup` can install.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub libraries: Option<Libraries>,
+    /// This toolchain is such a package.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub library: Option<Library>,
+}
+
+/// A dependency whose revision is written in a file.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Pin {
+    /// Default: its toolchain's name.
+    pub name: Option<String>,
+    pub file: String,
+    /// A regex whose first group is the revision.
+    pub pattern: String,
+    /// A name, or a table with `git`, `tag`, `conda` or `pypi`.
+    pub toolchain: Value,
+    /// A script that makes the checkout use `$PIN`.
+    pub r#override: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Libraries {
+    /// What they are called, as `{name}.jl`.
+    pub name: String,
+    /// A script that lists the releases of `$PACKAGE`.
+    pub releases: String,
+    /// Without it, a commit's prefix is its files.
+    pub build: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Library {
+    pub package: String,
+    /// The toolchain whose `setup` installs it.
+    pub host: String,
+}
+
+impl Pin {
+    pub fn regex(&self) -> Result<regex::Regex, InputError> {
+        match regex::RegexBuilder::new(&self.pattern).multi_line(true).build() {
+            Ok(regex) if regex.captures_len() > 1 => Ok(regex),
+            Ok(_) => refuse!("the `pattern` of the pin in {} needs a group in brackets around the revision", self.file),
+            Err(error) => refuse!("the `pattern` of the pin in {} is not a valid regex\n{error}", self.file),
+        }
+    }
+
+    /// Where its revisions come from. In a job, its toolchain is always a table.
+    pub fn source(&self) -> Recipe {
+        serde_json::from_value(self.toolchain.clone()).unwrap_or_default()
+    }
+}
+
+impl Libraries {
+    /// The package that a toolchain's name stands for.
+    pub fn package_in<'a>(&self, toolchain: &'a str) -> Option<&'a str> {
+        let (before, after) = self.name.split_once("{name}")?;
+        toolchain.strip_prefix(before)?.strip_suffix(after).filter(|package| is_plain_name(package))
+    }
+
+    pub fn toolchain_for(&self, package: &str) -> String {
+        self.name.replace("{name}", package)
+    }
+}
+
+/// Package indexes take `Foo_Bar` and `foo-bar` for one name.
+pub fn same_package(one: &str, other: &str) -> bool {
+    let plain = |name: &str| name.to_lowercase().replace(['_', '.'], "-");
+    plain(one) == plain(other)
 }
 
 /// One package name, or several that one toolchain has had.
@@ -72,6 +148,23 @@ impl Recipe {
         self.conda.as_ref().or(self.pypi.as_ref()).map_or(&[], Names::as_slice)
     }
 
+    pub fn has_releases(&self) -> bool {
+        !self.packages().is_empty() || self.releases.is_some()
+    }
+
+    /// Without the keys that a worker of the first release refuses. Its tasks never need them.
+    pub fn basic(self) -> Recipe {
+        Recipe {
+            releases: None,
+            setup: None,
+            precompile: None,
+            pins: Vec::new(),
+            libraries: None,
+            library: None,
+            ..self
+        }
+    }
+
     pub fn needs_python(&self) -> bool {
         self.python.unwrap_or(self.pypi.is_some())
     }
@@ -81,8 +174,8 @@ impl Recipe {
         self.git.as_deref().filter(|git| is_local_path(git))
     }
 
-    fn over(self, base: Recipe) -> Recipe {
-        let own_releases = !self.packages().is_empty();
+    pub(crate) fn over(self, base: Recipe) -> Recipe {
+        let own_releases = self.has_releases();
         Recipe {
             description: self.description.or(base.description),
             extends: None,
@@ -99,21 +192,43 @@ impl Recipe {
             env: base.env.into_iter().chain(self.env).collect(),
             helpers: base.helpers.into_iter().chain(self.helpers).collect(),
             python: self.python.or(base.python),
+            releases: if own_releases { self.releases } else { base.releases },
+            setup: self.setup.or(base.setup),
+            precompile: self.precompile.or(base.precompile),
+            pins: if self.pins.is_empty() { base.pins } else { self.pins },
+            libraries: self.libraries.or(base.libraries),
+            library: self.library.or(base.library),
         }
     }
 
-    fn check(&self) -> Result<(), InputError> {
-        if self.conda.is_some() && self.pypi.is_some() {
-            refuse!("a toolchain takes its releases from `conda` or from `pypi`; remove one of them");
-        }
-        if self.packages().is_empty() && self.git.is_none() {
-            refuse!("the toolchain has no revisions; give it `git`, `conda` or `pypi`");
-        }
-        if self.git.is_some() && self.build.is_none() && self.prebuilt.is_none() {
+    pub(crate) fn check(&self) -> Result<(), InputError> {
+        self.check_source()?;
+        if self.git.is_some() && self.build.is_none() && self.prebuilt.is_none() && self.library.is_none() {
             refuse!("a toolchain with `git` needs `build`, a script that installs into $PREFIX");
         }
-        if self.compile.is_none() && self.run.is_none() {
-            refuse!("the toolchain cannot try a repro; give it `compile`, `run` or both");
+        if self.setup.is_none() && (self.precompile.is_some() || self.libraries.is_some()) {
+            refuse!("`precompile` and `libraries` need `setup`, a script that installs packages into $DEPS");
+        }
+        if self.libraries.as_ref().is_some_and(|libraries| !libraries.name.contains("{name}")) {
+            refuse!("`libraries.name` must contain {{name}}, as in \"{{name}}.jl\"");
+        }
+        for pin in &self.pins {
+            check_file_name(&pin.file)?;
+            pin.regex()?;
+            pin.source().check_source()?;
+        }
+        if serde_json::json!(self).to_string().contains("\\u0000") {
+            refuse!("the toolchain contains a NUL character; remove it");
+        }
+        check_environment(&self.env)
+    }
+
+    fn check_source(&self) -> Result<(), InputError> {
+        if [self.conda.is_some(), self.pypi.is_some(), self.releases.is_some()].iter().filter(|has| **has).count() > 1 {
+            refuse!("a toolchain takes its releases from `conda`, `pypi` or `releases`; keep one of them");
+        }
+        if !self.has_releases() && self.git.is_none() {
+            refuse!("the toolchain has no revisions; give it `git`, `conda` or `pypi`");
         }
         if let Some(name) = self.packages().iter().find(|name| !is_plain_name(name)) {
             refuse!("`{name}` is not a package name; give the name alone, without a version");
@@ -129,11 +244,7 @@ impl Recipe {
                 refuse!("`prebuilt` must be an http or https URL");
             }
         }
-        let texts = [&self.git, &self.tag, &self.build, &self.smoke, &self.compile, &self.run];
-        if texts.into_iter().flatten().any(|text| text.contains('\0')) {
-            refuse!("the toolchain contains a NUL character; remove it");
-        }
-        check_environment(&self.env)
+        Ok(())
     }
 }
 
@@ -142,7 +253,7 @@ pub fn is_local_path(git: &str) -> bool {
     git.split('/').next().is_some_and(|first| !first.contains(':'))
 }
 
-fn is_plain_name(name: &str) -> bool {
+pub(crate) fn is_plain_name(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
 }
@@ -169,6 +280,19 @@ impl Toolchain {
         serde_json::json!([self.name, conda, pypi, scripted])
     }
 
+    /// One of the packages that its `setup` installs, as a toolchain of its own.
+    pub fn library(&self, name: &str) -> Option<Toolchain> {
+        let libraries = self.recipe.libraries.as_ref()?;
+        let recipe = Recipe {
+            library: Some(Library { package: libraries.package_in(name)?.to_owned(), host: self.name.clone() }),
+            releases: Some(libraries.releases.clone()),
+            build: libraries.build.clone(),
+            helpers: self.recipe.helpers.clone(),
+            ..Recipe::default()
+        };
+        Some(Toolchain { name: name.to_owned(), recipe, helpers: self.helpers.clone() })
+    }
+
     /// What to call a toolchain that a job spells out: its base, its repository or its package.
     pub(crate) fn name_for(recipe: &Recipe) -> String {
         let repository = recipe.git.as_deref().and_then(|git| {
@@ -176,69 +300,8 @@ impl Toolchain {
             last.rsplit(['/', ':']).next()
         });
         let names = [recipe.extends.as_deref(), repository, recipe.packages().first().map(String::as_str)];
-        let usable = names.into_iter().flatten().find(|name| is_plain_name(name) && name.len() <= 64);
+        let usable =
+            names.into_iter().flatten().find(|name| is_plain_name(&name.replace(':', "-")) && name.len() <= 64);
         usable.unwrap_or("toolchain").to_owned()
-    }
-}
-
-/// The toolchains that a job can name. A broken file fails only the jobs that use it.
-#[derive(Debug, Clone)]
-pub struct Catalog {
-    built_in: BTreeMap<String, Result<Toolchain, InputError>>,
-    added: BTreeMap<String, Result<Toolchain, InputError>>,
-}
-
-impl Catalog {
-    pub fn built_in() -> Self {
-        let read = |wanted: &str| match BUILT_IN.iter().find(|(file, _)| *file == wanted) {
-            Some((_, text)) => Ok((*text).to_owned()),
-            None => refuse!("no built-in file is named {wanted}"),
-        };
-        let toolchains = BUILT_IN.iter().filter_map(|(file, text)| {
-            let name = file.strip_suffix(".toml")?;
-            let toolchain = input::from_toml(text).and_then(|recipe| Toolchain::new(name, recipe, read));
-            Some((name.to_owned(), toolchain))
-        });
-        Catalog { built_in: toolchains.collect(), added: BTreeMap::new() }
-    }
-
-    /// Adds a toolchain. It hides a built-in of the same name, which it may extend.
-    pub fn add(&mut self, name: &str, toolchain: Result<Toolchain, InputError>) {
-        self.added.insert(name.to_owned(), toolchain);
-    }
-
-    pub fn names(&self) -> Vec<&str> {
-        let mut names: Vec<&str> = self.built_in.keys().chain(self.added.keys()).map(String::as_str).collect();
-        names.sort_unstable();
-        names.dedup();
-        names
-    }
-
-    pub fn is_built_in(&self, name: &str) -> bool {
-        self.built_in.contains_key(name) && !self.added.contains_key(name)
-    }
-
-    pub fn get(&self, name: &str) -> Result<Toolchain, InputError> {
-        let recipe = Recipe { extends: Some(name.to_owned()), ..Recipe::default() };
-        self.complete(Toolchain { name: name.to_owned(), recipe, helpers: BTreeMap::new() })
-    }
-
-    /// Applies `extends` and checks the result.
-    pub fn complete(&self, mut toolchain: Toolchain) -> Result<Toolchain, InputError> {
-        let mut seen: Vec<String> = Vec::new();
-        while let Some(name) = toolchain.recipe.extends.take() {
-            let added = self.added.get(&name).filter(|_| !seen.contains(&name));
-            let base = match added.or(self.built_in.get(&name)) {
-                Some(base) => base.clone()?,
-                None if seen.contains(&name) => refuse!("the toolchain `{name}` extends itself; remove the loop"),
-                None => refuse!("unknown toolchain `{name}`; {}", input::suggest(&name, &self.names())),
-            };
-            seen.push(name);
-            let next = base.recipe.extends.clone();
-            toolchain.recipe = Recipe { extends: next, ..toolchain.recipe.over(base.recipe) };
-            toolchain.helpers = base.helpers.into_iter().chain(toolchain.helpers).collect();
-        }
-        toolchain.recipe.check()?;
-        Ok(toolchain)
     }
 }

@@ -198,7 +198,7 @@ fn a_metric_that_drifts_or_stays_blames_nobody() {
 fn replay(world: &World, observations: impl IntoIterator<Item = Observation>) -> Decision {
     let mut investigation = Investigation::new(world.job.clone()).unwrap();
     observations.into_iter().for_each(|observation| investigation.observe(observation));
-    investigation.decide(&Situation { in_flight: &[], cached: &[], free: 1, seconds_spent: 0.0 })
+    investigation.decide(&Situation { free: 1, ..Situation::default() })
 }
 
 #[test]

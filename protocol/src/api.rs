@@ -167,7 +167,7 @@ impl ToolchainView {
                 name: name.to_owned(),
                 description: recipe.and_then(|recipe| recipe.description.clone()),
                 built_in: catalog.is_built_in(name),
-                releases: recipe.is_some_and(|recipe| !recipe.packages().is_empty()),
+                releases: recipe.is_some_and(|recipe| recipe.has_releases()),
                 commits: recipe.is_some_and(|recipe| recipe.git.is_some()),
                 error: toolchain.as_ref().err().map(ToString::to_string),
             }

@@ -105,6 +105,8 @@ pub struct StoredBuild {
 pub mod label {
     /// The slot takes whatever needs no GPU.
     pub const CPU: &str = "cpu";
+    /// It knows layers, pins and packages. A worker without it gets only [`super::Task::is_basic`] tasks.
+    pub const STACKS: &str = "stacks";
     pub const UNSANDBOXED: &str = "unsandboxed";
     pub const PLATFORM: &str = "platform=";
     pub const BUILDER: &str = "builder=";

@@ -40,6 +40,8 @@ pub struct Settings {
     pub active_jobs_per_user: i64,
     pub requests_per_second: std::num::NonZeroU32,
     pub tasks_per_job: usize,
+    /// The packages that a job may ask for. Absent: any.
+    pub packages: Option<Vec<String>>,
     pub github: GithubSettings,
     /// Read for each job, so that a new toolchain file needs no restart.
     pub catalog: Box<dyn Fn() -> Catalog + Send + Sync>,

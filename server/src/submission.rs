@@ -1,8 +1,9 @@
 //! Accepting a job from a person, and showing one to them.
 
 use axum::http::StatusCode;
-use bisectrix_engine::job::{Job, JobRequest, ToolchainChoice};
+use bisectrix_engine::job::{Job, JobRequest};
 use bisectrix_engine::task::Task;
+use bisectrix_engine::toolchain::same_package;
 use bisectrix_protocol::api::{JobState, JobView};
 use sqlx::PgConnection;
 
@@ -20,7 +21,7 @@ pub fn page_url(app: &App, job: i64) -> String {
 }
 
 pub async fn submit(app: &App, person: &Person, request: JobRequest, key: Option<&str>) -> ApiResult<i64> {
-    if matches!(request.toolchain_choice()?, ToolchainChoice::Recipe(_)) && !person.is_admin {
+    if request.has_recipe() && !person.is_admin {
         return Err(ApiError::forbidden("only admins may send a recipe; name one of the server's toolchains"));
     }
     person.require_submitter()?;
@@ -89,6 +90,9 @@ pub async fn dispute(app: &App, person: &Person, id: i64) -> ApiResult<()> {
 }
 
 pub async fn store(app: &App, tx: &mut PgConnection, new: NewJob<'_>, unlimited: bool) -> ApiResult<i64> {
+    if let Some(allowed) = &app.settings.packages {
+        require_allowed_packages(new.job, allowed)?;
+    }
     let active = db::jobs::lock_owner(tx, new.owner).await?;
     if let Some((key, hash)) = new.idempotency
         && let Some((id, earlier_hash)) = db::jobs::with_key(tx, new.owner, key).await?
@@ -104,6 +108,19 @@ pub async fn store(app: &App, tx: &mut PgConnection, new: NewJob<'_>, unlimited:
     let id = db::jobs::insert(tx, new).await?;
     db::signal(tx, &[Signal::Decide]).await?;
     Ok(id)
+}
+
+fn require_allowed_packages(job: &Job, allowed: &[String]) -> ApiResult<()> {
+    let names = allowed.join(", ");
+    if job.lock.is_some() {
+        return Err(ApiError::forbidden(format!(
+            "this server installs only {names}, and a `lock` may name anything; use `packages`"
+        )));
+    }
+    match job.wanted_packages().find(|wanted| !allowed.iter().any(|name| same_package(name, wanted))) {
+        Some(package) => Err(ApiError::forbidden(format!("this server does not install {package}; it allows {names}"))),
+        None => Ok(()),
+    }
 }
 
 /// A job that the reader may not see does not exist for them.
@@ -122,7 +139,11 @@ pub async fn find_own(app: &App, person: &Person, id: i64) -> ApiResult<JobRow> 
 }
 
 pub async fn view(app: &App, reach: &Reach, id: i64) -> ApiResult<JobView> {
-    views(app, vec![find(app, reach, id).await?]).await?.pop().ok_or_else(|| ApiError::not_found("job"))
+    view_of(app, find(app, reach, id).await?).await
+}
+
+pub async fn view_of(app: &App, row: JobRow) -> ApiResult<JobView> {
+    views(app, vec![row]).await?.pop().ok_or_else(|| ApiError::not_found("job"))
 }
 
 pub async fn views(app: &App, rows: Vec<JobRow>) -> ApiResult<Vec<JobView>> {

@@ -51,9 +51,12 @@ pub fn toolchains(options: Toolchains) -> Result<u8> {
         (None, false) => {
             for toolchain in ToolchainView::list(&catalog) {
                 let about = toolchain.error.map(|error| format!("broken: {error}")).or(toolchain.description);
-                print(&format!("{:<12}{}", toolchain.name + " ", about.unwrap_or_default()))?;
+                print(&format!("{:<16}{}", toolchain.name + " ", about.unwrap_or_default()))?;
             }
-            eprintln!("\nAdd your own as {}/NAME.toml.", home.toolchains.display());
+            eprintln!(
+                "\nNAME.jl is any Julia package, and pypi:NAME any Python package.\nAdd your own as {}/NAME.toml.",
+                home.toolchains.display()
+            );
         }
     }
     Ok(FOUND)

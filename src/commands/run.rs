@@ -46,13 +46,21 @@ pub async fn run(options: Run) -> Result<u8> {
 async fn drive(job: Arc<Job>, worker: &Arc<Worker>, logs: &Path, slots: usize) -> Result<Box<Report>> {
     let mut investigation = Investigation::new(job.clone())?;
     let (started, mut interrupts, mut meter) = (Instant::now(), Interrupts::new()?, Meter::new());
-    let cached = worker.cached_revisions(&job.toolchain);
+    let cached: Vec<String> = job.toolchains().flat_map(|(_, toolchain)| worker.cached_revisions(toolchain)).collect();
+    let gpus = job.controls.iter().map(|control| control.gpu.clone());
+    let gpus: Vec<String> = gpus.filter(|wanted| worker.gpus.matching(wanted).next().is_some()).collect();
     let (mut running, mut in_flight) = (JoinSet::new(), Vec::<(Task, AbortHandle)>::new());
     let mut number = 0;
     let report = loop {
         let tasks: Vec<Task> = in_flight.iter().map(|(task, _)| task.clone()).collect();
         let (free, seconds_spent) = (slots.saturating_sub(tasks.len()), started.elapsed().as_secs_f64());
-        let plan = match investigation.decide(&Situation { in_flight: &tasks, cached: &cached, free, seconds_spent }) {
+        let plan = match investigation.decide(&Situation {
+            in_flight: &tasks,
+            cached: &cached,
+            gpus: &gpus,
+            free,
+            seconds_spent,
+        }) {
             Decision::Finish(report) => break report,
             Decision::Continue(plan) => plan,
         };
@@ -112,7 +120,8 @@ async fn perform(worker: Arc<Worker>, job: Arc<Job>, task: Task, log: Log) -> Ob
 }
 
 fn open_log(folder: &Path, number: u32, task: &Task) -> Result<Log> {
-    let revision = task.revision().map(|id| format!("-{}", short(id).replace('/', "_"))).unwrap_or_default();
+    let plain = |title: &str| short(title).chars().take(80).collect::<String>().replace(['/', ' '], "_");
+    let revision = task.revision().map(|title| format!("-{}", plain(title))).unwrap_or_default();
     let path = folder.join(format!("{number:03}-{}{revision}.log", task.kind()));
     Ok(Log::to(File::create(&path).with_context(|| format!("cannot write {}", path.display()))?))
 }

@@ -106,6 +106,8 @@ fn settings(options: &Serve, home: Home, own_url: &str) -> Result<Settings> {
         active_jobs_per_user: options.active_jobs.into(),
         requests_per_second: options.rate,
         tasks_per_job: options.tasks_per_job.get(),
+        packages: setting("BISECTRIX_PACKAGES")
+            .map(|names| names.split(',').map(|name| name.trim().to_owned()).collect()),
         github: github_settings()?,
         catalog: Box::new(move || home.catalog()),
     })

@@ -136,6 +136,17 @@ pub fn culprit(report: &Value) -> &str {
     report["changes"][0]["after"]["id"].as_str().unwrap()
 }
 
+/// The toolchain and the revision of a `found` report's deepest level.
+#[track_caller]
+pub fn answer(report: &Value) -> (&str, &str) {
+    assert_eq!(report["outcome"], "found", "{report:#}");
+    let mut level = &report["changes"][0];
+    while level["inside"].is_object() {
+        level = &level["inside"];
+    }
+    (level["toolchain"].as_str().unwrap(), level["after"]["id"].as_str().unwrap())
+}
+
 /// Tools that had to be fetched are shared by all the tests.
 pub fn tools() -> PathBuf {
     let tools = Path::new(env!("CARGO_TARGET_TMPDIR")).join("tools");

@@ -7,10 +7,12 @@ mod build;
 pub mod cache;
 mod examine;
 mod files;
+mod furnish;
 pub mod gpu;
 mod host;
 mod log;
 pub mod sandbox;
+mod setup;
 mod source;
 mod trial;
 
@@ -18,6 +20,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use bisectrix_engine::input::InputError;
 use bisectrix_engine::job::Job;
 use bisectrix_engine::task::{Fact, Task};
 use bisectrix_engine::toolchain::Toolchain;
@@ -71,11 +74,15 @@ impl Worker {
 
     async fn perform_with(&self, job: &Job, task: &Task, log: &Log, store: Option<&Store>) -> Fact {
         let done = match task {
-            Task::Resolve(query) => source::resolve(self, &job.toolchain, query, log).await,
+            Task::Resolve(query) => source::resolve(self, job, query, log).await,
             Task::Build(build) => build::build(self, job, build, log, store).await,
             Task::Run(run) => trial::run(self, job, run, log, store).await,
         };
         done.unwrap_or_else(|error| {
+            // A repository that one builder lacks may be on the next.
+            if error.is::<InputError>() && !matches!(task, Task::Build(_)) {
+                return Fact::Refused(format!("{error:#}"));
+            }
             log.line(format_args!("fault: {error:#}"));
             Fact::Fault(format!("{error:#}"))
         })

@@ -5,7 +5,7 @@
 
 use super::noise::Tally;
 use super::span::Span;
-use super::{Finding, Standing, Standings, UNTRIED, Want};
+use super::{Finding, Standing, Standings, Want};
 
 /// A step smaller than this share of the whole change is not looked for.
 const SMALLEST_STEP: f64 = 0.25;
@@ -59,10 +59,6 @@ impl<'a> Levels<'a> {
         levels
     }
 
-    fn standing(&self, revision: u32) -> &Standing {
-        self.standings.get(&revision).unwrap_or(&UNTRIED)
-    }
-
     fn scaled(&self, value: f64) -> f64 {
         if self.logarithmic { value.ln() } else { value }
     }
@@ -73,7 +69,7 @@ impl<'a> Levels<'a> {
 
     /// The mean without the outer fifths, of the runs from the job's `first` on.
     fn level_since(&self, revision: u32, first: usize) -> Level {
-        let values = self.standing(revision).values.iter().filter(|(order, _)| *order >= first);
+        let values = self.standings.of(revision).values.iter().filter(|(order, _)| *order >= first);
         let mut values: Vec<f64> = values.map(|(_, value)| self.scaled(*value)).collect();
         values.sort_by(f64::total_cmp);
         let trim = (values.len() + 2) / 5;
@@ -122,7 +118,7 @@ impl<'a> Levels<'a> {
             let tally = Tally { shown, clean: standing.values.len() as u32 - shown };
             Standing { tally, values: Vec::new(), ..*standing }
         };
-        self.standings.iter().map(|(&revision, standing)| (revision, tally(standing))).collect()
+        Standings(self.standings.iter().map(|(&revision, standing)| (revision, tally(standing))).collect())
     }
 
     /// Looks for a revision of the span that is on neither end's level.
@@ -148,7 +144,7 @@ impl<'a> Levels<'a> {
 
     /// Whether the step is real when its two sides are measured side by side, and is all of the span's.
     pub fn confirm(&self, span: &Span, finding: &Finding) -> Comparison {
-        let first_run = |revision| self.standing(revision).values.first().map_or(0, |(order, _)| *order);
+        let first_run = |revision| self.standings.of(revision).values.first().map_or(0, |(order, _)| *order);
         let since = first_run(finding.before).max(first_run(finding.after));
         let pair = [finding.before, finding.after].map(|side| (side, self.level_since(side, since)));
         let runs = pair[0].1.runs.min(pair[1].1.runs);

@@ -36,9 +36,23 @@ pub struct Standing {
     pub seconds: f64,
 }
 
-pub type Standings = BTreeMap<u32, Standing>;
+/// By revision.
+pub struct Standings(pub BTreeMap<u32, Standing>);
 
-pub static UNTRIED: Standing = Standing {
+impl Standings {
+    pub fn of(&self, revision: u32) -> &Standing {
+        self.0.get(&revision).unwrap_or(&UNTRIED)
+    }
+}
+
+impl std::ops::Deref for Standings {
+    type Target = BTreeMap<u32, Standing>;
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+static UNTRIED: Standing = Standing {
     built: false,
     fresh: false,
     failed_builds: 0,
@@ -215,16 +229,12 @@ impl Search<'_> {
         Turn::Work(work)
     }
 
-    fn standing(&self, revision: u32) -> &Standing {
-        self.standings.get(&revision).unwrap_or(&UNTRIED)
-    }
-
     fn tally(&self, revision: u32) -> Tally {
-        self.standing(revision).tally
+        self.standings.of(revision).tally
     }
 
     fn cannot_test(&self, revision: u32) -> bool {
-        let standing = self.standing(revision);
+        let standing = self.standings.of(revision);
         standing.is_untestable() || self.history.at(revision).skipped && standing.verdicts() == 0
     }
 

@@ -68,7 +68,7 @@ pub fn choose(search: &Search, belief: &Belief) -> Choice {
         runs_per_probe: (2.5 / (fit.on_bad - fit.on_good).powi(2) - 1.5).clamp(1.0, 3.0 / (fit.on_bad - fit.on_good)),
     };
     let mut work = Work { runs_per_probe: chooser.runs_per_probe, ..Work::default() };
-    for &revision in means.busy.keys().filter(|&&revision| search.standing(revision).verdicts() == 0) {
+    for &revision in means.busy.keys().filter(|&&revision| search.standings.of(revision).verdicts() == 0) {
         let likeliest = &belief.likeliest().group;
         let is_proof = likeliest.len() == 1 && {
             let culprit = span.revision(likeliest.first());
@@ -112,7 +112,9 @@ impl<'a> Chooser<'a> {
             belief.tested.iter().enumerate().map(|(cut, (position, _))| (Some(cut), search.span.revision(*position)));
         let mut scored: Vec<(f64, u32)> = tested
             .chain((search.tally(old).runs() > 0).then_some((None, old)))
-            .filter(|&(_, revision)| search.standing(revision).attempts() < MOST_RUNS && !search.cannot_test(revision))
+            .filter(|&(_, revision)| {
+                search.standings.of(revision).attempts() < MOST_RUNS && !search.cannot_test(revision)
+            })
             .map(|(cut, revision)| {
                 let (shows, bits) = belief.worth_of_run(|class| cut.is_some_and(|cut| class.group.in_cut[cut]));
                 (bits / search.means.costs.run(shows), revision)
@@ -134,7 +136,7 @@ impl<'a> Chooser<'a> {
         let mut pending = std::mem::take(&mut self.pending);
 
         // Probes that are built and not yet run are as good as under way.
-        for (&revision, standing) in self.search.standings {
+        for (&revision, standing) in self.search.standings.iter() {
             let waiting = standing.built && standing.verdicts() == 0 && !standing.is_untestable();
             let position =
                 span.position(revision).filter(|_| waiting && free > 0 && !means.busy.contains_key(&revision));
@@ -211,7 +213,8 @@ impl<'a> Chooser<'a> {
     fn is_enclosed(&self, group: &Group) -> bool {
         let search = self.search;
         let parents = &search.history.at(search.span.revision(group.first())).parents;
-        self.untestable.contains(&group.last()) && parents.iter().any(|&parent| search.standing(parent).is_untestable())
+        self.untestable.contains(&group.last())
+            && parents.iter().any(|&parent| search.standings.of(parent).is_untestable())
     }
 
     fn can_probe(&self, cell: &Cell, position: u32) -> bool {
@@ -220,7 +223,7 @@ impl<'a> Chooser<'a> {
             self.search.span.ancestors(position).any(|own| own.start <= range.start && range.end <= own.end)
         };
         !self.search.cannot_test(revision)
-            && self.search.standing(revision).attempts() < MOST_RUNS
+            && self.search.standings.of(revision).attempts() < MOST_RUNS
             && !(position == cell.group.last() && cell.group.ranges.iter().all(includes_all))
     }
 

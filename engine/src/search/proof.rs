@@ -1,6 +1,7 @@
 //! No blame without proof: the culprit and each of its parents must show their side by their own runs.
 
 use super::belief::{Belief, Class};
+use super::noise::Noise;
 use super::{Doubt, Finding, MOST_RUNS, Search, Turn, Want, Work};
 
 /// A witness's own runs must give this many times the odds that the job's confidence stands for.
@@ -51,9 +52,10 @@ pub fn prove(search: &Search, belief: &Belief) -> Turn {
     wants.extend(second_chances(search, &finding));
     let margin = if class.bad.clean + class.good.shown > 0 { search.noise.margin_under_noise } else { MARGIN };
 
+    let wary = search.noise.wary();
     for (revision, has_change) in witnesses.into_iter().filter(|&(revision, _)| !search.cannot_test(revision)) {
-        let standing = search.standing(revision);
-        let odds = own_ln_odds(search, class, revision, has_change);
+        let standing = search.standings.of(revision);
+        let odds = own_ln_odds(search, &wary, class, revision, has_change);
         if standing.fresh && standing.tally.runs() >= 2 && odds >= (margin / (1.0 - search.confidence)).ln() {
             continue;
         }
@@ -78,8 +80,8 @@ pub fn prove(search: &Search, belief: &Belief) -> Turn {
 }
 
 /// The log odds that a revision is on the side that the class puts it on, against all the other runs.
-fn own_ln_odds(search: &Search, class: &Class, revision: u32, has_change: bool) -> f64 {
-    let (own, noise) = (search.tally(revision), search.noise.wary());
+fn own_ln_odds(search: &Search, noise: &Noise, class: &Class, revision: u32, has_change: bool) -> f64 {
+    let own = search.tally(revision);
     let counted = search.span.position(revision).is_some() || revision == search.span.bounds.old;
     let without = |all| if counted { all - own } else { all };
     match has_change != search.is_fix {
@@ -93,7 +95,7 @@ fn unchecked_reverts<'a>(search: &'a Search, culprit: u32) -> impl Iterator<Item
     let later = search.history.revisions.iter().zip(0..).skip(culprit as usize);
     let reverts = later.filter(move |(revision, _)| revision.reverts == Some(culprit)).map(|(_, index)| index);
     let is_open = move |&revert: &u32| {
-        let standing = search.standing(revert);
+        let standing = search.standings.of(revert);
         let has_change = standing.verdicts() > 0 && ln_odds_against_ends(search, revert) > 2.0;
         search.span.position(revert).is_some()
             && !search.cannot_test(revert)
@@ -106,8 +108,8 @@ fn unchecked_reverts<'a>(search: &'a Search, culprit: u32) -> impl Iterator<Item
 /// The edges of an untestable stretch, until each has failed again.
 fn second_chances<'a>(search: &'a Search, finding: &'a Finding) -> impl Iterator<Item = Want> + 'a {
     let untestable =
-        || finding.candidates.iter().copied().filter(|&revision| search.standing(revision).is_untestable());
+        || finding.candidates.iter().copied().filter(|&revision| search.standings.of(revision).is_untestable());
     let mut edges: Vec<u32> = untestable().next().into_iter().chain(untestable().next_back()).collect();
     edges.dedup();
-    edges.into_iter().filter(|&edge| !search.standing(edge).is_surely_untestable()).map(|edge| Want::proof(edge, 1))
+    edges.into_iter().filter(|&edge| !search.standings.of(edge).is_surely_untestable()).map(|edge| Want::proof(edge, 1))
 }

@@ -68,7 +68,7 @@ impl Sample {
     }
 
     pub fn cannot_test(&self) -> bool {
-        self.last().phase == Phase::Smoke || self.last().exit == Exit::CANNOT_TEST
+        matches!(self.last().phase, Phase::Smoke | Phase::Setup) || self.last().exit == Exit::CANNOT_TEST
     }
 
     /// Everything that the repro's own phases printed.
@@ -112,7 +112,7 @@ fn user_pattern(key: &str, source: Option<&str>) -> Result<Option<Regex>, InputE
 }
 
 /// `text` cut to a length that fits in a sentence.
-pub(crate) fn clipped(text: &str, limit: usize) -> String {
+pub fn clipped(text: &str, limit: usize) -> String {
     match text.char_indices().nth(limit) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.to_owned(),

@@ -114,6 +114,7 @@ impl<'a> World<'a> {
             let situation = Situation {
                 in_flight: &in_flight,
                 cached: &self.cached,
+                gpus: &[],
                 free: self.workers - running.len(),
                 seconds_spent: now,
             };
@@ -153,6 +154,7 @@ impl<'a> World<'a> {
         let index = || task.revision().unwrap().parse::<u32>().unwrap();
         let (fact, seconds) = match &task {
             Task::Resolve(Resolve::Symbols { .. }) => (Fact::Symbols(BTreeMap::new()), 0.0),
+            Task::Resolve(Resolve::Ancestors { .. }) => (Fact::Refused("the history ends here".into()), 0.0),
             Task::Resolve(_) => (Fact::Commits(self.history.clone()), 0.0),
             Task::Build(_) if self.unbuildable.contains(&index()) => {
                 (Fact::BuildFailed("make failed".into()), BUILD_COST)
@@ -175,7 +177,7 @@ impl<'a> World<'a> {
                 let attempts = (0..run.times)
                     .map(|_| Attempt { steps: vec![(self.behaviour)(index(), fresh, rng)], seconds: RUN_COST });
                 (
-                    Fact::Ran { attempts: attempts.collect(), machine: Machine::default() },
+                    Fact::Ran { attempts: attempts.collect(), machine: Machine::default(), setup: None },
                     f64::from(run.times) * RUN_COST,
                 )
             }

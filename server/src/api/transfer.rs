@@ -5,18 +5,19 @@ use axum::body::Body;
 use axum::extract::{FromRequestParts, Path, Query, State};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
-use bisectrix_engine::task::Task;
+use bisectrix_engine::task::{Task, build_name};
 use bisectrix_protocol::work::{StoredBuild, Upload};
 use serde::Deserialize;
 
 use super::work::lease_is_over;
-use crate::db::tasks::{Fence, Scope};
+use crate::db::artifacts::Shelf;
+use crate::db::tasks::Fence;
 use crate::problem::{ApiError, ApiResult};
 use crate::{App, db};
 
 pub struct Granted {
     key: String,
-    scope: Scope,
+    shelf: Shelf,
 }
 
 impl FromRequestParts<App> for Granted {
@@ -31,20 +32,26 @@ impl FromRequestParts<App> for Granted {
             .filter(|key| key.len() <= 64 && key.bytes().all(|byte| byte.is_ascii_hexdigit()));
         let key = key.ok_or_else(|| ApiError::not_found("build"))?;
         let scope = db::tasks::scope(&app.queue_db, fence).await?.ok_or_else(lease_is_over)?;
-        let allowed = match &scope.task {
-            Task::Build(_) => true,
-            Task::Run(run) => parts.method != "PUT" && run.stack.layers.iter().any(|layer| layer.build == key),
-            Task::Resolve(_) => false,
+        let needed =
+            scope.task.needed_builds().iter().find(|layer| layer.build == key).filter(|_| parts.method != "PUT");
+        let (layer, revision) = match (needed, &scope.task) {
+            (Some(layer), _) => (&layer.name, build_name(&layer.revision, &layer.pins)),
+            (None, Task::Build(build)) => {
+                (build.layer.as_ref().unwrap_or(&scope.job.toolchain.name), build_name(&build.revision, &build.pins))
+            }
+            _ => return Err(ApiError::forbidden("this build is not the lease's own")),
         };
-        allowed
-            .then_some(Granted { key, scope })
-            .ok_or_else(|| ApiError::forbidden("this build is not the lease's own"))
+        let toolchain = scope.job.layer(layer).ok_or_else(|| ApiError::not_found("layer"))?;
+        Ok(Granted {
+            key,
+            shelf: Shelf { recipe: db::artifacts::recipe_of(&toolchain), revision, builder: scope.builder.clone() },
+        })
     }
 }
 
 impl Granted {
     async fn find(&self, app: &App) -> ApiResult<(String, StoredBuild)> {
-        db::artifacts::find(&app.queue_db, &self.key, &self.scope).await?.ok_or_else(|| ApiError::not_found("build"))
+        db::artifacts::find(&app.queue_db, &self.key, &self.shelf).await?.ok_or_else(|| ApiError::not_found("build"))
     }
 }
 
@@ -58,14 +65,14 @@ pub async fn download(State(app): State<App>, build: Granted) -> ApiResult<Body>
 
 pub async fn upload(State(app): State<App>, build: Granted, body: Body) -> ApiResult<Json<Upload>> {
     let object = format!("{}-{:016x}.tar.zst", build.key, rand::random::<u64>());
-    db::artifacts::begin(&app.queue_db, &object, &build.key, &build.scope).await?;
+    db::artifacts::begin(&app.queue_db, &object, &build.key, &build.shelf).await?;
     let (hash, bytes) = app.store.put(&object, body, app.settings.store_bytes).await?;
     db::artifacts::uploaded(&app.queue_db, &object, &hash, bytes).await?;
     Ok(Json(Upload { hash }))
 }
 
 pub async fn confirm(State(app): State<App>, build: Granted, Json(stored): Json<StoredBuild>) -> ApiResult<StatusCode> {
-    db::artifacts::confirm(&app.queue_db, &build.key, &build.scope, &stored).await?;
+    db::artifacts::confirm(&app.queue_db, &build.key, &build.shelf, &stored).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -76,7 +83,7 @@ pub struct Damaged {
 }
 
 pub async fn condemn(State(app): State<App>, build: Granted, Query(damaged): Query<Damaged>) -> ApiResult<StatusCode> {
-    if let Some((object, _)) = db::artifacts::find(&app.queue_db, &build.key, &build.scope)
+    if let Some((object, _)) = db::artifacts::find(&app.queue_db, &build.key, &build.shelf)
         .await?
         .filter(|(_, stored)| stored.hash == damaged.hash)
     {

@@ -9,7 +9,7 @@ use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post, put};
 use axum::{Json, Router};
-use bisectrix_protocol::work::{Claim, Finish, Hello, MOST_BYTES_IN_A_CHUNK, Status, VERSION, Welcome};
+use bisectrix_protocol::work::{Claim, Finish, Hello, MOST_BYTES_IN_A_CHUNK, Status, VERSION, Welcome, label};
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
@@ -117,8 +117,11 @@ async fn claim(
     let labels = &hello.slots.get(claim.slot).ok_or_else(|| ApiError::not_found("slot"))?.labels;
     let (mut waiting, deadline) = (app.signals.wait_for_task(worker, labels), Instant::now() + LONG_POLL);
     while Instant::now() < deadline {
-        if let Some((lease, waited)) = db::tasks::claim(&app.queue_db, worker, labels, app.settings.lease).await? {
+        if let Some((mut lease, waited)) = db::tasks::claim(&app.queue_db, worker, labels, app.settings.lease).await? {
             app.metrics.queue_seconds.observe(waited);
+            if !labels.iter().any(|known| known == label::STACKS) {
+                lease.job.toolchain.recipe = lease.job.toolchain.recipe.basic();
+            }
             return Ok(Json(lease).into_response());
         }
         if app.stopping.run_until_cancelled(timeout(LOOK_AGAIN, waiting.woken.recv())).await.is_none() {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bisectrix_engine::report::Report;
+use bisectrix_engine::report::{Change, Report};
 use bisectrix_engine::task::{Observation, Task};
 use sqlx::{FromRow, PgConnection, Result};
 
@@ -147,7 +147,7 @@ pub async fn finish(tx: &mut PgConnection, job: i64, report: &Report) -> Result<
     let update = "WITH dropped AS (UPDATE tasks SET state = 'dropped' WHERE job_id = $1 AND state IN ('queued', 'leased')),
                   indexed AS (UPDATE job_words SET words = words || ' ' || lower($4) WHERE job_id = $1)
                   UPDATE jobs SET report = $2, outcome = $3, finished_at = now(), wake_at = NULL, progress = NULL WHERE id = $1";
-    let culprits = report.changes.iter().map(|change| &change.after);
+    let culprits = report.changes.iter().flat_map(Change::levels).map(|change| &change.after);
     let words: Vec<&str> =
         culprits.flat_map(|after| [Some(&after.id), after.subject.as_ref()]).flatten().map(String::as_str).collect();
     sqlx::query(update)

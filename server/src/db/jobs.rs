@@ -1,6 +1,7 @@
 //! Storing jobs, and reading them for people.
 
 use bisectrix_engine::job::Job;
+use bisectrix_engine::releases::Listing;
 use bisectrix_engine::task::Fact;
 use chrono::{DateTime, Utc};
 use sqlx::{FromRow, PgConnection, PgPool, Postgres, QueryBuilder, Result};
@@ -78,10 +79,14 @@ pub async fn dispute(db: impl sqlx::PgExecutor<'_>, id: i64, by: &str) -> Result
 
 /// The versions that the latest job to list a toolchain's releases was told of.
 pub async fn known_releases(db: &PgPool, toolchain: &str) -> Result<Vec<String>> {
-    let select = r#"SELECT fact FROM tasks WHERE kind = 'resolve' AND starts_with(fact, '{"releases"')
+    let select = r#"SELECT fact FROM tasks WHERE kind = 'resolve' AND spec = '{"resolve":"releases"}' AND state = 'done' AND NOT faulted
                     AND job_id IN (SELECT id FROM jobs WHERE toolchain = $1 ORDER BY id DESC LIMIT 20) ORDER BY id DESC LIMIT 1"#;
     let fact: Option<String> = sqlx::query_scalar(select).bind(toolchain).fetch_optional(db).await?;
-    let Some(Fact::Releases(releases)) = fact.as_deref().map(from_json).transpose()? else { return Ok(Vec::new()) };
+    let Some(Fact::Releases(releases) | Fact::Listed(Listing { releases, .. })) =
+        fact.as_deref().map(from_json).transpose()?
+    else {
+        return Ok(Vec::new());
+    };
     Ok(releases.into_iter().map(|release| release.version).collect())
 }
 
@@ -110,7 +115,7 @@ pub async fn insert(tx: &mut PgConnection, new: NewJob<'_>) -> Result<i64> {
     )
     .bind(to_json(&Job { contents: Default::default(), ..job.clone() })?)
     .bind(to_json(&job.contents)?)
-    .bind(blake3::hash(job.toolchain.build_inputs().to_string().as_bytes()).to_hex().as_str())
+    .bind(super::artifacts::recipe_of(&job.toolchain))
     .bind(&job.toolchain.name)
     .bind(&job.good)
     .bind(&job.bad)

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use bisectrix_engine::job::Job;
 use bisectrix_engine::task::{Fact, Task};
 use bisectrix_protocol::api::TaskView;
 use bisectrix_protocol::work::Lease;
@@ -194,19 +195,20 @@ pub async fn in_flight(db: &PgPool, jobs: &[i64]) -> Result<Vec<InFlight>> {
     sqlx::query_as(select).bind(jobs).fetch_all(db).await
 }
 
-/// What a lease may reach in the store.
+/// What decides which builds a lease may reach in the store.
 pub struct Scope {
     pub task: Task,
-    pub recipe: String,
+    /// Without its files.
+    pub job: Job,
     pub builder: Option<String>,
 }
 
 pub async fn scope(db: &PgPool, fence: Fence) -> Result<Option<Scope>> {
     let select =
-        concat!("SELECT tasks.spec, recipe, builder FROM tasks JOIN jobs ON jobs.id = job_id WHERE ", fenced!());
+        concat!("SELECT tasks.spec, jobs.spec, builder FROM tasks JOIN jobs ON jobs.id = job_id WHERE ", fenced!());
     let row: Option<(String, String, Option<String>)> =
         sqlx::query_as(select).bind(fence.task).bind(fence.attempt).bind(fence.token).fetch_optional(db).await?;
-    row.map(|(spec, recipe, builder)| Ok(Scope { task: from_json(&spec)?, recipe, builder })).transpose()
+    row.map(|(task, job, builder)| Ok(Scope { task: from_json(&task)?, job: from_json(&job)?, builder })).transpose()
 }
 
 pub async fn of_job(db: &PgPool, job: i64) -> Result<Vec<TaskView>> {

@@ -13,15 +13,14 @@ const MOST_CHARACTERS: usize = 60_000;
 const MOST_TRIALS: usize = 60;
 const MOST_PACKAGES: usize = 12;
 
-/// The toolchain's repository as `owner/repo`, if it is on this GitHub.
-pub fn source_repository(job: &Job, github: &Settings) -> Option<String> {
-    let path = job.toolchain.recipe.git.as_deref()?.strip_prefix(&github.web_url)?.strip_prefix('/')?;
+/// The change's repository as `owner/repo`, if it is on this GitHub.
+pub fn source_repository(change: &Change, github: &Settings) -> Option<String> {
+    let path = change.repository.as_deref()?.strip_prefix(&github.web_url)?.strip_prefix('/')?;
     let name: IssueName = format!("{}#1", path.trim_end_matches('/').trim_end_matches(".git")).parse().ok()?;
     Some(name.repository)
 }
 
 pub fn comment(report: &Report, job: Option<&Job>, page: &str, github: &Settings) -> String {
-    let source = job.and_then(|job| source_repository(job, github));
     let mut parts = vec![format!("**{}**", report.headline(code))];
     parts.extend(report.reason.as_deref().map(|reason| block("text", reason, 2000)));
     let environment = &report.environment;
@@ -29,13 +28,21 @@ pub fn comment(report: &Report, job: Option<&Job>, page: &str, github: &Settings
     let facts =
         [("How", &detail), ("Symptom", &report.symptom), ("GPU", &environment.gpu), ("Driver", &environment.driver)];
     let facts = facts.into_iter().filter_map(|(name, value)| Some(format!("- {name}: {}", code(value.as_ref()?))));
-    let changes = report.changes.iter().flat_map(|change| describe(change, source.as_deref(), github));
+    let facts =
+        facts.chain(report.stack_facts().into_iter().map(|(name, value)| format!("- {name}: {}", code(&value))));
+    let levels = report.changes.iter().flat_map(|change| change.levels().enumerate());
+    let changes = levels.flat_map(|(depth, level)| {
+        let heading = report.heading(level, depth, code).map(|heading| format!("- {heading}"));
+        let indent = if heading.is_some() { "  " } else { "" };
+        heading.into_iter().chain(describe(level, github).into_iter().map(move |line| format!("{indent}{line}")))
+    });
     let notes = report.notes.iter().map(|note| format!("- Note: {}", code(note)));
     parts.push(changes.chain(facts).chain(notes).collect::<Vec<_>>().join("\n"));
     if !report.trials.is_empty() {
         parts.push(folded("Revisions tried", &trials(report)));
     }
-    let difference = report.changes.first().map(output_difference).filter(|lines| !lines.is_empty());
+    let difference =
+        report.changes.first().map(Change::answer).map(output_difference).filter(|lines| !lines.is_empty());
     let difference =
         difference.map(|lines| lines.iter().map(|(sign, line)| format!("{sign}{line}\n")).collect::<String>());
     parts.extend(difference.map(|lines| folded("The difference in output", &block("diff", &lines, 6000))));
@@ -53,7 +60,9 @@ pub fn comment(report: &Report, job: Option<&Job>, page: &str, github: &Settings
     parts.join("\n\n")
 }
 
-fn describe(change: &Change, source: Option<&str>, github: &Settings) -> Vec<String> {
+fn describe(change: &Change, github: &Settings) -> Vec<String> {
+    let source = source_repository(change, github);
+    let source = source.as_deref();
     let side = |side: &Side| {
         let is_hash = side.subject.is_some() && side.id.bytes().all(|byte| byte.is_ascii_hexdigit());
         let id = match source.filter(|_| is_hash) {
@@ -89,19 +98,14 @@ fn describe(change: &Change, source: Option<&str>, github: &Settings) -> Vec<Str
         lines.push(format!("- Also changed: {}{more}", packages.collect::<Vec<_>>().join(", ")));
     }
     lines.push(format!("- Confidence: {}", change.confidence_text()));
+    lines.extend(change.remarks().map(|(name, text)| format!("- {name}: {}", code(text))));
     lines
 }
 
 fn trials(report: &Report) -> String {
     let rows = report.trials.iter().take(MOST_TRIALS).map(|trial| {
         let detail = trial.detail.as_deref().map(cell).unwrap_or_default();
-        format!(
-            "| {} | {} | {} of {} | {detail} |\n",
-            cell(short(&trial.revision)),
-            trial.verdict,
-            trial.showed,
-            trial.runs
-        )
+        format!("| {} | {} | {} of {} | {detail} |\n", cell(&trial.title()), trial.verdict, trial.showed, trial.runs)
     });
     format!(
         "| revision | verdict | runs with the symptom | |\n| --- | --- | --- | --- |\n{}",

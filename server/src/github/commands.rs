@@ -84,7 +84,8 @@ impl Order<'_> {
 
     /// A follow-up builds on the `earlier` job, so that what was settled for it need not be said again.
     async fn start(&self, catalog: &Catalog, earlier: Option<&JobRow>, overrides: Overrides) -> Result<Action> {
-        if overrides.keys.get("toolchain").is_some_and(Value::is_object) {
+        let layers = overrides.keys.get("layers").and_then(Value::as_array).into_iter().flatten();
+        if layers.map(|layer| &layer["toolchain"]).chain(overrides.keys.get("toolchain")).any(Value::is_object) {
             return Ok(Action::Reply(replies::cannot_start(
                 "only the server's admins may send a recipe; name one of its toolchains",
             )));

@@ -85,7 +85,7 @@ async fn act(app: &App, github: &Github, delivery: &Delivery) -> Result<()> {
             };
             Some(match submission::store(app, &mut tx, new, false).await {
                 Ok(id) => (Kind::Progress(id), replies::understood(&job, &submission::page_url(app, id))),
-                Err(refusal) if refusal.status == StatusCode::TOO_MANY_REQUESTS => {
+                Err(refusal) if [StatusCode::TOO_MANY_REQUESTS, StatusCode::FORBIDDEN].contains(&refusal.status) => {
                     (Kind::Reply, replies::cannot_start(&refusal.detail))
                 }
                 Err(error) => anyhow::bail!(error.detail),

@@ -1,19 +1,14 @@
 //! Puts outside text in a comment as text. GitHub leaves code alone: no mention, link or markup works there.
 
+use bisectrix_engine::clipped;
+
 fn longest_run_of_backticks(text: &str) -> usize {
     text.split(|c| c != '`').map(str::len).max().unwrap_or(0)
 }
 
-fn cut(text: &str, limit: usize) -> String {
-    match text.char_indices().nth(limit) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
-}
-
 /// A code span, on one line.
 pub fn code(text: &str) -> String {
-    let text = cut(
+    let text = clipped(
         &text
             .split(|c: char| c.is_whitespace() || c.is_control())
             .filter(|word| !word.is_empty())
@@ -28,12 +23,12 @@ pub fn code(text: &str) -> String {
 
 /// A code span inside a table, where a bare bar would end the cell even so.
 pub fn cell(text: &str) -> String {
-    code(&cut(text, 160).replace('|', "¦"))
+    code(&clipped(text, 160).replace('|', "¦"))
 }
 
 /// A fenced block of at most `limit` characters of the text.
 pub fn block(language: &str, text: &str, limit: usize) -> String {
-    let text = cut(text.trim_end(), limit).replace(|c: char| c.is_control() && c != '\n' && c != '\t', "");
+    let text = clipped(text.trim_end(), limit).replace(|c: char| c.is_control() && c != '\n' && c != '\t', "");
     let fence = "`".repeat(longest_run_of_backticks(&text).max(2) + 1);
     format!("{fence}{language}\n{text}\n{fence}")
 }

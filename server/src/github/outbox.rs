@@ -101,8 +101,10 @@ async fn with_pull_request(app: &App, github: &Github, letter: &Letter, issue: &
     let id = letter.job_id.filter(|_| letter.kind == "answer")?;
     let row = crate::submission::find(app, &Reach { everything: true, ..Reach::default() }, id).await.ok()?;
     let (job, mut report) = (db::jobs::load(&app.db, id).await.ok()?, db::from_json::<Report>(&row.report?).ok()?);
-    let source = answer::source_repository(&job, &app.settings.github)?;
-    let culprit = &mut report.changes.first_mut()?.after;
+    let first = report.changes.first_mut()?;
+    let depth = first.levels().position(|level| std::ptr::eq(level, first.answer()))?;
+    let change = (0..depth).try_fold(first, |level, _| level.inside.as_deref_mut())?;
+    let (source, culprit) = (answer::source_repository(change, &app.settings.github)?, &mut change.after);
     culprit.subject.as_ref().filter(|_| culprit.pull_request.is_none())?;
     let pulls =
         github.get(&issue.repository, &format!("/repos/{source}/commits/{}/pulls", culprit.id)).await.ok()?.body;

@@ -60,9 +60,6 @@ pub fn question(question: &str, command: &str, so_far: &Map<String, Value>) -> S
 
 /// A job that was read whole, and that the engine refuses.
 pub fn invalid(why: &str, keys: &Map<String, Value>) -> String {
-    if why.starts_with("the key `good` is missing") {
-        return question("Which version did this last work on?", "/bisect good=VERSION", keys);
-    }
     format!(
         "{}\n\nA key can be corrected in the command, as in `/bisect good=1.8.5`.\n\n{}",
         cannot_start(why),
@@ -86,20 +83,29 @@ pub fn understood(job: &Job, page: &str) -> String {
     )
 }
 
-/// It names no candidate, since none is proved yet.
+/// It names the levels that are proved, and no mere candidate.
 pub fn status(standing: &Standing) -> String {
-    match (&standing.waiting_for, standing.progress.revisions_left, standing.progress.seconds_left) {
+    let proved = standing.progress.proved.iter().map(|line| format!("Proved so far: {}", code(line)));
+    let now = match (&standing.waiting_for, standing.progress.revisions_left, standing.progress.seconds_left) {
         (Some(lack), ..) => format!("Waiting for {}.", code(lack)),
         (None, Some(1), _) => "Confirming the result.".into(),
         (None, Some(left), Some(seconds)) => format!("{left} revisions left, about {} to go.", duration(seconds)),
-        _ => "Starting.".into(),
-    }
+        _ if standing.progress.proved.is_empty() => "Starting.".into(),
+        _ => "Looking further.".into(),
+    };
+    proved.chain([now]).collect::<Vec<_>>().join("\n\n")
 }
 
 /// What was understood, so that a misreading is seen at once.
 fn reading(keys: &Map<String, Value>) -> String {
     let text = |value: &Value| match value {
         Value::String(text) => text.clone(),
+        Value::Array(tables) if tables.iter().any(Value::is_object) => {
+            let told = |table: &Value| {
+                shell_line(["name", "gpu", "good", "bad", "version"].iter().filter_map(|key| table[key].as_str()))
+            };
+            tables.iter().map(told).collect::<Vec<_>>().join(", ")
+        }
         Value::Array(words) => shell_line(words.iter().filter_map(Value::as_str)),
         Value::Object(table) => table
             .iter()
@@ -111,10 +117,24 @@ fn reading(keys: &Map<String, Value>) -> String {
     let row = |key: &str| {
         Some(text(keys.get(key)?)).filter(|text| !text.is_empty()).map(|text| format!("| {key} | {} |\n", cell(&text)))
     };
-    let rows: String = ["toolchain", "good", "bad", "flags", "env", "packages", "gpu", "skip", "check", "repro"]
-        .into_iter()
-        .filter_map(row)
-        .collect();
+    let rows: String = [
+        "toolchain",
+        "good",
+        "bad",
+        "flags",
+        "env",
+        "packages",
+        "lock",
+        "layers",
+        "gpu",
+        "controls",
+        "skip",
+        "check",
+        "repro",
+    ]
+    .into_iter()
+    .filter_map(row)
+    .collect();
     let files = keys.get("contents").and_then(Value::as_object).into_iter().flatten().take(MOST_FILES_SHOWN);
     let files: Vec<String> = files
         .filter_map(|(name, content)| Some(format!("{}\n\n{}", code(name), block("", content.as_str()?, 3000))))

@@ -52,16 +52,25 @@ pub fn run_needs(job: &Job) -> Vec<String> {
     job.labels.iter().cloned().chain([device]).collect()
 }
 
+/// The job's own labels are left out, since they describe the machine that has the bug.
+fn control_needs(gpu: &str) -> Vec<String> {
+    vec![format!("{}{gpu}", label::GPU), label::STACKS.to_owned()]
+}
+
 /// `place` is the job's builder and platform labels. A build or a run cannot be routed without one.
 pub fn requirements(job: &Job, task: &Task, place: Option<(&String, &String)>) -> Option<Vec<String>> {
-    Some(match task {
+    let mut labels = match task {
         Task::Resolve(_) => vec![label::CPU.to_owned()],
         Task::Build(_) => vec![place?.0.clone()],
         Task::Run(run) => {
+            let of_control = run.stack.control.and(run.stack.gpu.as_deref()).map(control_needs);
             let machine = run.machine.iter().map(|kind| format!("{}{kind}", label::MACHINE));
-            run_needs(job).into_iter().chain([place?.1.clone()]).chain(machine).collect()
+            of_control.unwrap_or_else(|| run_needs(job)).into_iter().chain([place?.1.clone()]).chain(machine).collect()
         }
-    })
+    };
+    let stacks = label::STACKS.to_owned();
+    labels.extend((!task.is_basic(job) && !labels.contains(&stacks)).then_some(stacks));
+    Some(labels)
 }
 
 impl Fleet {
@@ -71,6 +80,14 @@ impl Fleet {
             .iter()
             .filter(|(_, labels)| requires.iter().all(|label| labels.contains(label)))
             .map(|(worker, _)| *worker)
+    }
+
+    /// Those of the controls' GPUs on which the job's builds can run now.
+    pub fn gpus_for_controls(&self, job: &Job, platform: Option<&String>) -> Vec<String> {
+        let is_served = |gpu: &String| {
+            self.able(&[control_needs(gpu), platform.into_iter().cloned().collect()].concat()).next().is_some()
+        };
+        job.controls.iter().map(|control| control.gpu.clone()).filter(is_served).collect()
     }
 
     /// Whether one slot of this worker could do both tasks.
@@ -98,8 +115,15 @@ impl Fleet {
         if self.able(requires).next().is_some() {
             return None;
         }
+        let lacks_only_age = self
+            .able(&requires.iter().filter(|label| *label != label::STACKS).cloned().collect::<Vec<_>>())
+            .next()
+            .is_some();
         let describe = |label: &String| match label.split_once('=') {
             _ if label == label::CPU => None,
+            _ if label == label::STACKS => {
+                lacks_only_age.then(|| "a Bisectrix that knows layers and packages".to_owned())
+            }
             Some(("gpu", "any")) => Some("a GPU".to_owned()),
             Some(("gpu", gpu)) => Some(format!("a GPU that is {gpu}")),
             Some(("platform", platform)) => Some(format!("the platform {platform}")),

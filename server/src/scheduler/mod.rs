@@ -90,8 +90,9 @@ async fn decide(app: &App, memory: &Memory, tx: &mut PgConnection, held: &mut He
     let builders = held.builder.as_ref().map_or(0, |builder| fleet.able(std::slice::from_ref(builder)).count());
     let share = builders.div_ceil(fleet.active_jobs.max(1)).clamp(1, app.settings.tasks_per_job);
     let (free, seconds_spent) = (share.saturating_sub(in_flight.len()), held.seconds_spent.unwrap_or(0.0));
+    let gpus = fleet.gpus_for_controls(&job, held.platform.as_ref());
     let question = move |investigation: &mut Investigation| {
-        investigation.decide(&Situation { in_flight: &in_flight, cached: &cached, free, seconds_spent })
+        investigation.decide(&Situation { in_flight: &in_flight, cached: &cached, gpus: &gpus, free, seconds_spent })
     };
     let (engine, mut decision) = engine.ask(question.clone()).await?;
     if matches!(decision, Decision::Finish(_)) {
@@ -152,7 +153,9 @@ async fn follow(
         signals.push(Signal::Queued(routing));
     }
     let budget_left = (job.budget_seconds - held.seconds_spent.unwrap_or(0.0)).max(0.0);
-    let wake_in = if standing.waiting_for.is_some() { budget_left.min(RECHECK_SECONDS) } else { budget_left };
+    // A control is given up when its worker leaves.
+    let watches_fleet = standing.waiting_for.is_some() || !job.controls.is_empty();
+    let wake_in = if watches_fleet { budget_left.min(RECHECK_SECONDS) } else { budget_left };
     if held.issue.is_some() {
         db::outbox::set_status(tx, held.id, &github::replies::status(&standing)).await?;
     }

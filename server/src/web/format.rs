@@ -1,6 +1,7 @@
 //! Small pieces of wording that pages and comments share.
 
 use bisectrix_engine::report::{Change, Outcome, duration};
+use bisectrix_engine::task::short;
 use bisectrix_protocol::api::{JobState, JobView};
 use chrono::{DateTime, Utc};
 use similar::{ChangeTag, TextDiff};
@@ -39,6 +40,12 @@ pub fn ago(time: &DateTime<Utc>) -> String {
         seconds @ ..172_800 => format!("{} h ago", seconds / 3600),
         _ => time.date_naive().to_string(),
     }
+}
+
+/// The job's two ends, or its bad one alone.
+pub fn range(job: &JobView) -> String {
+    let bad = short(job.bad.as_deref().unwrap_or("newest"));
+    job.good.as_deref().map_or(bad.to_owned(), |good| format!("{} → {bad}", short(good)))
 }
 
 /// What an unfinished job is doing, or waiting for.

@@ -8,17 +8,17 @@ use axum::response::IntoResponse;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use bisectrix_engine::export::shell_line;
 use bisectrix_engine::job::{Content, Job};
-use bisectrix_engine::report::{Trial, duration, rounded};
+use bisectrix_engine::report::{Change, Trial, duration, rounded};
 use bisectrix_engine::task::short;
 use bisectrix_engine::{Investigation, Snapshot};
 use bisectrix_protocol::api::{JobView, TaskView};
 use futures::StreamExt;
 
-use super::format::{Badge, activity, ago, output_difference, time_left};
+use super::format::{Badge, activity, ago, output_difference, range, time_left};
 use super::picture::{self, Picture};
 use super::session::{Frame, Proof, Visitor};
 use super::{Page, render, see};
-use crate::github::{IssueName, answer, replies};
+use crate::github::{IssueName, Settings, answer, replies};
 use crate::problem::ApiError;
 use crate::scheduler::memory::Engine;
 use crate::{App, db, scheduler, submission};
@@ -36,11 +36,11 @@ struct JobPage<'a> {
     may_steer: bool,
     may_dispute: bool,
     issue_url: Option<String>,
-    source_url: Option<String>,
+    github: &'a Settings,
     /// Why the answer has not reached the issue.
     trouble: Option<String>,
     symptom: Option<String>,
-    picture: Option<Picture>,
+    pictures: Vec<Picture>,
     groups: Vec<Group>,
     settings: Vec<(&'static str, String)>,
     files: Vec<(&'a str, String)>,
@@ -57,11 +57,12 @@ struct Group {
 pub async fn show(State(app): State<App>, visitor: Visitor, Path(id): Path<i64>) -> Page {
     let row = submission::find(&app, &visitor.reach(), id).await?;
     let may_steer = visitor.person.as_ref().is_some_and(|person| person.may_steer(&row));
-    let job = submission::view(&app, &visitor.reach(), id).await?;
+    let job = submission::view_of(&app, row).await?;
     let engine = Engine::load(&mut *app.db.acquire().await?, id, true).await?;
     let (engine, snapshot) = engine.ask(Investigation::snapshot).await?;
     let (spec, github) = (engine.investigation.job(), &app.settings.github);
-    let changes = job.report.iter().flat_map(|report| &report.changes).filter(|change| change.candidates.len() == 1);
+    let changes = job.report.iter().flat_map(|report| &report.changes).flat_map(Change::levels);
+    let changes = changes.filter(|change| change.candidates.len() == 1 && change.doubt.is_none());
     let answers: Vec<&str> = changes.map(|change| change.after.id.as_str()).collect();
     let issue = job.issue.as_deref().and_then(|issue| issue.parse::<IssueName>().ok());
     let tasks = db::tasks::of_job(&app.db, id).await?;
@@ -72,14 +73,11 @@ pub async fn show(State(app): State<App>, visitor: Visitor, Path(id): Path<i64>)
         may_steer,
         may_dispute: may_steer && job.disputed_by.is_none() && job.report.clone().is_some_and(replies::is_an_answer),
         issue_url: issue.map(|issue| format!("{}/{}/issues/{}", github.web_url, issue.repository, issue.number)),
-        source_url: answer::source_repository(spec, github).map(|source| format!("{}/{source}", github.web_url)),
+        github,
         trouble,
-        symptom: job
-            .report
-            .as_ref()
-            .map_or(snapshot.as_ref().and_then(|now| now.symptom.clone()), |report| report.symptom.clone()),
-        picture: snapshot.as_ref().map(|snapshot| picture::draw(snapshot, &job.toolchain, &answers)),
-        groups: groups(tasks, snapshot.as_ref()),
+        symptom: job.report.as_ref().map_or(snapshot.symptom.clone(), |report| report.symptom.clone()),
+        pictures: pictures(&snapshot, &answers),
+        groups: groups(tasks, &snapshot),
         settings: settings(spec),
         files: spec.contents.iter().take(MOST_FILES).map(|(name, content)| (name.as_str(), preview(content))).collect(),
         job: &job,
@@ -87,21 +85,38 @@ pub async fn show(State(app): State<App>, visitor: Visitor, Path(id): Path<i64>)
     })
 }
 
-/// Oldest revision first.
-fn groups(tasks: Vec<TaskView>, snapshot: Option<&Snapshot>) -> Vec<Group> {
+impl JobPage<'_> {
+    fn source_url(&self, change: &Change) -> Option<String> {
+        answer::source_repository(change, self.github).map(|source| format!("{}/{source}", self.github.web_url))
+    }
+}
+
+/// One for each level that was searched, or if none was, for the first that has two ends.
+fn pictures(snapshot: &Snapshot, answers: &[&str]) -> Vec<Picture> {
+    let ranges = snapshot.levels.iter().filter(|level| level.history.good != level.history.bad);
+    let ranges = ranges.filter_map(|level| Some((level, level.toolchain.as_ref()?)));
+    let mut drawn: Vec<_> = ranges.clone().filter(|(level, _)| level.chances.is_some()).collect();
+    drawn.extend(ranges.take(usize::from(drawn.is_empty())));
+    drawn.into_iter().map(|(level, toolchain)| picture::draw(level, toolchain, &snapshot.unit, answers)).collect()
+}
+
+/// Level by level, oldest revision first. What has no verdict comes last, in the order of its tasks.
+fn groups(tasks: Vec<TaskView>, snapshot: &Snapshot) -> Vec<Group> {
+    let tried: Vec<_> =
+        snapshot.levels.iter().flat_map(|level| level.tried.iter().map(move |tried| (level, tried))).collect();
     let mut groups: Vec<(Option<usize>, Group)> = Vec::new();
     for task in tasks.into_iter().filter(|task| task.attempt > 0 || task.state == "queued") {
         if let Some((_, group)) = groups.iter_mut().find(|(_, group)| group.revision == task.revision) {
             group.tasks.push(task);
             continue;
         }
-        let known = snapshot.zip(task.revision.as_ref());
-        let place =
-            known.and_then(|(snapshot, id)| snapshot.history.revisions.iter().position(|revision| revision.id == *id));
-        let subject =
-            snapshot.zip(place).and_then(|(snapshot, place)| snapshot.history.revisions[place].subject.clone());
-        let tried = known.and_then(|(snapshot, id)| snapshot.tried.iter().find(|tried| tried.trial.revision == *id));
-        let (revision, trial) = (task.revision.clone(), tried.map(|tried| tried.trial.clone()));
+        let revision = task.revision.clone();
+        let place = revision
+            .as_ref()
+            .map(|title| tried.iter().position(|(_, tried)| tried.title == *title).unwrap_or(usize::MAX));
+        let known = place.and_then(|place| tried.get(place));
+        let subject = known.and_then(|(level, tried)| level.history.at(tried.index).subject.clone());
+        let trial = known.map(|(_, tried)| tried.trial.clone());
         groups.push((place, Group { revision, subject: subject.unwrap_or_default(), trial, tasks: vec![task] }));
     }
     groups.sort_by_key(|(place, _)| *place);
@@ -111,10 +126,17 @@ fn groups(tasks: Vec<TaskView>, snapshot: Option<&Snapshot>) -> Vec<Group> {
 fn settings(job: &Job) -> Vec<(&'static str, String)> {
     let words = |words: &[String]| Some(shell_line(words.iter().map(String::as_str)));
     let env: Vec<String> = job.env.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    let layers = job.layers.iter().map(|layer| {
+        let ends = layer.good.iter().map(String::as_str).chain([layer.bad.as_deref().unwrap_or("newest")]);
+        format!("{} {}", layer.name, ends.map(short).collect::<Vec<_>>().join(" → "))
+    });
     let check = &job.check;
     let settings = [
         ("Flags", words(&job.flags)),
         ("Environment", words(&env)),
+        ("Packages", words(&job.packages)),
+        ("Lock", job.lock.clone()),
+        ("Layers", Some(layers.collect::<Vec<_>>().join(", "))),
         ("GPU", job.gpu.clone()),
         ("Skipped", words(&job.skip)),
         ("Fails with", check.fails_with.clone()),

@@ -7,7 +7,7 @@ use bisectrix_engine::task::short;
 use bisectrix_protocol::api::{JobState, JobView};
 use serde::{Deserialize, Serialize};
 
-use super::format::{Badge, activity, ago, time_left};
+use super::format::{Badge, activity, ago, range, time_left};
 use super::session::{Frame, Visitor};
 use super::{Page, render};
 use crate::db::jobs::Filter;
@@ -59,7 +59,7 @@ struct Row {
 
 fn row(job: JobView) -> Row {
     let found = job.report.as_ref().filter(|report| report.outcome == Outcome::Found && report.changes.len() == 1);
-    let after = found.map(|report| &report.changes[0].after);
+    let after = found.map(|report| &report.changes[0].answer().after);
     let summary = match (after, &job.report) {
         (Some(after), _) => after.subject.clone().unwrap_or_default(),
         (None, Some(report)) if report.changes.is_empty() && report.reason.is_some() => {

@@ -3,7 +3,7 @@
 //! Probes crowd around the culprit, so on a long history they would fall on one spot. The picture
 //! therefore has two scales: a strip of the whole range, and below it the tried revisions evenly spaced.
 
-use bisectrix_engine::Snapshot;
+use bisectrix_engine::Weighed;
 use bisectrix_engine::report::rounded;
 use bisectrix_engine::task::short;
 
@@ -48,17 +48,16 @@ fn tidy(place: f64) -> f64 {
     (place * 100.0).round() / 100.0
 }
 
-pub fn draw(snapshot: &Snapshot, toolchain: &str, answers: &[&str]) -> Picture {
-    let history = &snapshot.history;
-    let mut stops: Vec<u32> =
-        snapshot.tried.iter().map(|tried| tried.index).chain([history.good, history.bad]).collect();
+pub fn draw(level: &Weighed, toolchain: &str, unit: &str, answers: &[&str]) -> Picture {
+    let history = &level.history;
+    let mut stops: Vec<u32> = level.tried.iter().map(|tried| tried.index).chain([history.good, history.bad]).collect();
     stops.sort_unstable();
     stops.dedup();
     let (first, last) = (stops[0], stops[stops.len() - 1]);
     let even = |at: usize| tidy(100.0 * at as f64 / (stops.len() - 1) as f64);
     let true_x = |index: u32| tidy(100.0 * f64::from(index.saturating_sub(first)) / f64::from(last - first));
 
-    let mut values: Vec<f64> = snapshot.tried.iter().flat_map(|tried| tried.values.iter().copied()).collect();
+    let mut values: Vec<f64> = level.tried.iter().flat_map(|tried| tried.values.iter().copied()).collect();
     values.sort_by(f64::total_cmp);
     // A stray slow run must not flatten the rest.
     let limits = values.get(values.len() / 50).zip(values.iter().rev().nth(values.len() / 50));
@@ -66,10 +65,10 @@ pub fn draw(snapshot: &Snapshot, toolchain: &str, answers: &[&str]) -> Picture {
     let height = |value: f64| {
         tidy(10.0 + CHART_HEIGHT * if high > low { ((high - value) / (high - low)).clamp(0.0, 1.0) } else { 0.5 })
     };
-    let label = |value: f64| (height(value), format!("{} {}", rounded(value), snapshot.unit));
+    let label = |value: f64| (height(value), format!("{} {unit}", rounded(value)));
 
     let mark = |(at, &index): (usize, &u32)| {
-        let (id, tried) = (&history.at(index).id, snapshot.tried.iter().find(|tried| tried.index == index));
+        let (id, tried) = (&history.at(index).id, level.tried.iter().find(|tried| tried.index == index));
         let verdict = tried.map_or("untried".into(), |tried| tried.trial.verdict.to_string());
         Mark {
             x: even(at),
@@ -87,7 +86,7 @@ pub fn draw(snapshot: &Snapshot, toolchain: &str, answers: &[&str]) -> Picture {
         }
     };
     let mut chances = vec![0.0; stops.len()];
-    for (index, chance) in &snapshot.chances {
+    for (index, chance) in level.chances.iter().flatten() {
         chances[stops.partition_point(|stop| stop < index).min(stops.len() - 1)] += chance;
     }
     let gap = |(at, pair): (usize, &[u32])| {
@@ -101,13 +100,13 @@ pub fn draw(snapshot: &Snapshot, toolchain: &str, answers: &[&str]) -> Picture {
                 .then(|| if chance > 0.99 { ">99%".into() } else { format!("{:.0}%", chance * 100.0) }),
         }
     };
-    let candidates = || snapshot.chances.iter().map(|(index, _)| *index);
+    let candidates = || level.chances.iter().flatten().map(|(index, _)| *index);
     let window =
         candidates().min().zip(candidates().max()).map(|(from, to)| (true_x(from.saturating_sub(1)), true_x(to)));
     let count = history.revisions.iter().filter(|revision| !revision.boundary).count();
-    let unit = if history.is_releases() { "release" } else { "commit" };
+    let noun = if history.is_releases() { "release" } else { "commit" };
     Picture {
-        title: format!("{count} {unit}{} of {toolchain}", if count == 1 { "" } else { "s" }),
+        title: format!("{count} {noun}{} of {toolchain}", if count == 1 { "" } else { "s" }),
         first: short(&history.at(first).id).to_owned(),
         last: short(&history.at(last).id).to_owned(),
         marks: stops.iter().enumerate().map(mark).collect(),

@@ -77,6 +77,7 @@ pub async fn serve(worker: &Worker, membership: &Membership, stop: &Stop) -> Res
 fn hello(worker: &Worker, membership: &Membership) -> Result<Hello> {
     let mut common = membership.labels.clone();
     common.push(format!("{}{}", label::PLATFORM, worker.platform.system));
+    common.push(label::STACKS.to_owned());
     common.extend(worker.sandbox.bubblewrap.is_none().then(|| label::UNSANDBOXED.to_owned()));
     let slot = |gpu: Option<&Gpu>| {
         let kinds =

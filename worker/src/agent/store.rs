@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use bisectrix_engine::task::{Built, Layer, short};
+use bisectrix_engine::task::{Built, Layer, build_name, short};
 use bisectrix_protocol::work::{StoredBuild, Upload};
 use futures::TryStreamExt;
 use reqwest::{Body, Method, StatusCode};
@@ -95,7 +95,11 @@ impl Store {
         }
         let (prefix, limit_bytes) = (prefix_of(entry), self.limit_bytes);
         spawn_blocking(move || unpack(&archive, &prefix, limit_bytes)).await?.context("cannot unpack the build")?;
-        let build = cache::StoredBuild { family: stored.family, revision: layer.revision.clone(), built: stored.built };
+        let build = cache::StoredBuild {
+            family: stored.family,
+            revision: build_name(&layer.revision, &layer.pins),
+            built: stored.built,
+        };
         entry.complete(format!("{} {}", layer.name, short(&layer.revision)), Some(build)).await?;
         Ok(true)
     }

@@ -3,6 +3,7 @@
 //! A build can write to its work tree's `.git`, so the host's git never looks at one. Each tree
 //! borrows its objects from a mirror that is mounted read-only.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
@@ -42,30 +43,29 @@ struct Repository {
 }
 
 impl Checkout {
-    /// The inner error says why this commit cannot be checked out.
-    pub async fn gather(cache: &Cache, url: &str, commit: &str, log: &Log) -> Result<Result<Self, String>> {
+    /// `pins` has other commits for submodules, by path. The inner error says why it cannot be checked out.
+    pub async fn gather(
+        cache: &Cache,
+        url: &str,
+        commit: &str,
+        pins: &BTreeMap<String, String>,
+        log: &Log,
+    ) -> Result<Result<Self, String>> {
         let mirror = Mirror::open(cache, url).await?;
         mirror.require(commit, log).await?;
-        let may_be_local = is_local_path(url) || url.starts_with("file://");
+        let may_be_local = is_local(url);
         let mut repositories =
             vec![Repository { folder: ".".into(), url: url.to_owned(), mirror, commit: commit.to_owned() }];
         let mut next = 0;
         while let Some(parent) = repositories.get(next) {
             let mut found = Vec::new();
-            for Submodule { path, url, commit } in submodules(&parent.mirror, &parent.commit).await? {
-                let Some(url) = locate(&parent.url, &url, may_be_local) else {
-                    return Ok(Err(format!(
-                        "the submodule {path} is at {}, which is not https",
-                        without_credentials(&url)
-                    )));
-                };
-                // A local clone's own copy of the submodule saves the network, and may be the only one.
-                let copy = format!("{}/{path}", parent.mirror.url);
-                let copy = (may_be_local && Path::new(&copy).join(".git").exists()).then_some(copy);
-                let Some(mirror) = first_with(cache, copy.into_iter().chain([url.clone()]), &commit, log).await? else {
-                    return Ok(Err(format!("the commit {commit} of the submodule {path} cannot be fetched")));
-                };
-                found.push(Repository { folder: format!("{}/{path}", parent.folder), url, mirror, commit });
+            for mut submodule in submodules(&parent.mirror, &parent.commit).await? {
+                let folder = format!("{}/{}", parent.folder, submodule.path);
+                submodule.commit = pins.get(&folder[2..]).cloned().unwrap_or(submodule.commit);
+                match submodule.fetch(cache, (&parent.url, &parent.mirror), may_be_local, log).await? {
+                    Ok((url, mirror)) => found.push(Repository { folder, url, mirror, commit: submodule.commit }),
+                    Err(why) => return Ok(Err(why)),
+                }
             }
             repositories.extend(found);
             if repositories.len() > MOST_REPOSITORIES {
@@ -74,6 +74,11 @@ impl Checkout {
             next += 1;
         }
         Ok(Ok(Checkout(repositories)))
+    }
+
+    /// That of the outermost repository.
+    pub fn mirror(&self) -> &Mirror {
+        &self.0[0].mirror
     }
 
     /// Mounts the mirrors, and returns the arguments of [`SCRIPT`].
@@ -86,32 +91,47 @@ impl Checkout {
     }
 }
 
-/// A submodule's address often dies long before its commits do, so an unreachable one is the commit's trouble.
-async fn first_with(
-    cache: &Cache,
-    urls: impl Iterator<Item = String>,
-    commit: &str,
-    log: &Log,
-) -> Result<Option<Mirror>> {
-    for url in urls {
-        let mirror = Mirror::open(cache, &url).await?;
-        match mirror.obtain(commit, log).await {
-            Ok(true) => return Ok(Some(mirror)),
-            Ok(false) => {}
-            Err(error) => log.line(format_args!("{error:#}")),
-        }
-    }
-    crate::host::require_free_disk(cache.folder())?;
-    Ok(None)
+pub fn is_local(url: &str) -> bool {
+    is_local_path(url) || url.starts_with("file://")
 }
 
-struct Submodule {
-    path: String,
+pub struct Submodule {
+    pub path: String,
     url: String,
-    commit: String,
+    pub commit: String,
 }
 
-async fn submodules(mirror: &Mirror, commit: &str) -> Result<Vec<Submodule>> {
+impl Submodule {
+    /// Where it belongs, and a mirror with its commit. `parent` is the same two for the repository that has it.
+    /// An address often dies long before its commits do, so an unreachable one is the commit's trouble.
+    pub async fn fetch(
+        &self,
+        cache: &Cache,
+        parent: (&str, &Mirror),
+        may_be_local: bool,
+        log: &Log,
+    ) -> Result<Result<(String, Mirror), String>> {
+        let Submodule { path, url, commit } = self;
+        let Some(url) = locate(parent.0, url, may_be_local) else {
+            return Ok(Err(format!("the submodule {path} is at {}, which is not https", without_credentials(url))));
+        };
+        // A local clone's own copy of the submodule saves the network, and may be the only one.
+        let copy = format!("{}/{path}", parent.1.url);
+        let copy = (may_be_local && Path::new(&copy).join(".git").exists()).then_some(copy);
+        for source in copy.into_iter().chain([url.clone()]) {
+            let mirror = Mirror::open(cache, &source).await?;
+            match mirror.obtain(commit, log).await {
+                Ok(true) => return Ok(Ok((url, mirror))),
+                Ok(false) => {}
+                Err(error) => log.line(format_args!("{error:#}")),
+            }
+        }
+        crate::host::require_free_disk(cache.folder())?;
+        Ok(Err(format!("the commit {commit} of the submodule {path} cannot be fetched")))
+    }
+}
+
+pub async fn submodules(mirror: &Mirror, commit: &str) -> Result<Vec<Submodule>> {
     let settings =
         mirror.try_git(&["config", "--blob", &format!("{commit}:.gitmodules"), "-z", "--list"], "").await?.stdout;
     let settings: Vec<(&str, &str)> = settings.split('\0').filter_map(|setting| setting.split_once('\n')).collect();

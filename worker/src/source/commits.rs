@@ -4,13 +4,11 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::{Context, Result};
 use bisectrix_engine::history::{History, Revision};
-use bisectrix_engine::input::suggest;
 use bisectrix_engine::refuse;
-use bisectrix_engine::releases::{end_of_day, find_version};
 use bisectrix_engine::task::short;
-use bisectrix_engine::toolchain::Recipe;
 
-use super::mirror::{Mirror, without_credentials};
+use super::mirror::Mirror;
+use super::names::Names;
 
 const MOST_COMMITS: usize = 250_000;
 /// A commit that touches more files than this is a sweep, and hints at nothing.
@@ -21,25 +19,18 @@ const FORMAT: &str = "--format=%x00%H%x00%P%x00%ct%x00%aN%x00%s";
 /// What git itself writes before a commit's hash, in a cherry-pick and in a revert.
 const PHRASES: [&str; 2] = ["(cherry picked from commit ", "This reverts commit "];
 
-pub async fn history(
-    mirror: &Mirror,
-    recipe: &Recipe,
-    good: Option<&str>,
-    bad: Option<&str>,
-    skip: &[String],
-) -> Result<History> {
-    let good = find(mirror, recipe, "good", good.unwrap_or("HEAD")).await?;
-    let bad = find(mirror, recipe, "bad", bad.unwrap_or("HEAD")).await?;
-    let bases = mirror.try_git(&["merge-base", "--all", &good, &bad], "").await?.stdout;
+pub async fn history(names: &Names<'_>, good: &str, bad: &str, skip: &[String]) -> Result<History> {
+    let mirror = names.mirror;
+    let bases = mirror.try_git(&["merge-base", "--all", good, bad], "").await?.stdout;
     let bases: Vec<&str> = bases.lines().collect();
     if bases.is_empty() {
         refuse!(
             "{} and {} have no common history; give two ends from one line of development",
-            short(&good),
-            short(&bad)
+            short(good),
+            short(bad)
         );
     }
-    let range = [&[good.as_str(), bad.as_str(), "--not"], &bases[..]].concat();
+    let range = [&[good, bad, "--not"], &bases[..]].concat();
     let over_range = async |words: &[&str]| mirror.git(&[words, &range, &["--"]].concat()).await;
     let count: usize = over_range(&["rev-list", "--count"]).await?.trim().parse()?;
     if count > MOST_COMMITS {
@@ -57,13 +48,13 @@ pub async fn history(
     let base_is_oldest = boundary.first().is_some_and(|base| base.parents.is_empty());
     let (mut history, index) = assemble(&boundary, &inside);
 
-    let foreign = mirror.git(&["rev-list", &good, &bad, "--not", "--branches", "--tags", "--remotes", "--"]).await?;
+    let foreign = mirror.git(&["rev-list", good, bad, "--not", "--branches", "--tags", "--remotes", "--"]).await?;
     let mut mark = |ids: &str, set: &dyn Fn(&mut Revision)| {
         ids.lines().filter_map(|id| index.get(id)).for_each(|&at| set(&mut history.revisions[at as usize]));
     };
     mark(&foreign, &|revision| revision.foreign = true);
     for entry in skip {
-        mark(&skipped(mirror, recipe, entry).await?, &|revision| revision.skipped = true);
+        mark(&names.skipped(entry).await?, &|revision| revision.skipped = true);
     }
     let greps = PHRASES.map(|phrase| format!("--grep={phrase}"));
     let messages = over_range(&["log", "-F", &greps[0], &greps[1], "--format=%x00%H %b"]).await?;
@@ -76,16 +67,15 @@ pub async fn history(
         });
     }
     let at = |id: &str| index.get(id).copied().context("git left an end out of its own range");
-    Ok(History { good: at(&good)?, bad: at(&bad)?, base: at(bases[0])?, base_is_oldest, ..history })
+    Ok(History { good: at(good)?, bad: at(bad)?, base: at(bases[0])?, base_is_oldest, ..history })
 }
 
 /// The commit to test may be anywhere, as a pull request is.
-pub async fn add_tested(mirror: &Mirror, recipe: &Recipe, name: &str, history: &mut History) -> Result<()> {
-    let id = find(mirror, recipe, "test", name).await?;
+pub async fn add_tested(mirror: &Mirror, id: &str, history: &mut History) -> Result<()> {
     if !history.revisions.iter().any(|revision| revision.id == id) {
         let foreign =
-            !mirror.git(&["rev-list", "-1", &id, "--not", "--branches", "--tags", "--remotes", "--"]).await?.is_empty();
-        let listed = mirror.git(&["log", "-1", FORMAT, &id, "--"]).await?;
+            !mirror.git(&["rev-list", "-1", id, "--not", "--branches", "--tags", "--remotes", "--"]).await?.is_empty();
+        let listed = mirror.git(&["log", "-1", FORMAT, id, "--"]).await?;
         history.revisions.extend(
             assemble(&parse(&listed)?, &[]).0.revisions.into_iter().map(|revision| Revision { foreign, ..revision }),
         );
@@ -142,61 +132,6 @@ fn assemble<'a>(boundary: &[Commit<'a>], inside: &[Commit<'a>]) -> (History, Has
         index.insert(commit.id, at);
     }
     (history, index)
-}
-
-/// The commit that a user means by a release, tag, hash, branch, date or pull request.
-async fn find(mirror: &Mirror, recipe: &Recipe, key: &str, name: &str) -> Result<String> {
-    let source = without_credentials(&mirror.url);
-    if let Some(number) = name.strip_prefix("pull/").and_then(|rest| rest.trim_end_matches("/head").parse::<u64>().ok())
-    {
-        let reference = format!("refs/pull/{number}/head");
-        let fetched = mirror.fetch(&[&format!("+{reference}:{reference}")]).await?;
-        match mirror.commit(&reference).await?.filter(|_| fetched.succeeded) {
-            Some(commit) => return Ok(commit),
-            None => refuse!("`{key}`: {source} has no pull request {number}; check its number"),
-        }
-    }
-    if let Some(commit) = mirror.commit(name).await? {
-        return Ok(commit);
-    }
-    if let Some(time) = end_of_day(name) {
-        let before =
-            mirror.git(&["rev-list", "-1", "--first-parent", &format!("--min-age={time}"), "HEAD", "--"]).await?;
-        match before.trim() {
-            "" => refuse!("`{key}`: {source} has no commit from {name} or before; give a later date"),
-            commit => return Ok(commit.to_owned()),
-        }
-    }
-
-    let names = mirror.git(&["for-each-ref", "--format=%(refname:lstrip=2)", "refs/tags", "refs/heads"]).await?;
-    let (prefix, suffix) = recipe.tag.as_deref().and_then(|tag| tag.split_once("{version}")).unwrap_or(("", ""));
-    let version_of = |tag| Some((tag, str::strip_prefix(tag, prefix)?.strip_suffix(suffix)?.trim_start_matches('v')));
-    let (tags, versions): (Vec<&str>, Vec<&str>) = names.lines().filter_map(version_of).unzip();
-    let is_full_hash = name.len() == 40 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
-    let found = match find_version(name, &versions) {
-        Some(at) => mirror.commit(tags[at]).await?,
-        None if is_full_hash && mirror.fetch(&[name]).await?.succeeded => mirror.commit(name).await?,
-        None => None,
-    };
-    match found {
-        Some(commit) => Ok(commit),
-        None => {
-            let near = Some(suggest(name, &names.lines().collect::<Vec<_>>())).filter(|hint| hint.starts_with("did"));
-            let cure = near.unwrap_or("give a tag, a branch, a date, or a commit's hash".into());
-            refuse!("`{key}`: {source} has no revision {name}; {cure}")
-        }
-    }
-}
-
-/// The commits that an entry of `skip` covers, one to a line. As in git, `A..B` leaves A out.
-async fn skipped(mirror: &Mirror, recipe: &Recipe, entry: &str) -> Result<String> {
-    let Some((from, to)) = entry.split_once("..") else { return find(mirror, recipe, "skip", entry).await };
-    let (from, to) = (find(mirror, recipe, "skip", from.trim()).await?, find(mirror, recipe, "skip", to.trim()).await?);
-    let commits = mirror.git(&["rev-list", &to, "--not", &from, "--"]).await?;
-    if commits.is_empty() {
-        refuse!("the `skip` range {entry} is empty; put the older revision first");
-    }
-    Ok(commits)
 }
 
 pub async fn files_holding(mirror: &Mirror, commit: &str, symbols: &[String]) -> Result<BTreeMap<String, Vec<String>>> {

@@ -43,7 +43,10 @@ pub async fn releases(worker: &Worker, packages: &[String]) -> Result<Vec<Releas
         let time = first_built.entry((build.package, build.version)).or_insert(build.time);
         *time = build.time.min(*time);
     }
-    Ok(first_built.into_iter().map(|((package, version), time)| Release { version, package, time }).collect())
+    Ok(first_built
+        .into_iter()
+        .map(|((package, version), time)| Release { version, package, time, tree: None })
+        .collect())
 }
 
 pub async fn solve(worker: &Worker, package: &str, version: &str) -> Result<Result<Solution, String>> {

@@ -1,5 +1,6 @@
 //! A bare copy of a git repository. Git runs on the host only here, where no build can write.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -58,6 +59,20 @@ impl Mirror {
             .try_git(&["rev-parse", "--verify", "-q", "--end-of-options", &format!("{name}^{{commit}}")], "")
             .await?;
         Ok(found.succeeded.then(|| found.stdout.trim().to_owned()).filter(|id| !id.starts_with('^')))
+    }
+
+    /// The text of one file in each commit that has it.
+    pub async fn files(&self, path: &str, commits: &[&str]) -> Result<Vec<Option<String>>> {
+        let wanted: String = commits.iter().map(|commit| format!("{commit}:{path}\n")).collect();
+        let found = self.try_git(&["cat-file", "--batch-check=%(objecttype) %(objectname)"], &wanted).await?;
+        let (mut texts, mut read) = (Vec::new(), HashMap::new());
+        for blob in found.stdout_or_error()?.lines().map(|line| line.strip_prefix("blob ")) {
+            if let Some(blob) = blob.filter(|blob| !read.contains_key(*blob)) {
+                read.insert(blob.to_owned(), self.git(&["cat-file", "blob", blob]).await?);
+            }
+            texts.push(blob.map(|blob| read[blob].clone()));
+        }
+        Ok(texts)
     }
 
     /// Fetches the source's branches and tags.

@@ -3,50 +3,71 @@
 pub mod checkout;
 mod commits;
 pub mod conda;
+mod listing;
 pub mod mirror;
+mod names;
+pub mod pins;
 pub mod prebuilt;
 pub mod pypi;
 
-use anyhow::{Context, Result};
-use bisectrix_engine::input::InputError;
-use bisectrix_engine::task::{Fact, Resolve};
-use bisectrix_engine::toolchain::Toolchain;
+use anyhow::{Context, Result, bail};
+use bisectrix_engine::history::History;
+use bisectrix_engine::job::Job;
+use bisectrix_engine::task::{Fact, Resolve, Source};
 
 use crate::{Log, Worker};
 use mirror::Mirror;
+use names::Names;
 
-pub async fn resolve(worker: &Worker, toolchain: &Toolchain, query: &Resolve, log: &Log) -> Result<Fact> {
-    match answer(worker, toolchain, query, log).await {
-        Err(error) if error.is::<InputError>() => Ok(Fact::Refused(format!("{error:#}"))),
-        answered => answered,
-    }
-}
-
-async fn answer(worker: &Worker, toolchain: &Toolchain, query: &Resolve, log: &Log) -> Result<Fact> {
+pub async fn resolve(worker: &Worker, job: &Job, query: &Resolve, log: &Log) -> Result<Fact> {
+    let own = Source { layer: job.toolchain.name.clone(), ..Source::default() };
+    let (source, query) = if let Resolve::Of(source, query) = query { (&**source, &**query) } else { (&own, query) };
+    let toolchain = job.toolchain_of(source).with_context(|| format!("the job has no layer {}", source.layer))?;
     let recipe = &toolchain.recipe;
     let mirror =
-        || async { Mirror::open(&worker.cache, recipe.git.as_deref().context("the toolchain has no `git`")?).await };
-    Ok(match query {
-        Resolve::Releases if recipe.conda.is_some() => {
-            Fact::Releases(conda::releases(worker, recipe.packages()).await?)
+        async || Mirror::open(&worker.cache, recipe.git.as_deref().context("the toolchain has no `git`")?).await;
+    let with_hints = async |mirror: &Mirror, mut history: History| {
+        history.has_pins = pins::has_any(mirror, recipe, &history).await?;
+        if let Some(template) = &recipe.prebuilt {
+            prebuilt::mark_available(worker.http().await?, mirror, template, &mut history).await?;
         }
-        Resolve::Releases => Fact::Releases(worker.python().await?.releases(recipe.packages()).await?),
+        anyhow::Ok(Fact::Commits(history.into()))
+    };
+    Ok(match query {
+        Resolve::Releases => match &recipe.releases {
+            Some(script) => Fact::Listed(listing::list(worker, &toolchain, script, log).await?),
+            None if recipe.conda.is_some() => Fact::Releases(conda::releases(worker, recipe.packages()).await?),
+            None => Fact::Releases(worker.python().await?.releases(recipe.packages()).await?),
+        },
         Resolve::Commits { good, bad, skip, test } => {
             let mirror = mirror().await?;
             mirror.update(log).await?;
-            let mut history = commits::history(&mirror, recipe, good.as_deref(), bad.as_deref(), skip).await?;
+            let names = Names { mirror: &mirror, recipe, trees: &source.trees };
+            let good = names.find("good", good.as_deref().unwrap_or("HEAD")).await?;
+            let bad = names.find("bad", bad.as_deref().unwrap_or("HEAD")).await?;
+            let mut history = commits::history(&names, &good, &bad, skip).await?;
             if let Some(name) = test {
-                commits::add_tested(&mirror, recipe, name, &mut history).await?;
+                commits::add_tested(&mirror, &names.find("test", name).await?, &mut history).await?;
             }
-            if let Some(template) = &recipe.prebuilt {
-                prebuilt::mark_available(worker.http().await?, template, &mut history).await;
-            }
-            Fact::Commits(history.into())
+            with_hints(&mirror, history).await?
+        }
+        Resolve::Ancestors { bad, count, skip } => {
+            let mirror = mirror().await?;
+            mirror.require(bad, log).await?;
+            let names = Names { mirror: &mirror, recipe, trees: &source.trees };
+            let line =
+                mirror.git(&["rev-list", "--first-parent", &format!("-{}", u64::from(*count) + 1), bad, "--"]).await?;
+            let history = commits::history(&names, line.lines().last().unwrap_or(bad), bad, skip).await?;
+            with_hints(&mirror, History { release: names.release_before(bad).await?, ..history }).await?
         }
         Resolve::Symbols { revision, symbols } => {
             let mirror = mirror().await?;
             mirror.require(revision, log).await?;
             Fact::Symbols(commits::files_holding(&mirror, revision, symbols).await?)
         }
+        Resolve::Bumps { before, after } => {
+            Fact::Bumps(pins::bumps(worker, &mirror().await?, recipe, [before, after], log).await?)
+        }
+        Resolve::Of(..) => bail!("a question names two sources"),
     })
 }

@@ -69,7 +69,11 @@ impl Python {
         }
         let versions = versions.into_iter().flat_map(|versions| versions.split(", "));
         Ok(versions
-            .map(|version| Release { version: version.trim().to_owned(), package: package.to_owned(), time: None })
+            .map(|version| Release {
+                version: version.trim().to_owned(),
+                package: package.to_owned(),
+                ..Release::default()
+            })
             .collect())
     }
 

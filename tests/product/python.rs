@@ -1,0 +1,45 @@
+//! Python packages as toolchains, on real Python and with real packages.
+
+use serde_json::{Value, json};
+
+use crate::support::{Desk, answer, culprit};
+
+fn bisect(desk: &Desk, repro: &str, keys: &str) -> Value {
+    desk.write("repro.py", repro);
+    desk.write("bisect.toml", format!("repro = 'repro.py'\n{keys}"));
+    desk.call(&["run", ".", "--json"]).json()
+}
+
+#[test]
+fn a_package_is_bisected_past_another_s_pin_of_it() {
+    // This release of requests asks for idna below 3, which still had `unichr` for Python 2.
+    let repro = "import idna.core, requests\nidna.core.unichr";
+    let keys = "toolchain = 'pypi:idna'\ngood = '2.9'\nbad = '3.1'\ndepth = 'release'\npackages = ['requests@2.25.1']";
+    let report = bisect(&Desk::new(), repro, keys);
+    let packages = &report["environment"]["packages"];
+    assert_eq!((culprit(&report), &packages["requests"], &packages["idna"]), ("3.0", &json!("2.25.1"), &json!("3.0")));
+}
+
+#[test]
+fn a_package_s_commits_are_built_for_the_python_that_is_held() {
+    let desk = Desk::new();
+    let project =
+        "[project]\nname = 'tiles'\nversion = '1.0'\ndependencies = ['six']\n[tool.setuptools]\npy-modules = ['tiles']";
+    let commits = ["16", "15", "14 + 1"].map(|size| {
+        desk.repo.commit(
+            "Set the tile's size",
+            &[("pyproject.toml", project), ("tiles.py", &format!("import six\nSIZE = {size}"))],
+        )
+    });
+    desk.write("requirements.txt", "\u{feff}# frozen\r\nsix==1.15.0\r\n");
+    let keys = format!(
+        "good = '{}'\nlock = 'requirements.txt'\ntoolchain = {{ extends = 'pypi:tiles', git = 'kernelc' }}\n\
+         [[layers]]\ntoolchain = 'python'\nversion = '3.11'",
+        commits[0]
+    );
+    let report = bisect(&desk, "import sys, tiles\nassert sys.version_info[:2] == (3, 11) and tiles.SIZE == 16", &keys);
+    assert_eq!(
+        (answer(&report), &report["environment"]["packages"]["six"]),
+        (("pypi:tiles", &*commits[1]), &json!("1.15.0"))
+    );
+}

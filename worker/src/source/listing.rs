@@ -1,0 +1,59 @@
+//! Releases that a recipe's own script lists.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use bisectrix_engine::releases::{Listing, Release};
+use bisectrix_engine::task::Exit;
+use bisectrix_engine::toolchain::Toolchain;
+use serde::Deserialize;
+
+use crate::{Log, Worker, furnish, host, setup};
+
+const TIME_TO_LIST: Duration = Duration::from_secs(600);
+
+#[derive(Deserialize)]
+struct Printed {
+    releases: Vec<Entry>,
+    git: Option<String>,
+    tag: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    version: String,
+    url: Option<String>,
+    sha256: Option<String>,
+    time: Option<i64>,
+    tree: Option<String>,
+}
+
+pub async fn list(worker: &Worker, toolchain: &Toolchain, script: &str, log: &Log) -> Result<Listing> {
+    let scratch = worker.cache.scratch().await?;
+    let mut room = worker.sandbox.room(scratch.path(), rand::random())?;
+    room.network = true;
+    let package = toolchain.recipe.library.as_ref().map(|library| library.package.clone());
+    room.env.extend(package.clone().map(|package| ("PACKAGE".to_owned(), package)));
+    furnish::add_helpers(&mut room, &[toolchain], scratch.path())?;
+    furnish::add_python(worker, &mut room).await?;
+    furnish::add_environment(worker, &mut room, toolchain, "PREFIX").await?;
+    let ended = room.run(script, &[], TIME_TO_LIST, log).await?;
+    setup::check_exit(&ended)?;
+    ensure!(ended.exit == Exit::SUCCESS, "`releases` {}: {}", ended.exit, host::last_lines(&ended.stderr, 1));
+    let printed: Printed =
+        serde_json::from_str(&ended.stdout).context("`releases` did not print a list of releases")?;
+    let release = |Entry { version, url, sha256, time, tree }: Entry| {
+        let archive = url.map(|url| sha256.iter().fold(url, |url, sum| format!("{url}#sha256={sum}")));
+        let package = package.clone().or(archive).with_context(|| format!("`releases` gives {version} no `url`"))?;
+        Ok(Release { version, package, time, tree })
+    };
+    // A package's author chooses this address, so it may reach no file that the sandbox could not.
+    let is_mounted = |path: &Path| worker.sandbox.settings.mounts.iter().any(|mount| path.starts_with(mount));
+    let is_open = |git: &String| {
+        git.starts_with("https://")
+            || Path::new(git.trim_start_matches("file://")).canonicalize().is_ok_and(|path| is_mounted(&path))
+    };
+    let releases = printed.releases.into_iter().map(release).collect::<Result<_>>()?;
+    Ok(Listing { releases, git: printed.git.filter(is_open), tag: printed.tag })
+}
