@@ -10,6 +10,8 @@ use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand};
 use humantime::parse_duration;
 
+use crate::launch::arguments::Launch;
+
 /// Finds the commit or release that broke a GPU kernel.
 #[derive(Parser)]
 #[command(name = "bisectrix", version)]
@@ -31,6 +33,9 @@ pub enum Command {
     Serve(Box<Serve>),
     /// Join a service and do its builds and runs
     Worker(Box<Worker>),
+    /// Have a cluster start workers when a service needs them
+    #[command(subcommand)]
+    Launch(Box<Launch>),
     /// Send a job to a service
     Submit(Box<Submit>),
     /// Show a job of a service, or list its latest
@@ -50,6 +55,8 @@ pub enum Command {
     /// Back up or restore the service's database
     #[command(subcommand)]
     Database(Database),
+    /// Print the script that lets a shell complete these commands
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
@@ -233,9 +240,15 @@ pub struct Worker {
     /// After SIGTERM, how long tasks get to finish before they are handed back
     #[arg(long, default_value = "20s", value_parser = parse_duration, value_name = "TIME")]
     pub grace: Duration,
-    /// Leave after this long without a task
+    /// Leave after this long without a task, or without reaching the service at the start
     #[arg(long, value_parser = parse_duration, value_name = "TIME")]
     pub idle_limit: Option<Duration>,
+    /// Leave by this long after the start. No new task is taken in the last quarter of it
+    #[arg(long, value_parser = whole_seconds, value_name = "TIME")]
+    pub time_limit: Option<Duration>,
+    /// Hand tasks back and leave on SIGCONT, which Slurm sends just before it kills all of a job's processes
+    #[arg(long)]
+    pub leave_on_sigcont: bool,
     /// Leave when standard input closes, as it does when the parent dies
     #[arg(long, hide = true)]
     pub tied_to_parent: bool,

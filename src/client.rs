@@ -31,6 +31,10 @@ impl Client {
         Ok(Client { http: http.build()?, server: server.base(), token })
     }
 
+    pub fn with_token(self, token: &str) -> Self {
+        Client { token: Some(token.to_owned()), ..self }
+    }
+
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
         let request = self.http.request(method, format!("{}/api/v1{path}", self.server));
         self.token.iter().fold(request, RequestBuilder::bearer_auth)

@@ -5,6 +5,7 @@ mod client;
 mod commands;
 mod home;
 mod job_file;
+mod launch;
 mod progress;
 mod text;
 
@@ -29,6 +30,7 @@ async fn main() -> ExitCode {
         Command::Read(options) => commands::read::read(options),
         Command::Serve(options) => commands::serve::serve(*options).await,
         Command::Worker(options) => commands::worker::work(*options).await,
+        Command::Launch(scheduler) => commands::launch::launch(*scheduler).await,
         Command::Submit(options) => commands::remote::submit(*options).await,
         Command::Status(options) => commands::remote::status(options).await,
         Command::Logs(options) => commands::remote::logs(options).await,
@@ -38,6 +40,7 @@ async fn main() -> ExitCode {
         Command::Cache(options) => commands::machine::cache(options),
         Command::Doctor(options) => commands::machine::doctor(options).await,
         Command::Database(action) => commands::database::database(action).await,
+        Command::Completions { shell } => commands::completions::completions(shell),
     };
     ExitCode::from(ended.unwrap_or_else(|error| {
         // A reader such as `head` has seen all that it wants.

@@ -1,6 +1,7 @@
-//! What the server says to its clients ([`api`]) and to its workers ([`work`]).
+//! What the server says to its clients ([`api`]), its launchers ([`queue`]) and its workers ([`work`]).
 //!
-//! Both are public: add fields with defaults, and rename none.
+//! All are public: add fields with defaults, and rename none.
 
 pub mod api;
+pub mod queue;
 pub mod work;

@@ -1,6 +1,8 @@
 //! One module for each group of commands. Each command returns its exit status.
 
+pub mod completions;
 pub mod database;
+pub mod launch;
 pub mod machine;
 pub mod read;
 pub mod remote;

@@ -3,6 +3,7 @@
 pub mod admin;
 pub mod jobs;
 mod logs;
+mod queue;
 mod transfer;
 mod work;
 
@@ -50,6 +51,7 @@ pub fn router(app: App) -> Router {
         .routes(routes!(logs::text))
         .routes(routes!(admin::workers))
         .routes(routes!(admin::drain, admin::resume))
+        .routes(routes!(queue::read))
         .routes(routes!(admin::toolchains))
         .routes(routes!(admin::tokens, admin::create_token))
         .routes(routes!(admin::revoke_token))

@@ -57,7 +57,7 @@ struct Agent<'a> {
 pub async fn serve(worker: &Worker, membership: &Membership, stop: &Stop) -> Result<()> {
     let server = Client::new(&membership.server, &membership.token)?;
     let hello = hello(worker, membership)?;
-    let greeting = persist(Duration::MAX, || send(server.post("/hello").json(&hello)));
+    let greeting = persist(membership.idle_limit.unwrap_or(Duration::MAX), || send(server.post("/hello").json(&hello)));
     let Some(reply) = stop.drain.run_until_cancelled(greeting).await else { return Ok(()) };
     let welcome: Welcome =
         reply?.json().await.with_context(|| format!("{} is not a Bisectrix server", membership.server))?;

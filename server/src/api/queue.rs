@@ -1,0 +1,48 @@
+//! The queue as a launcher sees it.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::State;
+use bisectrix_protocol::queue::{Need, QueueView};
+use bisectrix_protocol::work::label;
+
+use crate::access::WorkerToken;
+use crate::problem::ApiResult;
+use crate::scheduler::fleet;
+use crate::{App, db};
+
+/// An idle slot takes a task well within this.
+const WAITED: Duration = Duration::from_secs(1);
+const REMEMBERED: Duration = Duration::from_secs(600);
+
+/// List the kinds of work that wait for a worker
+///
+/// This takes a worker's token, and no other.
+#[utoipa::path(
+    get, path = "/api/v1/queue", tag = "service", operation_id = "read_queue",
+    responses((status = 200, body = QueueView, description = "What is needed, and the workers that have joined lately")),
+)]
+pub async fn read(State(app): State<App>, WorkerToken(token): WorkerToken) -> ApiResult<Json<QueueView>> {
+    app.rate.check(&format!("token:{token}"))?;
+    let mut connection = app.db.acquire().await?;
+    let workers = db::queue::joined(&mut connection, REMEMBERED).await?;
+    let fleet = app.fleet.get(&mut connection).await?;
+    let mut waiting = db::queue::waiting_tasks(&mut connection, WAITED).await?;
+    for (id, job) in db::queue::unplaced_jobs(&mut connection).await? {
+        // A builder is asked for last, since it would only idle until the scarcer worker came.
+        let wanted = [fleet::run_needs(&job), vec![label::CPU.to_owned()]];
+        let lacking = wanted.into_iter().find(|requires| fleet.able(requires).next().is_none());
+        waiting.extend(lacking.map(|requires| (id, requires)));
+    }
+
+    waiting.sort_unstable();
+    let mut needs: Vec<Need> = Vec::new();
+    for (job, requires) in waiting {
+        match needs.iter_mut().find(|need| need.requires == requires) {
+            Some(need) => (need.count, need.newest_job) = (need.count + 1, job),
+            None => needs.push(Need { requires, count: 1, newest_job: job }),
+        }
+    }
+    Ok(Json(QueueView { needs, workers }))
+}
