@@ -56,9 +56,12 @@ impl Cluster {
             SelectTypeParameters=CR_CPU
             SchedulerParameters=batch_sched_delay=0,sched_interval=1
             SlurmdParameters=config_overrides
+            PreemptType=preempt/partition_prio
+            PreemptMode=CANCEL
             GresTypes=gpu
             NodeName=localhost CPUs=4 RealMemory=4000 Gres=gpu:fake:1
             PartitionName=open Nodes=localhost Default=YES
+            PartitionName=urgent Nodes=localhost PriorityTier=2
             PartitionName=closed Nodes=localhost State=DOWN\n"
         );
         desk.write("slurm/slurm.conf", settings);
@@ -149,7 +152,10 @@ fn a_gpu_job_reaches_its_culprit_through_preemptions_and_then_its_workers_leave(
         assert!(!(shown + &script).contains(&cluster.token) && processes_with(&cluster.token) == 0);
 
         // The lease lasts an hour, so only a worker that hands the task back lets it move.
-        cluster.call(&format!("scancel {job}"));
+        match attempt {
+            1 => cluster.call(&format!("scancel {job}")),
+            _ => cluster.call("sbatch --partition=urgent --gres=gpu:1 --output=/dev/null --wrap=true"),
+        };
         let task = wait_for("the task to move", || first_run().filter(|now| *now != task));
         assert!(task["result"].is_null(), "the killed run was reported: {task}");
     }
@@ -160,7 +166,7 @@ fn a_gpu_job_reaches_its_culprit_through_preemptions_and_then_its_workers_leave(
     assert!(report["trials"].as_array().unwrap().iter().all(|trial| trial["verdict"] != "other"), "{report}");
 
     wait_for("the workers to leave", || cluster.jobs("pending,running,completing", "%i").is_empty().then_some(()));
-    assert_eq!((cluster.jobs("cancelled", "%i").len(), cluster.jobs("failed", "%i").len()), (2, 0));
+    assert_eq!((cluster.jobs("preempted", "%i").len(), cluster.jobs("failed", "%i").len()), (1, 0));
     assert_eq!(
         cluster.jobs("all", "%j|%b")[0].split_once('|').map(|(name, gres)| (&name[..13], gres)),
         Some(("bisectrix-cpu", "N/A"))

@@ -69,6 +69,7 @@ pub struct Launcher {
 
 #[derive(Args)]
 #[command(next_help_heading = "Slurm")]
+#[group(skip)]
 pub struct Slurm {
     /// An option for sbatch, as --sbatch=--partition=gpu
     #[arg(long, allow_hyphen_values = true, value_name = "OPTION")]
@@ -86,6 +87,7 @@ pub struct Slurm {
 
 #[derive(Args)]
 #[command(next_help_heading = "Kubernetes")]
+#[group(skip)]
 pub struct Kubernetes {
     /// [default: kubectl's own]
     #[arg(long)]
