@@ -48,16 +48,16 @@ impl Site {
     fn add_node(&self, name: &str, gpus: u32) {
         let room = json!({ "cpu": 64, "memory": "256Gi", "pods": 100, "nvidia.com/gpu": gpus });
         let taint = (gpus > 0).then(|| json!({ "key": "nvidia.com/gpu", "effect": "NoSchedule" }));
-        let node = json!({ "apiVersion": "v1", "kind": "Node", "metadata": { "name": name },
+        let node = json!({ "apiVersion": "v1", "kind": "Node", "metadata": { "name": name, "labels": { "example.org/kind": name } },
             "spec": { "taints": Vec::from_iter(taint) }, "status": { "capacity": room, "allocatable": room } });
         self.desk.write("node.json", node.to_string());
         self.plane.kubectl(&format!("create --filename={}", self.desk.path("node.json").display()));
     }
 
     fn store_token(&self, secret: &str, token: &str) {
-        self.desk.write("token", format!("{token}\n"));
-        let file = self.desk.path("token");
-        self.plane.kubectl(&format!("{WORKERS} create secret generic {secret} --from-file=token={}", file.display()));
+        self.plane.script(&format!(
+            "echo {token} | kubectl {WORKERS} create secret generic {secret} --from-file=token=/dev/stdin"
+        ));
     }
 
     /// The launcher as its manifest starts it, with its own service account.
@@ -77,14 +77,22 @@ impl Site {
         command
     }
 
+    /// The variables that a pod takes from Secrets, which must exist.
+    fn secrets_of(&self, pod: &Value) -> Vec<(String, String)> {
+        let namespace = text(&pod["metadata"]["namespace"]);
+        let read = |variable: &Value| {
+            let source = variable["valueFrom"].get("secretKeyRef")?;
+            let selector = format!("--field-selector=metadata.name={}", text(&source["name"]));
+            let secret = &self.plane.items(&format!("--namespace={namespace} secrets {selector}"))[0];
+            let value = BASE64_STANDARD.decode(text(&secret["data"][text(&source["key"])])).unwrap();
+            Some((text(&variable["name"]).to_owned(), String::from_utf8(value).unwrap()))
+        };
+        container(pod)["env"].as_array().unwrap().iter().filter_map(read).collect()
+    }
+
     fn start_container(&self, name: &str, pod: &Value) -> Process {
         let mut command = bisectrix(&self.desk.path(name));
-        for variable in container(pod)["env"].as_array().unwrap() {
-            let source = &variable["valueFrom"]["secretKeyRef"];
-            let secret = &self.items(&format!("secrets --field-selector=metadata.name={}", text(&source["name"])))[0];
-            let value = BASE64_STANDARD.decode(text(&secret["data"][text(&source["key"])])).unwrap();
-            command.env(text(&variable["name"]), String::from_utf8(value).unwrap());
-        }
+        command.envs(self.secrets_of(pod));
         let machine = gpus::Machine(self.desk.path(&format!("{name}-machine")));
         if container(pod)["resources"]["limits"]["nvidia.com/gpu"] == "1" {
             machine.nvidia(0, "NVIDIA H100");
@@ -138,14 +146,16 @@ fn the_manifests_apply_and_their_launcher_works() {
     every_workload_gets_a_pod(&site);
     the_cap_holds_while_there_is_no_node(&site, &job);
     a_gpu_job_reaches_its_culprit(&mut site, &job, &commits[3]);
-    failing_workers_are_given_up(&mut site, &job);
+    a_pool_has_its_own_settings_and_is_given_up_when_it_fails(&mut site, &job);
 }
 
 fn every_workload_gets_a_pod(site: &Site) {
-    let manifests = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/kubernetes");
-    site.plane.kubectl(&format!("apply --warnings-as-errors --kustomize={manifests}"));
+    let (_, steps) = include_str!("../docs/clusters.md").split_once("```sh\nkubectl apply").unwrap();
+    site.plane.script(&format!("kubectl apply --warnings-as-errors{}", steps.split_once("```").unwrap().0));
+    site.store_token("bisectrix-worker", &site.token);
     site.plane.kubectl(&format!("{WORKERS} scale statefulset worker-nvidia --replicas=1"));
     let pods = wait_for("the pods", || Some(site.plane.items("pods --all-namespaces")).filter(|pods| pods.len() == 4));
+    assert!(pods.iter().all(|pod| !site.secrets_of(pod).is_empty()));
     let ours: Vec<&Value> = pods.iter().filter(|pod| container(pod)["image"] == "bisectrix").collect();
     assert_eq!(ours.len(), 3);
     for pod in ours {
@@ -179,7 +189,6 @@ fn the_cap_holds_while_there_is_no_node(site: &Site, job: &Value) {
 fn a_gpu_job_reaches_its_culprit(site: &mut Site, job: &Value, first_bad: &str) {
     site.add_node("plain", 0);
     site.add_node("gpu", 1);
-    site.store_token("bisectrix-worker", &site.token);
     let _launcher = Launcher::start(&site.desk, &mut site.launch_command(&[]));
     let id = site.server.submit(job);
     site.run_pods_until("the report", |site| {
@@ -200,13 +209,22 @@ fn a_gpu_job_reaches_its_culprit(site: &mut Site, job: &Value, first_bad: &str) 
     assert!(!json!(site.items("jobs,pods")).to_string().contains(&site.token));
 }
 
-fn failing_workers_are_given_up(site: &mut Site, job: &Value) {
+fn a_pool_has_its_own_settings_and_is_given_up_when_it_fails(site: &mut Site, job: &Value) {
     site.store_token("stale", "a-token-of-another-server");
     let mut command = site.launch_command(&["--name=stale", "--secret=stale", "--attempts=1"]);
+    let pool = r#"[[pools]]
+        name = "own"
+        worker = ["--no-sandbox", "--env=A=$(B)"]
+        container.resources.limits.cpu = 3
+        pod.nodeSelector = { "example.org/kind" = "gpu" }
+        pod.tolerations = [{ operator = "Exists" }]"#;
+    site.desk.write("pools.toml", pool);
     let launcher = Launcher::start(&site.desk, &mut command);
     site.server.submit(job);
-    site.run_pods_until("the launcher to give up", |_| launcher.log().matches("giving up").count() == 2);
+    site.run_pods_until("the launcher to give up", |_| launcher.log().contains("giving up"));
     assert!(launcher.log().contains("the token is unknown or revoked"));
     std::thread::sleep(std::time::Duration::from_secs(2));
-    assert_eq!(site.items("jobs --selector=bisectrix/launcher=stale").len(), 2);
+    let [pod] = site.items("pods --selector=bisectrix/launcher=stale").try_into().unwrap();
+    assert_eq!([&pod["spec"]["nodeName"], &container(&pod)["resources"]["limits"]["cpu"]], ["gpu", "3"]);
+    assert!(pod["spec"]["hostUsers"].is_null() && arguments(&pod).any(|argument| argument == "--env=A=$$(B)"));
 }

@@ -17,7 +17,10 @@ fn the_queue_tells_a_worker_what_tasks_and_jobs_wait_for() {
     let desk = Desk::new();
     let commits = desk.repo.broken_at(1, 3);
     let server = bare_server(&desk);
-    assert_eq!(["", ADMIN].map(|token| server.get("/api/v1/queue", token).status), [401, 403]);
+    assert_eq!(
+        ["", &server.token("user"), ADMIN].map(|token| server.get("/api/v1/queue", token).status),
+        [401, 403, 200]
+    );
     let token = server.token("worker");
     let queue = || server.get("/api/v1/queue", &token).json();
     let needs = |wanted: Value| wait_for(&wanted.to_string(), || (queue()["needs"] == wanted).then_some(()));

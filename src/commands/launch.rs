@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 use bisectrix_engine::input::InputError;
+use bisectrix_engine::refuse;
 use bisectrix_protocol::queue::QueueView;
 use reqwest::Method;
 
@@ -34,6 +35,9 @@ async fn watch<S: Scheduler>(scheduler: &S, client: &Client, options: &Launcher)
     let pools = pools::load(options, S::USUAL_GPUS)?;
     pools.iter().try_for_each(|pool| scheduler.check(pool))?;
     read_queue(client).await?;
+    if client.send(client.request(Method::GET, "/tokens")).await.is_ok() {
+        refuse!("an admin's token must not be handed to workers; use a worker's token");
+    }
     scheduler.list().await?;
     rehearse(scheduler, &pools, options).await?;
     tracing::info!("watching {}, with up to {} workers", options.server.base(), options.max_workers);

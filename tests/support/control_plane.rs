@@ -105,6 +105,14 @@ impl ControlPlane {
     }
 
     #[track_caller]
+    pub fn script(&self, script: &str) {
+        let mut shell = Command::new("sh");
+        self.authorize(&mut shell, &self.admin);
+        let ran: Ran = shell.args(["-ec", script]).output().unwrap().into();
+        assert_eq!(ran.status, 0, "{script}: {}", ran.stderr);
+    }
+
+    #[track_caller]
     pub fn items(&self, options: &str) -> Vec<Value> {
         let list: Value = serde_json::from_str(&self.kubectl(&format!("get {options} --output=json"))).unwrap();
         list["items"].as_array().unwrap().clone()
@@ -114,6 +122,8 @@ impl ControlPlane {
 impl Drop for ControlPlane {
     fn drop(&mut self) {
         let log = std::fs::read_to_string(self.folder.join("log")).unwrap_or_default();
-        log.lines().filter(|line| line.starts_with(['E', 'F'])).for_each(|line| eprintln!("{line}"));
+        log.lines()
+            .filter(|line| line.starts_with(['E', 'F']) && !line.contains("watchlist"))
+            .for_each(|line| eprintln!("{line}"));
     }
 }

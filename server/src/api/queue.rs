@@ -7,7 +7,7 @@ use axum::extract::State;
 use bisectrix_protocol::queue::{Need, QueueView};
 use bisectrix_protocol::work::label;
 
-use crate::access::WorkerToken;
+use crate::access::{Admin, WorkerToken};
 use crate::problem::ApiResult;
 use crate::scheduler::fleet;
 use crate::{App, db};
@@ -18,13 +18,19 @@ const REMEMBERED: Duration = Duration::from_secs(600);
 
 /// List the kinds of work that wait for a worker
 ///
-/// This takes a worker's token, and no other.
+/// This takes a worker's token or an admin's.
 #[utoipa::path(
     get, path = "/api/v1/queue", tag = "service", operation_id = "read_queue",
     responses((status = 200, body = QueueView, description = "What is needed, and the workers that have joined lately")),
 )]
-pub async fn read(State(app): State<App>, WorkerToken(token): WorkerToken) -> ApiResult<Json<QueueView>> {
-    app.rate.check(&format!("token:{token}"))?;
+pub async fn read(
+    State(app): State<App>,
+    worker: ApiResult<WorkerToken>,
+    admin: ApiResult<Admin>,
+) -> ApiResult<Json<QueueView>> {
+    if admin.is_err() {
+        app.rate.check(&format!("token:{}", worker?.0))?;
+    }
     let mut connection = app.db.acquire().await?;
     let workers = db::queue::joined(&mut connection, REMEMBERED).await?;
     let fleet = app.fleet.get(&mut connection).await?;
