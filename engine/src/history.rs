@@ -80,19 +80,6 @@ impl History {
             })
     }
 
-    /// All that the search depends on. It leads to the same tasks, and to a report without the commits' descriptions.
-    pub fn outline(&self) -> History {
-        let outline = |revision: &Revision| Revision {
-            time: None,
-            subject: None,
-            author: None,
-            cherry_picked_from: None,
-            ..revision.clone()
-        };
-        let (paths, release) = (self.paths.clone(), self.release.clone());
-        History { revisions: self.revisions.iter().map(outline).collect(), paths, release, ..*self }
-    }
-
     /// For each revision, whether it is `tip` or an ancestor of it.
     pub fn ancestors(&self, tip: u32) -> Vec<bool> {
         let mut marked = vec![false; self.revisions.len()];

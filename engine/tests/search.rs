@@ -233,7 +233,7 @@ fn measurements_from_other_hardware_do_not_count() {
     let world = timings(|index| if index < 100 { 500.0 } else { 800.0 });
     let mut observations = world.bisect(0).observations;
     let mut stray = observations.iter().rfind(|seen| matches!(seen.fact, Fact::Ran { .. })).unwrap().clone();
-    let Fact::Ran { attempts, machine } = &mut stray.fact else { unreachable!() };
+    let Fact::Ran { attempts, machine, .. } = &mut stray.fact else { unreachable!() };
     (attempts[0].steps[0].stdout, *machine) =
         ("took 1 μs".into(), Machine { cpu: "a faster one".into(), ..Machine::default() });
     let trials = |observations: &[Observation]| match replay(&world, observations.to_vec()) {

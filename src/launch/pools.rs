@@ -139,6 +139,7 @@ impl Pool {
             self.might_have(label::CPU)
         } else {
             [label::PLATFORM, label::MACHINE].iter().any(|kind| wanted.starts_with(kind))
+                || wanted == label::STACKS
                 || self.labels.iter().any(|own| own == wanted)
         }
     }

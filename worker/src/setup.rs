@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::Read;
-use std::path::Path;
+use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, bail};
@@ -158,7 +158,9 @@ impl<'a> Installer<'a> {
         drop(free);
         let name = name(if held.is_empty() { Err(day) } else { Ok(&held) });
         let (libraries, host, stage) = (self.libraries(), self.host, self.stage);
-        self.once(&name, "packages", async |folder, scratch| {
+        let (kin, lock, packages, libraries, held) = (&kin, &lock, &packages, &libraries, &held);
+        self.once(&name, "packages", |folder, scratch| async move {
+            let (folder, scratch) = (folder.as_path(), scratch.as_path());
             let mut room = worker.sandbox.room(scratch, u32::from_str_radix(&kin[..8], 16)?)?;
             room.network = true;
             room.writable("DEPS", folder, "deps")?;
@@ -199,7 +201,8 @@ impl<'a> Installer<'a> {
         let installed = prepared.deps.path.join("files").metadata()?.modified()?;
         let name =
             format!("compiled-{}", key_of(&(&prepared.deps.path, installed, &stage.stack.flags, &stage.stack.env)));
-        self.once(&name, "precompiled packages", async |folder, scratch| {
+        self.once(&name, "precompiled packages", |folder, scratch| async move {
+            let (folder, scratch) = (folder.as_path(), scratch.as_path());
             let mut room = stage.worker.sandbox.room(scratch, rand::random())?;
             prepared.mount(&mut room);
             room.writable("COMPILED", folder, "compiled")?;
@@ -210,7 +213,12 @@ impl<'a> Installer<'a> {
     }
 
     /// The cache's entry of this name, which `make` fills if no one has. It is given that folder and a scratch one.
-    async fn once(&mut self, name: &str, what: &str, make: impl AsyncFn(&Path, &Path) -> Result<Ended>) -> Done<Entry> {
+    async fn once<Making: Future<Output = Result<Ended>>>(
+        &mut self,
+        name: &str,
+        what: &str,
+        make: impl Fn(PathBuf, PathBuf) -> Making,
+    ) -> Done<Entry> {
         let cache = &self.stage.worker.cache;
         loop {
             let entry = cache.lock(name, Access::Shared).await?;
@@ -227,7 +235,7 @@ impl<'a> Installer<'a> {
             cache.trim().await?;
             entry.remove()?;
             let (folder, scratch) = (entry.path.join("files"), cache.scratch().await?);
-            let ended = make(&folder, scratch.path()).await?;
+            let ended = make(folder.clone(), scratch.path().to_owned()).await?;
             check_exit(&ended)?;
             if ended.exit != Exit::SUCCESS {
                 return Ok(Err(Step {

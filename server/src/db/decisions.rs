@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use bisectrix_engine::report::{Change, Report};
-use bisectrix_engine::task::{Observation, Task};
+use bisectrix_engine::task::{Fact, Observation, Task};
 use sqlx::{FromRow, PgConnection, Result};
 
+use super::outline::Outline;
 use super::{from_json, to_json};
 use crate::signals::Queued;
 
@@ -18,6 +19,8 @@ pub struct HeldJob {
     pub platform: Option<String>,
     /// Absent until a worker has reported on it.
     pub seconds_spent: Option<f64>,
+    /// Another job is due as well.
+    pub has_company: bool,
 }
 
 /// A task of the job, without its fact.
@@ -38,7 +41,9 @@ pub struct TaskRow {
 macro_rules! hold {
     ($condition:literal) => {
         sqlx::query_as(concat!(
-            "SELECT id, recipe, issue, builder, platform, extract(epoch FROM now() - started_at)::float8 AS seconds_spent FROM jobs WHERE ",
+            "SELECT id, recipe, issue, builder, platform, extract(epoch FROM now() - started_at)::float8 AS seconds_spent,
+                    EXISTS (SELECT FROM jobs AS other WHERE other.wake_at <= now() AND other.id <> jobs.id) AS has_company
+             FROM jobs WHERE ",
             $condition
         ))
     };
@@ -74,7 +79,11 @@ impl StoredObservation {
     }
 
     pub fn parse(&self) -> Result<Observation> {
-        Ok(Observation { task: from_json(&self.task)?, fact: from_json(&self.fact)?, seconds: self.seconds })
+        let fact = match self.fact.starts_with(Outline::START) {
+            true => Fact::Commits(from_json::<Outline>(&self.fact)?.into_history().into()),
+            false => from_json(&self.fact)?,
+        };
+        Ok(Observation { task: from_json(&self.task)?, fact, seconds: self.seconds })
     }
 }
 

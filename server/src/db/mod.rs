@@ -8,6 +8,7 @@ pub(crate) mod github;
 pub(crate) mod jobs;
 pub(crate) mod logs;
 pub(crate) mod outbox;
+mod outline;
 pub(crate) mod queue;
 pub(crate) mod sessions;
 pub(crate) mod tasks;

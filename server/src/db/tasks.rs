@@ -9,6 +9,7 @@ use bisectrix_protocol::work::Lease;
 use chrono::{DateTime, Utc};
 use sqlx::{FromRow, PgExecutor, PgPool, Result};
 
+use super::outline::Outline;
 use super::{from_json, jobs, storable, to_json};
 use crate::signals::{CHANNEL, Queued, Signal};
 
@@ -85,8 +86,7 @@ pub struct Outcome<'a> {
 /// Records the observation and wakes the job, in one statement. Returns the task's kind, if the lease held.
 pub async fn finish(db: impl PgExecutor<'_>, fence: Fence, outcome: Outcome<'_>) -> Result<Option<String>> {
     let (chunk, bytes) = outcome.last_chunk.unzip();
-    let outline =
-        if let Fact::Commits(history) = outcome.fact { Some(Fact::Commits(history.outline().into())) } else { None };
+    let outline = if let Fact::Commits(history) = outcome.fact { Outline::of(history) } else { None };
     let gpu = if let Fact::Ran { machine, .. } = outcome.fact { machine.gpu.as_deref().map(storable) } else { None };
     sqlx::query_scalar(concat!(
         "WITH job AS (

@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use axum::http::{HeaderMap, Method, Request, StatusCode, header};
 use chrono::{DateTime, Utc};
+use futures::future::ready;
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use octocrab::service::middleware::retry::RetryConfig;
 use octocrab::{Octocrab, OctocrabBuilder};
 use serde::Deserialize;
@@ -224,14 +226,9 @@ impl Github {
 
     /// Oldest first.
     pub async fn comments(&self, issue: &IssueName) -> Called<Vec<Comment>> {
-        let (mut comments, mut next) = (Vec::new(), Some(format!("{}/comments?per_page=100", issue.route())));
-        for _ in 0..MOST_PAGES {
-            let Some(route) = next else { break };
-            let page = self.get(&issue.repository, &route).await?;
-            next = page.next.clone();
-            comments.extend(page.read::<Vec<Comment>>()?);
-        }
-        Ok(comments)
+        let first = format!("{}/comments?per_page=100", issue.route());
+        let pages = pages(first, MOST_PAGES, |route| async move { self.get(&issue.repository, &route).await });
+        pages.and_then(|page| ready(page.read::<Vec<Comment>>())).try_concat().await
     }
 
     /// A comment's `author_association` says nothing of rights, so GitHub is asked.
@@ -257,4 +254,22 @@ impl IssueName {
     pub fn route(&self) -> String {
         format!("/repos/{}/issues/{}", self.repository, self.number)
     }
+}
+
+/// Each page of a list, up to `most` of them.
+pub fn pages<Fetch: Future<Output = Called<Reply>>>(
+    first: String,
+    most: usize,
+    fetch: impl Fn(String) -> Fetch,
+) -> impl Stream<Item = Called<Reply>> {
+    let turn = move |next: Option<String>| {
+        let fetching = next.map(&fetch);
+        async move {
+            let Some(fetching) = fetching else { return Ok(None) };
+            let mut page = fetching.await?;
+            let next = page.next.take();
+            Ok(Some((page, next)))
+        }
+    };
+    stream::try_unfold(Some(first), turn).take(most)
 }

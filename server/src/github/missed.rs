@@ -1,13 +1,15 @@
 //! GitHub never sends a failed webhook again by itself. As an App, the bot asks for those it missed.
 
 use std::collections::HashMap;
+use std::pin::pin;
 use std::time::Duration;
 
 use axum::http::Method;
 use chrono::{DateTime, TimeDelta, Utc};
+use futures::TryStreamExt;
 use serde::Deserialize;
 
-use super::client::{Called, Github};
+use super::client::{self, Called, Github};
 use crate::App;
 
 const LOOK_EVERY: Duration = Duration::from_secs(300);
@@ -43,14 +45,13 @@ pub async fn run(app: App) {
 
 async fn ask_again(github: &Github, since: DateTime<Utc>) -> Called<()> {
     let mut by_event: HashMap<String, Vec<Attempt>> = HashMap::new();
-    let mut next = Some("/app/hook/deliveries?per_page=100".to_owned());
-    for _ in 0..MOST_PAGES {
-        let Some(route) = next else { break };
-        let page = github.call_as_app(Method::GET, &route).await?;
-        next = page.next.clone();
+    let fetch = |route: String| async move { github.call_as_app(Method::GET, &route).await };
+    let mut pages = pin!(client::pages("/app/hook/deliveries?per_page=100".into(), MOST_PAGES, fetch));
+    let mut is_past = false;
+    while !is_past && let Some(page) = pages.try_next().await? {
         for attempt in page.read::<Vec<Attempt>>()? {
             match (attempt.event.as_str(), attempt.action.as_deref()) {
-                _ if attempt.delivered_at < since => next = None,
+                _ if attempt.delivered_at < since => is_past = true,
                 ("issue_comment", Some("created")) | ("issues", Some("transferred")) => {
                     by_event.entry(attempt.guid.clone()).or_default().push(attempt)
                 }

@@ -11,7 +11,7 @@ use crate::db::{self, decisions::StoredObservation};
 
 const MOST_BYTES: usize = 40 << 20;
 /// An engine takes about this many times the size of the JSON that it was read from.
-const GROWTH: usize = 5;
+const GROWTH: usize = 7;
 
 pub struct Engine {
     pub investigation: Investigation,

@@ -51,7 +51,7 @@ pub fn start_deciders(app: &App, loops: &mut JoinSet<()>) {
     }
 }
 
-/// Returns whether any job was due.
+/// Returns whether another job may be due. One that falls due later comes with a signal.
 async fn decide_next(app: &App, memory: &Memory) -> Result<bool> {
     let mut tx = app.queue_db.begin().await?;
     let Some(mut held) = db::decisions::hold_next(&mut tx).await? else { return Ok(false) };
@@ -71,7 +71,7 @@ async fn decide_next(app: &App, memory: &Memory) -> Result<bool> {
     }
     tx.commit().await?;
     app.metrics.decision_seconds.observe(started.elapsed().as_secs_f64());
-    Ok(true)
+    Ok(held.has_company)
 }
 
 async fn decide(app: &App, memory: &Memory, tx: &mut PgConnection, held: &mut HeldJob) -> Result<()> {

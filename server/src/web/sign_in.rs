@@ -7,9 +7,10 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Redirect};
 use bisectrix_protocol::api::Role;
+use futures::TryStreamExt;
 use octocrab::Octocrab;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::session::{Frame, Proof, SESSION, TRIP, Visitor, is_same_secret, read_cookie, set_cookie};
 use super::{Page, render_as};
@@ -134,17 +135,12 @@ pub async fn return_from_github(State(app): State<App>, headers: HeaderMap, Quer
 
 /// The allowed repositories that both the user and the App can reach.
 async fn rights(app: &App, own: &Octocrab) -> Called<Rights> {
-    const MOST_ITEMS: usize = 5000;
+    const MOST_PAGES: usize = 50;
     let settings = &app.settings.github;
-    let list = async |route: &str, key: &str| -> Called<Vec<Value>> {
-        let (mut items, mut next) = (Vec::new(), Some(format!("{route}?per_page=100")));
-        while let Some(route) = next.filter(|_| items.len() < MOST_ITEMS) {
-            let page = client::send(own, &settings.api_url, Method::GET, &route, None).await?;
-            let listed = page.body[key].as_array().cloned().unwrap_or_default();
-            next = page.next.filter(|_| !listed.is_empty());
-            items.extend(listed);
-        }
-        Ok(items)
+    let fetch = |route: String| async move { client::send(own, &settings.api_url, Method::GET, &route, None).await };
+    let list = |route: &str, key: &'static str| {
+        let pages = client::pages(format!("{route}?per_page=100"), MOST_PAGES, fetch);
+        pages.map_ok(move |page| page.body[key].as_array().cloned().unwrap_or_default()).try_concat()
     };
     let mut rights = Rights::default();
     for installation in list("/user/installations", "installations")

@@ -14,6 +14,7 @@ use anyhow::{Context, Result, bail};
 use bisectrix_engine::history::History;
 use bisectrix_engine::job::Job;
 use bisectrix_engine::task::{Fact, Resolve, Source};
+use bisectrix_engine::toolchain::Recipe;
 
 use crate::{Log, Worker};
 use mirror::Mirror;
@@ -24,15 +25,6 @@ pub async fn resolve(worker: &Worker, job: &Job, query: &Resolve, log: &Log) -> 
     let (source, query) = if let Resolve::Of(source, query) = query { (&**source, &**query) } else { (&own, query) };
     let toolchain = job.toolchain_of(source).with_context(|| format!("the job has no layer {}", source.layer))?;
     let recipe = &toolchain.recipe;
-    let mirror =
-        async || Mirror::open(&worker.cache, recipe.git.as_deref().context("the toolchain has no `git`")?).await;
-    let with_hints = async |mirror: &Mirror, mut history: History| {
-        history.has_pins = pins::has_any(mirror, recipe, &history).await?;
-        if let Some(template) = &recipe.prebuilt {
-            prebuilt::mark_available(worker.http().await?, mirror, template, &mut history).await?;
-        }
-        anyhow::Ok(Fact::Commits(history.into()))
-    };
     Ok(match query {
         Resolve::Releases => match &recipe.releases {
             Some(script) => Fact::Listed(listing::list(worker, &toolchain, script, log).await?),
@@ -40,7 +32,7 @@ pub async fn resolve(worker: &Worker, job: &Job, query: &Resolve, log: &Log) -> 
             None => Fact::Releases(worker.python().await?.releases(recipe.packages()).await?),
         },
         Resolve::Commits { good, bad, skip, test } => {
-            let mirror = mirror().await?;
+            let mirror = mirror_of(worker, recipe).await?;
             mirror.update(log).await?;
             let names = Names { mirror: &mirror, recipe, trees: &source.trees };
             let good = names.find("good", good.as_deref().unwrap_or("HEAD")).await?;
@@ -49,25 +41,38 @@ pub async fn resolve(worker: &Worker, job: &Job, query: &Resolve, log: &Log) -> 
             if let Some(name) = test {
                 commits::add_tested(&mirror, &names.find("test", name).await?, &mut history).await?;
             }
-            with_hints(&mirror, history).await?
+            with_hints(worker, recipe, &mirror, history).await?
         }
         Resolve::Ancestors { bad, count, skip } => {
-            let mirror = mirror().await?;
+            let mirror = mirror_of(worker, recipe).await?;
             mirror.require(bad, log).await?;
             let names = Names { mirror: &mirror, recipe, trees: &source.trees };
             let line =
                 mirror.git(&["rev-list", "--first-parent", &format!("-{}", u64::from(*count) + 1), bad, "--"]).await?;
             let history = commits::history(&names, line.lines().last().unwrap_or(bad), bad, skip).await?;
-            with_hints(&mirror, History { release: names.release_before(bad).await?, ..history }).await?
+            with_hints(worker, recipe, &mirror, History { release: names.release_before(bad).await?, ..history })
+                .await?
         }
         Resolve::Symbols { revision, symbols } => {
-            let mirror = mirror().await?;
+            let mirror = mirror_of(worker, recipe).await?;
             mirror.require(revision, log).await?;
             Fact::Symbols(commits::files_holding(&mirror, revision, symbols).await?)
         }
         Resolve::Bumps { before, after } => {
-            Fact::Bumps(pins::bumps(worker, &mirror().await?, recipe, [before, after], log).await?)
+            Fact::Bumps(pins::bumps(worker, &mirror_of(worker, recipe).await?, recipe, [before, after], log).await?)
         }
         Resolve::Of(..) => bail!("a question names two sources"),
     })
+}
+
+async fn mirror_of(worker: &Worker, recipe: &Recipe) -> Result<Mirror> {
+    Mirror::open(&worker.cache, recipe.git.as_deref().context("the toolchain has no `git`")?).await
+}
+
+async fn with_hints(worker: &Worker, recipe: &Recipe, mirror: &Mirror, mut history: History) -> Result<Fact> {
+    history.has_pins = pins::has_any(mirror, recipe, &history).await?;
+    if let Some(template) = &recipe.prebuilt {
+        prebuilt::mark_available(worker.http().await?, mirror, template, &mut history).await?;
+    }
+    Ok(Fact::Commits(history.into()))
 }
