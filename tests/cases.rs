@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use support::conversation::deliver;
 use support::github::FakeGithub;
 use support::service::Server;
-use support::{Desk, culprit, wait_for};
+use support::{Desk, changes, culprit, wait_for};
 
 const SHARED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../shared");
 
@@ -18,11 +18,10 @@ fn job(desk: &Desk, case: &str, good: &str, bad: &str, keys: &str) {
         _ => "kernel.cl",
     };
     let repro = format!("{SHARED}/cases/{case}/{repro}");
+    let good = if good.is_empty() { String::new() } else { format!("good = '{good}'") };
     desk.write(
         "bisect.toml",
-        format!(
-            "toolchain = '{toolchain}'\ngood = '{good}'\nbad = '{bad}'\nrepro = '{repro}'\ndepth = 'release'\n{keys}"
-        ),
+        format!("toolchain = '{toolchain}'\n{good}\nbad = '{bad}'\nrepro = '{repro}'\ndepth = 'release'\n{keys}"),
     );
 }
 
@@ -47,11 +46,22 @@ fn pocl_min_reduction_wrong_through_a_separate_worker() {
     let desk = Desk::new();
     let server = Server::start(&desk.path("service"), &["--workers", "0"], &[]);
     let _worker = server.worker(&desk, "worker", &[]);
-    job(&desk, "pocl-min-reduction-wrong", "3.1", "6.0", "");
-    assert_eq!(
-        culprit(&server.client(&desk, &server.token("user"), &["submit", ".", "--wait", "--json"]).json()),
-        "5.0"
-    );
+    job(&desk, "pocl-min-reduction-wrong", "3.1", "6.0", "find = 'all'");
+    let report = server.client(&desk, &server.token("user"), &["submit", ".", "--wait", "--json"]).json();
+    assert_eq!(changes(&report), [("regression", "5.0"), ("fix", "7.1")]);
+    let is_llvm = |package: &&Value| package["name"] == "libllvm";
+    let llvm = report["changes"][0]["also_changed"].as_array().unwrap().iter().find(is_llvm).unwrap();
+    assert_eq!(["before", "after"].map(|side| &llvm[side].as_str().unwrap()[..3]), ["14.", "15."]);
+}
+
+#[test]
+#[ignore = "it installs eight releases of Julia"]
+fn julia_cartesian_typeintersect_with_no_good_version_and_too_many_flags() {
+    let keys = "find = 'all'\nflags = ['--check-bounds=no', '-O2', '--startup-file=no']";
+    let report = bisect("julia-cartesian-typeintersect", "", "1.9.1", keys);
+    assert_eq!(changes(&report), [("regression", "1.9.1"), ("fix", "1.10.0")]);
+    assert_eq!(report["flags"], json!({ "needed": ["--check-bounds=no"], "irrelevant": ["-O2", "--startup-file=no"] }));
+    assert!(report["stats"]["builds"].as_u64().unwrap() <= 10, "{report:#}");
 }
 
 #[test]

@@ -4,12 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::gpus::Machine;
 use crate::support::service::{Server, api_job};
-use crate::support::{BREAKS, Desk, Repo, WORKS, answer, culprit, serve_in_background};
-
-fn told(report: &Value) -> Vec<(&str, &str)> {
-    let changes = report["changes"].as_array().unwrap().iter();
-    changes.map(|change| (change["kind"].as_str().unwrap(), change["after"]["id"].as_str().unwrap())).collect()
-}
+use crate::support::{BREAKS, Desk, Repo, WORKS, answer, changes, culprit, serve_in_background};
 
 fn without_good(desk: &Desk, bad: &str, keys: &str) -> Value {
     desk.job("", bad, keys);
@@ -74,8 +69,8 @@ fn find_all_gives_the_cause_the_fix_and_the_relapse() {
     let desk = Desk::new();
     let commits = desk.repo.line((0..40).map(|at| if (7..16).contains(&at) || at >= 29 { BREAKS } else { WORKS }));
     let expected = [("regression", &*commits[7]), ("fix", &*commits[16]), ("regression", &*commits[29])];
-    assert_eq!(told(&desk.bisect(&commits[0], &commits[10], "find = 'all'")), expected);
-    assert_eq!(told(&desk.bisect(&commits[0], "main", "find = 'all'")), expected);
+    assert_eq!(changes(&desk.bisect(&commits[0], &commits[10], "find = 'all'")), expected);
+    assert_eq!(changes(&desk.bisect(&commits[0], "main", "find = 'all'")), expected);
 }
 
 #[test]
@@ -102,14 +97,14 @@ fn the_guilty_layer_is_bisected_and_two_that_fail_only_together_are_named() {
 
     let report = bisect("X?");
     assert_eq!(
-        (told(&report), &report["cleared"]),
+        (changes(&report), &report["cleared"]),
         (vec![("regression", &*driver[2])], &json!(["kernelc", "runtime"]))
     );
     let report = bisect("XY");
-    assert_eq!(told(&report), [("regression", &*driver[2]), ("regression", &*runtime[1])]);
+    assert_eq!(changes(&report), [("regression", &*driver[2]), ("regression", &*runtime[1])]);
     assert_eq!((&report["together"], &report["cleared"]), (&json!(["driver", "runtime"]), &json!(["kernelc"])));
     let report = bisect("*[XY]*");
-    assert_eq!((told(&report).len(), &report["together"], &report["cleared"]), (2, &json!([]), &json!(["kernelc"])));
+    assert_eq!((changes(&report).len(), &report["together"], &report["cleared"]), (2, &json!([]), &json!(["kernelc"])));
 }
 
 #[test]
@@ -132,7 +127,7 @@ fn a_commit_that_bumps_a_submodule_is_entered_only_if_the_bump_is_guilty() {
         desk.repo.git(&["-C", "backend", "checkout", "-q", commit]);
         desk.repo.commit("Update the backend", &[("kernelc", text)])
     };
-    let check = "! grep wrong \"$PREFIX/value\"";
+    let check = "! grep -q wrong \"$PREFIX/value\"";
     let commits = [
         at(&backend[0], check),
         at(&backend[1], &format!("{check} && {BREAKS}")),
@@ -187,18 +182,13 @@ fn a_commit_that_forces_other_packages_is_not_proved_unless_they_can_be_cleared(
     let keys = r#"
         packages = ['blas']
         toolchain.build = 'cp kernelc needs "$PREFIX"'
-        toolchain.setup = 'sleep 2; echo "$PACKAGES $(cat "$PREFIX/needs")" > "$DEPS/versions"'
-        timeout = '1.5s'"#;
+        toolchain.setup = 'sleep 4; echo "$PACKAGES $(cat "$PREFIX/needs")" > "$DEPS/versions"'
+        timeout = '3s'"#;
     let report = desk.bisect(&commits[0], "main", keys);
     let change = &report["changes"][0];
     assert_eq!((&report["outcome"], &change["candidates"]), (&json!("narrowed"), &json!([commits[2]])));
     assert_eq!(change["also_changed"], json!([{ "name": "blas", "before": "1.0", "after": "2.0" }]));
-    assert_eq!(
-        desk.logs().matches("\nsetup\n").count() + usize::from(desk.logs().starts_with("setup\n")),
-        3,
-        "{}",
-        desk.logs()
-    );
+    assert_eq!(desk.logs().matches("--- setup").count(), 3, "{}", desk.logs());
 }
 
 #[test]

@@ -144,7 +144,14 @@ pub fn answer(report: &Value) -> (&str, &str) {
     while level["inside"].is_object() {
         level = &level["inside"];
     }
+    assert!(level["doubt"].is_null(), "{report:#}");
     (level["toolchain"].as_str().unwrap(), level["after"]["id"].as_str().unwrap())
+}
+
+/// The kind of each of a report's changes, and the revision that it names.
+pub fn changes(report: &Value) -> Vec<(&str, &str)> {
+    let changes = report["changes"].as_array().unwrap().iter();
+    changes.map(|change| (change["kind"].as_str().unwrap(), change["after"]["id"].as_str().unwrap())).collect()
 }
 
 /// Tools that had to be fetched are shared by all the tests.

@@ -18,7 +18,11 @@ impl Inquiry<'_> {
     /// `alike` is how the job's own good end turned out, if it has one.
     pub(super) fn search_back(&mut self, ends: &Ends, alike: Option<Conclusion>) -> Step<Vec<Edge>> {
         let mut dead_ends: Vec<(&Track, Conclusion)> = Vec::new();
-        for (track, _) in &ends.layers {
+        for (track, chart) in &ends.layers {
+            if let Some(oldest) = alike.clone().filter(|end| end.outcome == Outcome::NeverWorked && chart.has_range()) {
+                dead_ends.push((track, oldest));
+                continue;
+            }
             match attempt(self.step_back(track, ends.good.clone()))? {
                 Ok(edges) => {
                     if let Some(alike) = alike {

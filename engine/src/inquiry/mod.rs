@@ -249,7 +249,7 @@ impl<'a> Inquiry<'a> {
         action(self, &Course { job: self.job, rules, history, evidence: &view, standings: &standings, means: &means })
     }
 
-    /// When no more work may be done, a question that still wants some is asked again for what it knows.
+    /// When time is up, a question that still wants some is asked again for what it knows.
     fn ask<T>(&mut self, level: &Level, question: impl Fn(&Course, &mut Terrain) -> Asked<T>) -> Step<T> {
         self.visit(level);
         let mut terrain = level.chart.terrain.lock().unwrap_or_else(PoisonError::into_inner);
@@ -262,7 +262,9 @@ impl<'a> Inquiry<'a> {
                 Err(Next::Work(work)) => Ok(Err(inquiry.plan(level, course, work))),
             });
             match asked {
-                Ok(Err(Halt::End(_))) if self.halt.is_some() && !must_stop => must_stop = true,
+                Ok(Err(Halt::End(_))) if self.halt.is_some() && self.record.halt.is_none() && !must_stop => {
+                    must_stop = true
+                }
                 Ok(step) => return step,
                 // Hints are a saving, so the search goes on without them.
                 Err(query) => terrain.add_holders(match attempt(self.resolve(&level.chart.source, query))? {

@@ -130,6 +130,8 @@ impl Inquiry<'_> {
             None if doubt.is_some() => (report.outcome, report.reason) = (Outcome::Narrowed, doubt),
             None => {}
         }
+        let halt = self.record.halt.iter().map(|halt| &halt.reason);
+        report.notes.extend(halt.filter(|why| report.reason.as_ref() != Some(why)).map(|why| format!("Later, {why}")));
         if let Some(machine) = self.record.machine.clone() {
             let environment = &mut report.environment;
             (environment.gpu, environment.driver) = (machine.gpu, machine.driver);

@@ -13,9 +13,9 @@ const MOST_CHARACTERS: usize = 60_000;
 const MOST_TRIALS: usize = 60;
 const MOST_PACKAGES: usize = 12;
 
-/// The change's repository as `owner/repo`, if it is on this GitHub.
-pub fn source_repository(change: &Change, github: &Settings) -> Option<String> {
-    let path = change.repository.as_deref()?.strip_prefix(&github.web_url)?.strip_prefix('/')?;
+/// A repository as `owner/repo`, if it is on this GitHub.
+pub fn source_repository(git: Option<&str>, github: &Settings) -> Option<String> {
+    let path = git?.strip_prefix(&github.web_url)?.strip_prefix('/')?;
     let name: IssueName = format!("{}#1", path.trim_end_matches('/').trim_end_matches(".git")).parse().ok()?;
     Some(name.repository)
 }
@@ -61,7 +61,7 @@ pub fn comment(report: &Report, job: Option<&Job>, page: &str, github: &Settings
 }
 
 fn describe(change: &Change, github: &Settings) -> Vec<String> {
-    let source = source_repository(change, github);
+    let source = source_repository(change.repository.as_deref(), github);
     let source = source.as_deref();
     let side = |side: &Side| {
         let is_hash = side.subject.is_some() && side.id.bytes().all(|byte| byte.is_ascii_hexdigit());

@@ -104,7 +104,8 @@ async fn with_pull_request(app: &App, github: &Github, letter: &Letter, issue: &
     let first = report.changes.first_mut()?;
     let depth = first.levels().position(|level| std::ptr::eq(level, first.answer()))?;
     let change = (0..depth).try_fold(first, |level, _| level.inside.as_deref_mut())?;
-    let (source, culprit) = (answer::source_repository(change, &app.settings.github)?, &mut change.after);
+    let (source, culprit) =
+        (answer::source_repository(change.repository.as_deref(), &app.settings.github)?, &mut change.after);
     culprit.subject.as_ref().filter(|_| culprit.pull_request.is_none())?;
     let pulls =
         github.get(&issue.repository, &format!("/repos/{source}/commits/{}/pulls", culprit.id)).await.ok()?.body;

@@ -87,7 +87,10 @@ pub async fn show(State(app): State<App>, visitor: Visitor, Path(id): Path<i64>)
 
 impl JobPage<'_> {
     fn source_url(&self, change: &Change) -> Option<String> {
-        answer::source_repository(change, self.github).map(|source| format!("{}/{source}", self.github.web_url))
+        // Older reports name no repository, and have only the job's own toolchain.
+        let own = self.spec.toolchain.recipe.git.as_deref().filter(|_| change.toolchain == self.spec.toolchain.name);
+        answer::source_repository(change.repository.as_deref().or(own), self.github)
+            .map(|source| format!("{}/{source}", self.github.web_url))
     }
 }
 
