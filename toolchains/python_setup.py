@@ -72,7 +72,9 @@ def install() -> None:
     for entry in lines("PACKAGES"):
         name, _, version = entry.partition("@")
         # As for a toolchain, 1.9 means the newest 1.9.x.
-        requirements.append(f"{name}=={version}{'.*' if re.fullmatch(r'[0-9.]+', version) else ''}" if version else name)
+        requirements.append(
+            f"{name}=={version}{'.*' if re.fullmatch(r'[0-9.]+', version) else ''}" if version else name
+        )
     held = {**{plain(name): version for name, version in map(str.split, lines("HELD"))}, **locked}
     listed = Path(os.environ["HOME"], "requirements.txt")
     listed.write_text("\n".join(requirements))

@@ -32,17 +32,17 @@ pub async fn run(worker: &Worker, job: &Job, run: &Run, log: &Log, store: Option
     let gpu = held_gpu.as_ref().map(|(gpu, _)| *gpu);
     let _machine = worker.cache.lock_machine(if run.quiet { Access::Exclusive } else { Access::Shared }).await?;
 
-    let trial = Trial { stage: Stage { worker, job, stack: &run.stack, prefixes: &prefixes, gpu, log } };
+    let stage = Stage { worker, job, stack: &run.stack, prefixes: &prefixes, gpu, log };
     let (mut attempts, mut prepared) = (Vec::new(), None);
-    attempts.extend(trial.failed_smoke_test(job.runner().1, None).await?);
+    attempts.extend(stage.failed_smoke_test(job.runner().1, None).await?);
     if attempts.is_empty() && job.needs_setup() {
-        match setup::prepare(&trial.stage).await? {
+        match setup::prepare(&stage).await? {
             Ok(done) => prepared = Some(done),
             Err(failed) => attempts.push(Attempt { steps: vec![failed], seconds: 0.0 }),
         }
     }
     if attempts.is_empty() && job.toolchain.recipe.library.is_some() {
-        attempts.extend(trial.failed_smoke_test(&job.toolchain, prepared.as_ref()).await?);
+        attempts.extend(stage.failed_smoke_test(&job.toolchain, prepared.as_ref()).await?);
     }
     loop {
         if let Some(last) = attempts.last() {
@@ -62,7 +62,7 @@ pub async fn run(worker: &Worker, job: &Job, run: &Run, log: &Log, store: Option
                 });
             }
         }
-        attempts.push(trial.attempt(prepared.as_ref()).await?);
+        attempts.push(stage.attempt(prepared.as_ref()).await?);
     }
 }
 
@@ -70,20 +70,16 @@ pub fn machine(gpu: Option<&Gpu>) -> Machine {
     Machine { cpu: host::processor(), gpu: gpu.map(|gpu| gpu.model.clone()), driver: gpu.map(|gpu| gpu.driver.clone()) }
 }
 
-struct Trial<'a> {
-    stage: Stage<'a>,
-}
-
-impl Trial<'_> {
+impl Stage<'_> {
     async fn failed_smoke_test(&self, toolchain: &Toolchain, prepared: Option<&Prepared>) -> Result<Option<Attempt>> {
         let Some(script) = &toolchain.recipe.smoke else { return Ok(None) };
-        let timeout = Duration::from_secs_f64(self.stage.job.timeout_seconds).max(LEAST_SMOKE_TIME);
+        let timeout = Duration::from_secs_f64(self.job.timeout_seconds).max(LEAST_SMOKE_TIME);
         let smoke = self.steps(&[(Phase::Smoke, script)], prepared, timeout).await?;
         Ok(smoke.steps.iter().any(|step| step.exit != Exit::SUCCESS).then_some(smoke))
     }
 
     async fn attempt(&self, prepared: Option<&Prepared>) -> Result<Attempt> {
-        let job = self.stage.job;
+        let job = self.job;
         let own = &job.toolchain.recipe;
         let recipe = if own.compile.is_some() || own.run.is_some() { own } else { &job.runner().1.recipe };
         let scripts = [(Phase::Compile, &recipe.compile), (Phase::Run, &recipe.run)];
@@ -98,7 +94,7 @@ impl Trial<'_> {
         prepared: Option<&Prepared>,
         timeout: Duration,
     ) -> Result<Attempt> {
-        let Stage { worker, job, stack, log, .. } = self.stage;
+        let Stage { worker, job, stack, log, .. } = *self;
         // The smoke test judges the revision alone, without the job's flags or environment.
         let is_smoke = scripts.iter().all(|(phase, _)| *phase == Phase::Smoke);
         let scratch = worker.cache.scratch().await?;
@@ -108,8 +104,8 @@ impl Trial<'_> {
         files::write_folder(&work, contents.collect::<Result<Vec<_>>>()?, room.user)?;
         room.folder = room.writable("PWD", &work, "work")?;
         prepared.iter().for_each(|prepared| prepared.mount(&mut room));
-        self.stage.furnish(&mut room, job.runner(), !is_smoke, scratch.path()).await?;
-        let repro = self.stage.control().and_then(|control| control.repro.as_ref()).or(job.repro.as_ref());
+        self.furnish(&mut room, job.runner(), !is_smoke, scratch.path()).await?;
+        let repro = self.control().and_then(|control| control.repro.as_ref()).or(job.repro.as_ref());
         // A name that starts with a dash would be read as an option.
         let repro = repro.map(|name| if name.starts_with('-') { format!("./{name}") } else { name.clone() });
         room.env.extend(repro.map(|name| ("REPRO".to_owned(), name)));

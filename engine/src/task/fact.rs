@@ -1,0 +1,221 @@
+//! What workers report.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Task;
+use crate::history::History;
+use crate::releases::{Listing, Release};
+
+/// How much of each output stream a worker keeps in a [`Step`].
+pub const KEPT_OUTPUT_BYTES: usize = 1 << 20;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Observation {
+    pub task: Task,
+    pub fact: Fact,
+    pub seconds: f64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fact {
+    Releases(Vec<Release>),
+    /// What a `releases` script printed.
+    Listed(Listing),
+    Commits(Arc<History>),
+    Bumps(Vec<Bump>),
+    Symbols(BTreeMap<String, Vec<String>>),
+    /// The job names something that does not exist.
+    Refused(String),
+    Built(Built),
+    BuildFailed(String),
+    Ran {
+        attempts: Vec<Attempt>,
+        machine: Machine,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        setup: Option<Setup>,
+    },
+    /// The stored build that a run names is evicted or damaged.
+    BuildGone,
+    /// The machine failed, which says nothing about the revision.
+    Fault(String),
+    /// Every worker that took the task was lost, and no other will be given it.
+    Abandoned(String),
+    /// The GPU stopped answering after the run.
+    GpuSick {
+        gpu: String,
+        message: String,
+    },
+}
+
+impl fmt::Display for Fact {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Fact::Releases(releases) | Fact::Listed(Listing { releases, .. }) => {
+                write!(f, "{} releases", releases.len())
+            }
+            Fact::Bumps(bumps) => write!(f, "{} pinned differently", bumps.len()),
+            Fact::Commits(history) => {
+                write!(f, "{} commits", history.revisions.iter().filter(|commit| !commit.boundary).count())
+            }
+            Fact::Symbols(symbols) => write!(f, "{} symbols found", symbols.len()),
+            Fact::Built(Built { cached: true, .. }) => write!(f, "found in the cache"),
+            Fact::Built(Built { prebuilt: true, .. }) => write!(f, "downloaded"),
+            Fact::Built(_) => write!(f, "built"),
+            Fact::Ran { attempts, .. } => {
+                let lasts = attempts.iter().filter_map(|attempt| attempt.steps.last());
+                let endings: Vec<String> = lasts.map(|step| format!("{} {}", step.phase, step.exit)).collect();
+                let runs = endings.chunk_by(|a, b| a == b).map(|same| match same.len() {
+                    1 => same[0].clone(),
+                    count => format!("{} ({count} times)", same[0]),
+                });
+                f.write_str(&runs.collect::<Vec<_>>().join(", "))
+            }
+            Fact::BuildGone => write!(f, "its build was evicted or damaged"),
+            Fact::Refused(message) | Fact::BuildFailed(message) => f.write_str(message),
+            Fact::Fault(message) | Fact::Abandoned(message) | Fact::GpuSick { message, .. } => {
+                write!(f, "fault: {message}")
+            }
+        }
+    }
+}
+
+/// A submodule, by its path, or one of the recipe's `pins`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Bump {
+    pub name: String,
+    /// Commits, or versions if the dependency has no repository.
+    pub before: String,
+    pub after: String,
+    /// Where a submodule's commits are.
+    pub git: Option<String>,
+}
+
+/// The packages that a run had.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Setup {
+    pub versions: BTreeMap<String, String>,
+    /// How much of the task's time went on installing them.
+    pub seconds: f64,
+    pub cached: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Built {
+    pub key: String,
+    /// It was found in a cache; the other fields describe how it was first made.
+    pub cached: bool,
+    pub prebuilt: bool,
+    /// It was not made in a reused work tree.
+    pub fresh: bool,
+    pub seconds: f64,
+    /// What a release was installed with, by name.
+    pub packages: BTreeMap<String, Package>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Package {
+    pub version: String,
+    /// Which of the version's builds: a conda build string or a wheel's name.
+    pub build: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Machine {
+    pub cpu: String,
+    pub gpu: Option<String>,
+    pub driver: Option<String>,
+}
+
+impl Machine {
+    /// Results compare only within one kind. The processor matters for measurements alone.
+    pub fn kind(&self, measured: bool) -> String {
+        let cpu = measured.then_some(self.cpu.as_str());
+        let parts = [cpu, self.gpu.as_deref(), self.driver.as_deref()];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    }
+}
+
+/// One try of the repro: its phases, up to the first that failed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub steps: Vec<Step>,
+    pub seconds: f64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Step {
+    pub phase: Phase,
+    pub exit: Exit,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    Smoke,
+    Setup,
+    Compile,
+    Run,
+}
+
+impl fmt::Display for Phase {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Phase::Smoke => "the smoke test",
+            Phase::Setup => "setup",
+            Phase::Compile => "compile",
+            Phase::Run => "run",
+        })
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+    TimedOut,
+    MemoryLimit,
+    ProcessLimit,
+    DiskLimit,
+    OutputLimit,
+}
+
+impl Exit {
+    pub const SUCCESS: Exit = Exit::Code(0);
+    pub const CANNOT_TEST: Exit = Exit::Code(125);
+
+    /// Shells and the sandbox both report death by a signal as 128 plus its number.
+    pub fn decoded(self) -> Exit {
+        match self {
+            Exit::Code(code @ 129..=159) => Exit::Signal(code - 128),
+            other => other,
+        }
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.decoded() {
+            Exit::Code(code) => write!(f, "exits with status {code}"),
+            Exit::Signal(4) => write!(f, "crashes with SIGILL"),
+            Exit::Signal(5) => write!(f, "crashes with SIGTRAP"),
+            Exit::Signal(6) => write!(f, "crashes with SIGABRT"),
+            Exit::Signal(7) => write!(f, "crashes with SIGBUS"),
+            Exit::Signal(8) => write!(f, "crashes with SIGFPE"),
+            Exit::Signal(11) => write!(f, "crashes with SIGSEGV"),
+            Exit::Signal(signal) => write!(f, "crashes with signal {signal}"),
+            Exit::TimedOut => write!(f, "hangs (timed out)"),
+            Exit::MemoryLimit => write!(f, "goes over the memory limit"),
+            Exit::ProcessLimit => write!(f, "goes over the process limit"),
+            Exit::DiskLimit => write!(f, "goes over the disk limit"),
+            Exit::OutputLimit => write!(f, "goes over the output limit"),
+        }
+    }
+}
