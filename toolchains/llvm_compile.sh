@@ -1,0 +1,48 @@
+#!/bin/sh
+# Compiles $REPRO with the LLVM under $PREFIX. The file's type and the flags choose llc, opt or clang.
+#
+# usage: llvm_compile.sh [FLAG...]
+
+flags=$(printf '%s\n' "$@")
+
+# Whether a whole flag matches a regex.
+given() {
+    printf '%s\n' "$flags" | grep -Eqx -e "$1"
+}
+
+# Code differs between any two revisions, so it is printed, and so compared, only when the job says `-o -`.
+given '-o(=.*)?' || set -- "$@" -o output
+
+case $REPRO in
+*.ll | *.llvm | *.bc | *.mir)
+    if ! given '--?target(=.*)?'; then
+        tool=llc
+        given '--?(passes|p)(=.*)?|-S' && tool=opt
+        exec "$PREFIX/bin/$tool" "$@" "$REPRO"
+    fi
+    ;;
+esac
+
+is_offloaded=false
+case $REPRO in *.cu | *.hip) is_offloaded=true ;; esac
+given '(-x)?(cuda|hip)' && is_offloaded=true
+
+stage=-c
+# Without the vendor's toolkit there are no device libraries, no headers and no assembler for PTX.
+if ! given '--(cuda|rocm|hip)-path=.*'; then
+    set -- -nocudalib "$@"
+    given '(--target=)?nvptx.*' && stage=-S
+    if $is_offloaded; then
+        stage=-S
+        set -- -nocudainc --cuda-device-only "$@"
+        given '(-x)?hip' || [ "${REPRO##*.}" = hip ] || set -- -include __clang_cuda_builtin_vars.h "$@"
+        for space in global device host shared constant; do
+            set -- "-D__${space}__=__attribute__(($space))" "$@"
+        done
+    fi
+fi
+given '-[cSE]|-fsyntax-only' || set -- "$stage" "$@"
+# Where LLVM's own back end is not the default for SPIR-V, clang would call a translator that is not part of LLVM.
+given '(--target=)?spirv(32|64).*' && set -- -fintegrated-objemitter "$@"
+
+exec "$PREFIX/bin/clang" -Qunused-arguments -fno-crash-diagnostics "$@" "$REPRO"
