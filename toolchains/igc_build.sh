@@ -5,18 +5,19 @@ set -e
 
 llvm=$(sed -n 's/.*set(DEFAULT_IGC_LLVM_VERSION "\([0-9.]*\)").*/\1/p' external/llvm/llvm_preferred_version.cmake)
 series=${llvm%%.*}0
-committed=$(git log -1 --format=%cI)
 workspace=$HOME/workspace
 
-# Takes a repository on GitHub, a branch and a folder. IGC pins none of these, so each is as it was at IGC's commit.
-check_out_contemporary() {
+# Takes a repository on GitHub, a folder, and a branch unless it is the default one. IGC pins none of these. They must
+# not move with its commit, which would then be blamed for their changes, so all builds take them as of one date.
+check_out() {
     copy=$CACHE/$1.git
     [ -d "$copy" ] || git clone -q --bare "https://github.com/$1.git" "$copy"
     git -C "$copy" fetch -q origin '+refs/heads/*:refs/heads/*'
-    commit=$(git -C "$copy" rev-list -1 --first-parent --before="$committed" "$2" --)
-    echo "$1 $commit"
-    git clone -q --no-checkout "$copy" "$workspace/$3"
-    git -C "$workspace/$3" checkout -q -B "$2" "$commit"
+    branch=${3:-$(git -C "$copy" symbolic-ref --short HEAD)}
+    commit=$(git -C "$copy" rev-list -1 --first-parent --before="$IGC_DEPENDENCIES_DATE" "$branch" --)
+    echo "$1 ${commit:?$1 has no commit that old on $branch}"
+    git clone -q --no-checkout "$copy" "$workspace/$2"
+    git -C "$workspace/$2" checkout -q -B "$branch" "$commit"
 }
 
 # IGC looks for the others beside itself, and nothing can be put beside the checkout.
@@ -26,13 +27,14 @@ cp -a . "$workspace/igc"
     # Other builds share the copies.
     flock 9
     copy=$CACHE/llvm-$llvm.git
-    [ -d "$copy" ] || git clone -q --bare --depth 1 -b "llvmorg-$llvm" https://github.com/llvm/llvm-project.git "$copy"
-    git clone -q "$copy" "$workspace/llvm-project"
-    check_out_contemporary intel/opencl-clang "ocl-open-$series" llvm-project/llvm/projects/opencl-clang
-    check_out_contemporary KhronosGroup/SPIRV-LLVM-Translator "llvm_release_$series" llvm-project/llvm/projects/llvm-spirv
-    check_out_contemporary intel/vc-intrinsics master vc-intrinsics
-    check_out_contemporary KhronosGroup/SPIRV-Tools main SPIRV-Tools
-    check_out_contemporary KhronosGroup/SPIRV-Headers main SPIRV-Headers
+    [ -d "$copy" ] || git init -q --bare "$copy"
+    git -C "$copy" fetch -q --depth 1 https://github.com/llvm/llvm-project.git tag "llvmorg-$llvm"
+    git clone -q -b "llvmorg-$llvm" "$copy" "$workspace/llvm-project"
+    check_out intel/opencl-clang llvm-project/llvm/projects/opencl-clang "ocl-open-$series"
+    check_out KhronosGroup/SPIRV-LLVM-Translator llvm-project/llvm/projects/llvm-spirv "llvm_release_$series"
+    check_out intel/vc-intrinsics vc-intrinsics
+    check_out KhronosGroup/SPIRV-Tools SPIRV-Tools
+    check_out KhronosGroup/SPIRV-Headers SPIRV-Headers
 ) 9> "$CACHE/sources.lock"
 
 # opencl-clang patches LLVM with git, which wants a name.
