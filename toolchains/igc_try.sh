@@ -57,7 +57,7 @@ compile,*)
     [ "${REPRO##*.}" = spv ] && set -- -spirv_input "$@"
     exec "$runtime/ocloc" -device "$device" -file "$REPRO" ${options:+-options "$options"} "$@"
     ;;
-run,*.py) exec python3 "$REPRO" ;;
+run,*.py) exec "${DEPS:+$DEPS/bin/}python3" "$REPRO" ;;
 run,*.cl)
     grep -Eq '//[[:blank:]]*(expect|global|local)( [[:alnum:]_]+)?:' "$REPRO" || exit 0
     loader=$(ldconfig -p | sed -n 's/.*libOpenCL\.so\.1 .*=> //p' | head -n 1)
