@@ -100,6 +100,18 @@ impl Course<'_> {
         };
         let [old, new] = [finding.before, finding.after].map(|revision| self.dependencies(track, revision));
         let mut also_changed = packages::changes(&old, &new);
+        // A release that comes as several packages has its own version on all of them.
+        let is_own = |version: &Option<String>, side| {
+            version.as_ref().is_none_or(|version| *version == self.history.at(side).id)
+        };
+        let installed = |name: &String| {
+            [finding.before, finding.after]
+                .iter()
+                .any(|&side| self.evidence.built(side).is_some_and(|built| built.packages.contains_key(name)))
+        };
+        also_changed.retain(|other| {
+            !(installed(&other.name) && is_own(&other.before, finding.before) && is_own(&other.after, finding.after))
+        });
         let library = self.job.toolchain_of(&track.source).and_then(|toolchain| toolchain.recipe.library.clone());
         also_changed.retain(|other| library.as_ref().is_none_or(|own| !same_package(&own.package, &other.name)));
         Change {

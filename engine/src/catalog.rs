@@ -15,10 +15,16 @@ macro_rules! files {
 
 /// The files of `toolchains/`, by name.
 const BUILT_IN: &[(&str, &str)] = files![
+    "igc.toml",
+    "igc_build.sh",
+    "igc_try.sh",
     "julia.toml",
     "julia-official.toml",
     "julia_releases.py",
     "julia_setup.jl",
+    "llvm.toml",
+    "llvm_compile.sh",
+    "neo.toml",
     "nvrtc.toml",
     "nvrtc_compile.py",
     "pocl.toml",
@@ -26,6 +32,8 @@ const BUILT_IN: &[(&str, &str)] = files![
     "python.toml",
     "python_releases.py",
     "python_setup.py",
+    "triton.toml",
+    "triton_llvm.sh",
 ];
 
 /// A broken file fails only the jobs that use it.
@@ -113,5 +121,16 @@ impl Catalog {
             self.extended(Toolchain { name, recipe, helpers: BTreeMap::new() })?.recipe;
         pin.toolchain = json!({ "git": git, "tag": tag, "conda": conda, "pypi": pypi });
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_built_in_toolchain_is_whole() {
+        let catalog = super::Catalog::built_in();
+        for name in catalog.names().into_iter().chain(["CUDA.jl", "pypi:numba"]) {
+            assert_eq!(catalog.get(name).map(|toolchain| toolchain.name), Ok(name.to_owned()));
+        }
     }
 }

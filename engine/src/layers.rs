@@ -90,8 +90,10 @@ impl JobRequest {
             [own].into_iter().chain(layers.iter().map(|layer| &layer.toolchain)).cloned().collect()
         };
         let has_host = all(&layers).iter().any(|toolchain| toolchain.recipe.libraries.is_some());
-        if let Some(library) = all(&layers).into_iter().find_map(|one| one.recipe.library).filter(|_| !has_host) {
-            layers.push(implied(catalog.get(&library.host)?, None));
+        let has_packages = !self.packages.is_empty() || self.lock.is_some();
+        let host = all(&layers).into_iter().find_map(|toolchain| Some(toolchain.recipe.library?.host));
+        if let Some(host) = host.or(own.recipe.packages_from.clone().filter(|_| has_packages)).filter(|_| !has_host) {
+            layers.push(implied(catalog.get(&host)?, None));
         }
         let stated = all(&layers);
         let Some((host, libraries)) = stated.iter().find_map(|host| Some((host, host.recipe.libraries.as_ref()?)))

@@ -107,6 +107,7 @@ impl Planner<'_> {
             let may_reuse_tree = title.is_some()
                 && !fresh
                 && !part.origin.foreign
+                && part.origin.package.is_none()
                 && job.layer(&part.layer).is_some_and(|toolchain| toolchain.recipe.incremental == Some(true))
                 && made.is_none_or(|made| !made.needs_fresh_build && !made.had_fresh_build)
                 && self.course.evidence.reused_trees_are_sound;

@@ -42,6 +42,9 @@ pub struct Recipe {
     pub precompile: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub pins: Vec<Pin>,
+    /// The toolchain that becomes a layer, to install them, when a job has packages.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub packages_from: Option<String>,
     /// Makes a toolchain of each package that `setup` can install.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub libraries: Option<Libraries>,
@@ -159,6 +162,7 @@ impl Recipe {
             setup: None,
             precompile: None,
             pins: Vec::new(),
+            packages_from: None,
             libraries: None,
             library: None,
             ..self
@@ -196,6 +200,7 @@ impl Recipe {
             setup: self.setup.or(base.setup),
             precompile: self.precompile.or(base.precompile),
             pins: if self.pins.is_empty() { base.pins } else { self.pins },
+            packages_from: self.packages_from.or(base.packages_from),
             libraries: self.libraries.or(base.libraries),
             library: self.library.or(base.library),
         }

@@ -343,7 +343,7 @@ impl Builder<'_> {
 /// The first error is the cause, and the last line usually only says that make gave up.
 fn describe_failure(ended: &Ended) -> String {
     let mut lines = ended.stderr.lines().chain(ended.stdout.lines());
-    let first_error = lines.find(|line| line.to_lowercase().contains("error:"));
+    let first_error = lines.find(|line| line.to_lowercase().contains("error:") || line.starts_with("CMake Error"));
     let last_words = if ended.stderr.trim().is_empty() { &ended.stdout } else { &ended.stderr };
     match host::last_lines(first_error.unwrap_or(last_words), 1).as_str() {
         "" => format!("the build {}", ended.exit),
