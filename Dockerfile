@@ -8,14 +8,14 @@ COPY . /source
 RUN rm -r /source/deploy
 
 FROM ${RUST_IMAGE} AS build
-ARG PROFILE=release
+ARG CARGO_PROFILE=release
 WORKDIR /source
 COPY --from=source /source .
 # Cargo goes by file times, and the cached target folder may come from another checkout with later ones.
 RUN --mount=type=cache,id=bisectrix-registry,target=/usr/local/cargo/registry \
     --mount=type=cache,id=bisectrix-target,target=/source/target,sharing=locked \
     find . -path ./target -prune -o -type f -exec touch {} + \
-    && nice cargo install --locked --path . --profile "$PROFILE" --target-dir target --root /installed
+    && nice cargo install --locked --path . --profile "$CARGO_PROFILE" --target-dir target --root /installed
 
 FROM ${BASE_IMAGE}
 # The sandbox shows builds and repros this image's /usr, so what they need of the system goes here.
