@@ -71,7 +71,7 @@ services:
       POSTGRES_PASSWORD_FILE: /secrets/postgres/password
     networks: [database]
     shm_size: 256m
-    tmpfs: [/tmp, "/var/run/postgresql:mode=1777"]
+    tmpfs: [/tmp, /var/run/postgresql]
     volumes:
       - database:/var/lib/postgresql/data
       - postgres-secrets:/secrets/postgres:ro
