@@ -23,6 +23,8 @@ x-worker-environment: &worker-environment
 
 x-worker: &worker
   <<: *bisectrix
+  # The image's C library otherwise refuses a library that asks for an executable stack, as one of Julia's does.
+  entrypoint: [bisectrix, worker, --env=GLIBC_TUNABLES=glibc.rtld.execstack=2]
   environment: *worker-environment
   security_opt:
     - no-new-privileges:true
@@ -126,19 +128,19 @@ services:
 
   worker:
     <<: *worker
-    command: [worker, --name=compose, "--jobs=${BISECTRIX_JOBS:-1}"]
+    command: [--name=compose, "--jobs=${BISECTRIX_JOBS:-1}"]
 
   worker-nvidia:
     <<: *worker
     profiles: [nvidia]
-    command: [worker, --name=compose-nvidia, --jobs=0]
+    command: [--name=compose-nvidia, --jobs=0]
     # A CDI device, since the toolkit's older hook covers /proc/driver/nvidia.
     devices: [nvidia.com/gpu=all]
 
   worker-amd:
     <<: *worker
     profiles: [amd]
-    command: [worker, --name=compose-amd, --jobs=0, --mount=/opt/rocm]
+    command: [--name=compose-amd, --jobs=0, --mount=/opt/rocm]
     environment:
       <<: *worker-environment
       # /dev/dri holds every vendor's GPUs.
@@ -153,7 +155,7 @@ services:
   worker-intel:
     <<: *worker
     profiles: [intel]
-    command: [worker, --name=compose-intel, --jobs=0]
+    command: [--name=compose-intel, --jobs=0]
     environment:
       <<: *worker-environment
       ROCR_VISIBLE_DEVICES: none
