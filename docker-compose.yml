@@ -23,8 +23,7 @@ x-worker-environment: &worker-environment
 
 x-worker: &worker
   <<: *bisectrix
-  # The image's C library otherwise refuses a library that asks for an executable stack, as one of Julia's does.
-  entrypoint: [bisectrix, worker, --env=GLIBC_TUNABLES=glibc.rtld.execstack=2]
+  entrypoint: [bisectrix, worker]
   environment: *worker-environment
   security_opt:
     - no-new-privileges:true
