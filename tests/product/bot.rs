@@ -63,8 +63,6 @@ fn what_is_missing_or_mistyped_gets_a_question_or_help() {
         talk.issue("gpu-org/kernels#2", "It works on kernelc 1.0 and fails on kernelc 1.2.")
             .say("writer", "/bisect", 1)
     );
-    let no_good = REPORT.replace("works on kernelc 1.0 and ", "");
-    assert_snapshot!("no_good", talk.issue("gpu-org/kernels#3", &no_good).say("writer", "/bisect", 1));
     assert_eq!(talk.server.get("/api/v1/jobs", ADMIN).json()["jobs"], serde_json::json!([]));
 }
 
@@ -93,4 +91,10 @@ fn only_writers_start_anything_and_only_trusted_text_runs() {
     let job = talk.server.get("/jobs/1/bisect.toml", ADMIN).text;
     assert!(job.contains("from_the_reporter") && !job.contains("stranger") && !job.contains("afterwards"), "{job}");
     assert_eq!(talk.server.get("/api/v1/jobs/1", &talk.server.token("user")).status, 404);
+}
+
+#[test]
+fn an_issue_that_knows_no_good_version_gets_the_cause_and_the_fix() {
+    let (talk, no_good) = (Conversation::start(), REPORT.replace("works on kernelc 1.0 and ", ""));
+    assert_snapshot!("no_good", talk.issue("gpu-org/kernels#1", &no_good).say("writer", "/bisect find=all -- -O3", 2));
 }

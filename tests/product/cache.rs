@@ -112,16 +112,23 @@ fn a_commit_on_no_branch_leaves_no_trace_in_the_shared_folder() {
 #[test]
 fn prebuilt_archives_are_used_before_anything_is_built() {
     let desk = Desk::new();
+    desk.write("kernelc/VERSION", "1.13.0-DEV\n");
     let commits = desk.repo.broken_at(14, 17);
     for commit in commits.iter().skip(1).step_by(3) {
-        desk.repo.git(&["archive", "--prefix=kernelc-nightly/", "-o", &format!("../{}.tar.gz", &commit[..10]), commit]);
+        desk.repo.git(&[
+            "archive",
+            "--prefix=kernelc-nightly/",
+            "-o",
+            &format!("../1.13-{}.tar.gz", &commit[..10]),
+            commit,
+        ]);
     }
     let folder = desk.path("");
     let archive =
         async move |Path(name): Path<String>| std::fs::read(folder.join(name)).map_err(|_| StatusCode::NOT_FOUND);
     let url = serve_in_background(axum::Router::new().route("/{name}", axum::routing::get(archive)));
     let keys = format!(
-        "toolchain.prebuilt = '{url}/{{commit:10}}.tar.gz'\ntoolchain.build = 'echo compiling; cp kernelc \"$PREFIX\"'"
+        "toolchain.prebuilt = '{url}/{{series:VERSION}}-{{commit:10}}.tar.gz'\ntoolchain.build = 'echo compiling; cp kernelc \"$PREFIX\"'"
     );
     assert_eq!(culprit(&desk.bisect(&commits[1], "main", &keys)), commits[14]);
     assert!(

@@ -2,9 +2,10 @@
 
 use std::process::Command;
 
+use axum::extract::Path;
 use serde_json::json;
 
-use crate::support::{Desk, Ran, culprit};
+use crate::support::{Desk, Ran, culprit, serve_in_background};
 
 const MAKE_WHEEL: &str = r#"
 import sys, zipfile
@@ -54,6 +55,33 @@ fn wheels_come_from_wherever_pip_is_set_to_look_under_all_of_a_toolchain_s_names
     let closed = format!("http://{}/", std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap());
     let unreachable = run("1.8", &[("PIP_INDEX_URL", &closed), ("PIP_EXTRA_INDEX_URL", &closed), ("PIP_RETRIES", "0")]);
     assert!(unreachable.status == 3 && unreachable.stderr.contains("cannot reach its index"), "{}", unreachable.stderr);
+}
+
+#[test]
+fn official_binaries_are_listed_and_checked_by_their_sums() {
+    let desk = Desk::new();
+    let folder = desk.path("");
+    let file = async move |Path(name): Path<String>| std::fs::read(folder.join(name)).unwrap();
+    let url = serve_in_background(axum::Router::new().route("/{name}", axum::routing::get(file)));
+    let mut versions = json!({});
+    for (version, status) in [("1.10.0", 0), ("1.10.1", 0), ("1.11.0-rc1", 1), ("1.11.0", 1), ("1.11.1", 1)] {
+        desk.write(&format!("julia-{version}/bin/julia"), format!("#!/bin/sh\n[ $# -gt 1 ] || exit {status}"));
+        let pack = format!(
+            "chmod +x julia-{version}/bin/julia; tar -czf {version}.tar.gz julia-{version}; sha256sum {version}.tar.gz"
+        );
+        let sum = Command::new("sh").args(["-c", &pack]).current_dir(desk.path("")).output().unwrap().stdout;
+        let sum = if version == "1.10.1" { "0".repeat(64) } else { String::from_utf8_lossy(&sum[..64]).into_owned() };
+        let triplet = format!("{}-linux-gnu", std::env::consts::ARCH);
+        let file = json!({ "triplet": triplet, "url": format!("{url}/{version}.tar.gz"), "sha256": sum });
+        versions[version] = json!({ "stable": !version.contains('-'), "files": [file] });
+    }
+    desk.write("versions.json", versions.to_string());
+    desk.write("repro.jl", "");
+    let list = format!("--env=JULIA_VERSIONS_URL={url}/versions.json");
+    let report = desk.call(&["run", "-t", "julia-official", "--depth=release", "--json", &list, "repro.jl"]).json();
+    let change = &report["changes"][0];
+    assert_eq!((&change["before"]["id"], &change["candidates"]), (&json!("1.10.0"), &json!(["1.10.1", "1.11.0"])));
+    assert_eq!(change["untestable"]["why"], "its archive is missing or damaged");
 }
 
 #[test]

@@ -36,6 +36,25 @@ fn a_worker_of_another_protocol_is_told_so() {
 }
 
 #[test]
+fn a_worker_that_knows_no_stacks_gets_only_what_it_can_read() {
+    let desk = Desk::new();
+    let (server, slots) = (bare_server(&desk, &[]), json!([{ "labels": ["cpu"] }]));
+    let token = server.token("worker");
+    let hello = json!({ "protocol": 1, "version": "0", "name": "old", "instance": "1", "platform": "", "gpus": [], "slots": slots });
+    let worker = server.post("/api/worker/hello", &token, &hello).json()["worker"].clone();
+    let job = |packages: &[&str]| json!({ "toolchain": "julia", "repro": "r.jl", "contents": { "r.jl": "" }, "bad": "1.9", "packages": packages });
+    let with_packages = server.submit(&job(&["CUDA"]));
+    server.job_when(with_packages, |job| job["waiting_for"].to_string().contains("knows layers and packages"));
+    server.submit(&job(&[]));
+    let lease = server.post(&format!("/api/worker/{worker}/claim"), &token, &json!({ "slot": 0 })).json();
+    let keys: Vec<&String> = lease["job"]["toolchain"]["recipe"].as_object().unwrap().keys().collect();
+    let known =
+        "description extends conda pypi git tag build incremental prebuilt smoke compile run env helpers python";
+    assert!(keys.iter().all(|key| known.split(' ').any(|known| known == *key)), "{keys:?}");
+    assert_eq!((&lease["task"], &lease["job"]["packages"]), (&json!({ "resolve": "releases" }), &json!(null)));
+}
+
+#[test]
 fn a_late_worker_is_fenced_out_and_a_task_that_loses_every_worker_ends_its_job() {
     let desk = Desk::new();
     let server = bare_server(&desk, &["--lease", "1s"]);
