@@ -74,7 +74,7 @@ pub async fn serve(settings: Settings, db: PgPool, listener: TcpListener, stoppi
         fleet: Default::default(),
         metrics: metrics::Metrics::new(),
         stopping: stopping.clone(),
-        queue_db: db.options().clone().connect_lazy_with((*db.connect_options()).clone()),
+        queue_db: db::for_the_queue(&db),
         settings,
         db,
     });

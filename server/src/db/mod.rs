@@ -28,6 +28,22 @@ use crate::signals::{CHANNEL, Signal};
 
 pub static MIGRATIONS: Migrator = sqlx::migrate!("../migrations");
 
+/// A bitmap scan never marks dead index entries, so each claim would read every task that was ever queued.
+const SETTINGS: &str = "SET enable_bitmapscan = off; SET jit = off";
+/// Each of the queue's statements has an index. A plan that was cached while a table was small would not use it.
+const QUEUE_SETTINGS: &str = "SET enable_bitmapscan = off; SET jit = off; SET enable_seqscan = off";
+
+fn with_settings(options: PgPoolOptions, settings: &'static str) -> PgPoolOptions {
+    options.after_connect(move |connection, _| {
+        Box::pin(async move { sqlx::raw_sql(settings).execute(connection).await.map(drop) })
+    })
+}
+
+/// A second pool, for workers and decisions alone.
+pub(crate) fn for_the_queue(db: &PgPool) -> PgPool {
+    with_settings(db.options().clone(), QUEUE_SETTINGS).connect_lazy_with((*db.connect_options()).clone())
+}
+
 /// Connects, and applies the migrations that the database lacks.
 pub async fn open(url: &str) -> anyhow::Result<PgPool> {
     let options = PgPoolOptions::new().max_connections(9).acquire_timeout(Duration::from_secs(5));
@@ -35,12 +51,7 @@ pub async fn open(url: &str) -> anyhow::Result<PgPool> {
     let options = options.test_before_acquire(false).before_acquire(|connection, age| {
         Box::pin(async move { Ok(age.idle_for.as_secs() < 1 || sqlx::Connection::ping(connection).await.is_ok()) })
     });
-    // A bitmap scan never marks dead index entries, so each claim would read every task that was ever queued.
-    let options = options.after_connect(|connection, _| {
-        Box::pin(async move {
-            sqlx::raw_sql("SET enable_bitmapscan = off; SET jit = off").execute(connection).await.map(drop)
-        })
-    });
+    let options = with_settings(options, SETTINGS);
     let pool = options.connect(url).await.context("cannot connect to Postgres; check DATABASE_URL")?;
     MIGRATIONS.run(&pool).await.context("cannot migrate the database; was it last used by a newer Bisectrix?")?;
     Ok(pool)

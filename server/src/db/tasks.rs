@@ -189,9 +189,10 @@ pub struct InFlight {
 }
 
 pub async fn in_flight(db: &PgPool, jobs: &[i64]) -> Result<Vec<InFlight>> {
-    let select = "SELECT job_id, state = 'leased' AS leased, spec, requires, place FROM tasks
-                  LEFT JOIN (SELECT id, row_number() OVER (ORDER BY speculative, turn) AS place FROM tasks WHERE state = 'queued') AS queue USING (id)
-                  WHERE job_id = ANY($1) AND state IN ('queued', 'leased') ORDER BY id";
+    // As a join, the whole queue may be numbered again for each task.
+    let select = "SELECT job_id, state = 'leased' AS leased, spec, requires,
+                         array_position(ARRAY(SELECT id FROM tasks WHERE state = 'queued' ORDER BY speculative, turn), id)::bigint AS place
+                  FROM tasks WHERE job_id = ANY($1) AND state IN ('queued', 'leased') ORDER BY id";
     sqlx::query_as(select).bind(jobs).fetch_all(db).await
 }
 
