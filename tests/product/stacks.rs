@@ -33,7 +33,7 @@ fn a_good_revision_is_searched_for_when_there_is_none_or_it_fails_too() {
     let keys = "toolchain.build = 'cp number \"$PREFIX\"'\ntoolchain.run = '[ $(cat \"$PREFIX/number\") -lt 290 ]'";
     let report = without_good(&desk, "main", keys);
     assert_eq!(culprit(&report), commits[290]);
-    assert!(report["stats"]["builds"].as_u64().unwrap() <= 13, "{report:#}");
+    assert!(report["stats"]["builds"].as_u64().unwrap() <= 14, "{report:#}");
 
     let report = desk.bisect(&commits[300], "main", keys);
     assert_eq!(culprit(&report), commits[290]);

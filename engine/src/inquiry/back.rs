@@ -12,7 +12,7 @@ use crate::task::{is_hash, short};
 
 /// The first stride, and how it grows. Growing faster costs a longer search afterwards, and fewer builds in all.
 const BY_RELEASES: (u32, u32) = (1, 2);
-const BY_COMMITS: (u32, u32) = (16, 4);
+const BY_COMMITS: (u32, u32) = (2, 4);
 
 impl Inquiry<'_> {
     /// `alike` is how the job's own good end turned out, if it has one.
