@@ -96,5 +96,8 @@ fn only_writers_start_anything_and_only_trusted_text_runs() {
 #[test]
 fn an_issue_that_knows_no_good_version_gets_the_cause_and_the_fix() {
     let (talk, no_good) = (Conversation::start(), REPORT.replace("works on kernelc 1.0 and ", ""));
-    assert_snapshot!("no_good", talk.issue("gpu-org/kernels#1", &no_good).say("writer", "/bisect find=all -- -O3", 2));
+    assert_snapshot!(
+        "no_good",
+        talk.issue("gpu-org/kernels#1", &no_good).say("writer", "/bisect bad=1.1 find=all -- -O3", 2)
+    );
 }
