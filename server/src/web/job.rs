@@ -103,23 +103,26 @@ fn pictures(snapshot: &Snapshot, answers: &[&str]) -> Vec<Picture> {
     drawn.into_iter().map(|(level, toolchain)| picture::draw(level, toolchain, &snapshot.unit, answers)).collect()
 }
 
-/// Level by level, oldest revision first. What has no verdict comes last, in the order of its tasks.
+/// Level by level, oldest revision first.
 fn groups(tasks: Vec<TaskView>, snapshot: &Snapshot) -> Vec<Group> {
-    let tried: Vec<_> =
-        snapshot.levels.iter().flat_map(|level| level.tried.iter().map(move |tried| (level, tried))).collect();
-    let mut groups: Vec<(Option<usize>, Group)> = Vec::new();
+    let levels = || snapshot.levels.iter().enumerate();
+    let tried = |title: &String| {
+        levels().find_map(|(at, level)| Some((at, level.tried.iter().find(|tried| tried.title == *title)?)))
+    };
+    let listed = |id: &String| {
+        levels().find_map(|(at, level)| Some((at, level.history.revisions.iter().position(|one| one.id == *id)?)))
+    };
+    let mut groups: Vec<(Option<(usize, usize)>, Group)> = Vec::new();
     for task in tasks.into_iter().filter(|task| task.attempt > 0 || task.state == "queued") {
         if let Some((_, group)) = groups.iter_mut().find(|(_, group)| group.revision == task.revision) {
             group.tasks.push(task);
             continue;
         }
-        let revision = task.revision.clone();
-        let place = revision
-            .as_ref()
-            .map(|title| tried.iter().position(|(_, tried)| tried.title == *title).unwrap_or(usize::MAX));
-        let known = place.and_then(|place| tried.get(place));
-        let subject = known.and_then(|(level, tried)| level.history.at(tried.index).subject.clone());
-        let trial = known.map(|(_, tried)| tried.trial.clone());
+        let (revision, known) = (task.revision.clone(), task.revision.as_ref().and_then(tried));
+        let place = known.map(|(at, tried)| (at, tried.index as usize)).or_else(|| listed(revision.as_ref()?));
+        let subject = place.and_then(|(at, index)| snapshot.levels[at].history.revisions[index].subject.clone());
+        let (place, trial) =
+            (revision.as_ref().map(|_| place.unwrap_or((usize::MAX, 0))), known.map(|(_, tried)| tried.trial.clone()));
         groups.push((place, Group { revision, subject: subject.unwrap_or_default(), trial, tasks: vec![task] }));
     }
     groups.sort_by_key(|(place, _)| *place);
