@@ -34,11 +34,11 @@ pub async fn read(
     let mut connection = app.db.acquire().await?;
     let workers = db::queue::joined(&mut connection, REMEMBERED).await?;
     let fleet = app.fleet.get(&mut connection).await?;
-    let mut waiting = db::queue::waiting_tasks(&mut connection, WAITED).await?;
+    let mut waiting = db::tasks::starved(&mut *connection, WAITED, None).await?;
     for (id, job) in db::queue::unplaced_jobs(&mut connection).await? {
         // A builder is asked for last, since it would only idle until the scarcer worker came.
         let wanted = [fleet::run_needs(&job), vec![label::CPU.to_owned()]];
-        let lacking = wanted.into_iter().find(|requires| fleet.able(requires).next().is_none());
+        let lacking = wanted.into_iter().find(|requires| !fleet.can_do(requires));
         waiting.extend(lacking.map(|requires| (id, requires)));
     }
 

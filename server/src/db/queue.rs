@@ -9,13 +9,6 @@ use sqlx::{PgConnection, Result};
 
 use super::{from_json, jobs};
 
-/// The job and the requirements of each essential task that has waited at least this long.
-pub async fn waiting_tasks(db: &mut PgConnection, waited: Duration) -> Result<Vec<(i64, Vec<String>)>> {
-    let select =
-        "SELECT job_id, requires FROM tasks WHERE state = 'queued' AND NOT speculative AND queued_at < now() - $1";
-    sqlx::query_as(select).bind(waited).fetch_all(db).await
-}
-
 /// Jobs that have been decided on and given no task, as happens until workers could both build and run for them.
 pub async fn unplaced_jobs(db: &mut PgConnection) -> Result<Vec<(i64, Job)>> {
     let select = "SELECT id, spec FROM jobs WHERE finished_at IS NULL AND builder IS NULL AND progress IS NOT NULL

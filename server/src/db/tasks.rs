@@ -170,12 +170,12 @@ pub async fn leased(db: &PgPool) -> Result<Vec<Leased>> {
     sqlx::query_as(select).fetch_all(db).await
 }
 
-/// The job and the requirements of essential tasks that have waited at least this long.
-pub async fn starved(db: &PgPool, waited: Duration) -> Result<Vec<(i64, Vec<String>)>> {
+/// The job and the requirements of essential tasks that have waited at least this long, up to `most` of them.
+pub async fn starved(db: impl PgExecutor<'_>, waited: Duration, most: Option<i64>) -> Result<Vec<(i64, Vec<String>)>> {
     let select =
         "SELECT job_id, requires FROM tasks WHERE state = 'queued' AND NOT speculative AND queued_at < now() - $1
-                  ORDER BY speculative, turn LIMIT 100";
-    sqlx::query_as(select).bind(waited).fetch_all(db).await
+                  ORDER BY speculative, turn LIMIT $2";
+    sqlx::query_as(select).bind(waited).bind(most).fetch_all(db).await
 }
 
 #[derive(Debug, FromRow)]

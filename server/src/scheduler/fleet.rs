@@ -82,11 +82,14 @@ impl Fleet {
             .map(|(worker, _)| *worker)
     }
 
+    pub fn can_do(&self, requires: &[String]) -> bool {
+        self.able(requires).next().is_some()
+    }
+
     /// Those of the controls' GPUs on which the job's builds can run now.
     pub fn gpus_for_controls(&self, job: &Job, platform: Option<&String>) -> Vec<String> {
-        let is_served = |gpu: &String| {
-            self.able(&[control_needs(gpu), platform.into_iter().cloned().collect()].concat()).next().is_some()
-        };
+        let is_served =
+            |gpu: &String| self.can_do(&[control_needs(gpu), platform.into_iter().cloned().collect()].concat());
         job.controls.iter().map(|control| control.gpu.clone()).filter(is_served).collect()
     }
 
@@ -104,21 +107,18 @@ impl Fleet {
                 *builders.entry(place).or_default() += 1;
             }
         }
-        let can_run =
-            |platform: &String| self.able(&[run_needs(job), vec![platform.clone()]].concat()).next().is_some();
+        let can_run = |platform: &String| self.can_do(&[run_needs(job), vec![platform.clone()]].concat());
         let usable = builders.into_iter().filter(|((_, platform), _)| can_run(platform));
         usable.max_by_key(|(_, slots)| *slots).map(|((builder, platform), _)| (builder.clone(), platform.clone()))
     }
 
     /// What is lacking for a task with these requirements, in words.
     pub fn lack(&self, requires: &[String]) -> Option<String> {
-        if self.able(requires).next().is_some() {
+        if self.can_do(requires) {
             return None;
         }
-        let lacks_only_age = self
-            .able(&requires.iter().filter(|label| *label != label::STACKS).cloned().collect::<Vec<_>>())
-            .next()
-            .is_some();
+        let lacks_only_age =
+            self.can_do(&requires.iter().filter(|label| *label != label::STACKS).cloned().collect::<Vec<_>>());
         let describe = |label: &String| match label.split_once('=') {
             _ if label == label::CPU => None,
             _ if label == label::STACKS => {

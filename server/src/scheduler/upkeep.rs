@@ -61,7 +61,7 @@ async fn make_room(app: &App, mut leased: Vec<Leased>) -> sqlx::Result<()> {
         return Ok(());
     }
     let fleet = app.fleet.get(&mut *app.db.acquire().await?).await?;
-    for (job, requires) in db::tasks::starved(&app.db, PATIENCE).await? {
+    for (job, requires) in db::tasks::starved(&app.db, PATIENCE, Some(100)).await? {
         let yields = |task: &Leased| task.job_id != job && fleet.could_swap(task.worker_id, &task.requires, &requires);
         if let Some(at) = leased.iter().position(yields) {
             db::tasks::requeue(&app.db, leased.remove(at).fence(), false).await?;
