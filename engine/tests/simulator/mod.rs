@@ -1,17 +1,20 @@
-//! Drives the real engine against a made-up toolchain, on a simulated clock.
+//! Made-up toolchains for the real engine to bisect. [`World`] is one commit graph, and [`stacks`] has whole stacks.
 #![allow(dead_code, reason = "the tests and the benchmark each use a part")]
 
+pub mod driver;
 pub mod scenarios;
+pub mod stacks;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bisectrix_engine::history::{History, Revision};
+use bisectrix_engine::input;
 use bisectrix_engine::job::{Job, JobRequest};
 use bisectrix_engine::report::Report;
 use bisectrix_engine::task::{Attempt, Built, Exit, Fact, Machine, Observation, Phase, Resolve, Step, Task};
 use bisectrix_engine::toolchain::Catalog;
-use bisectrix_engine::{Decision, Investigation, Situation, input};
+use driver::Driver;
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 
@@ -100,53 +103,24 @@ impl<'a> World<'a> {
     }
 
     pub fn bisect(&self, seed: u64) -> Bill {
-        struct Running {
-            ends_at: f64,
-            round: u32,
-            observation: Observation,
-        }
         let mut rng = SmallRng::seed_from_u64(seed);
-        let mut investigation = Investigation::new(self.job.clone()).unwrap();
-        let (mut running, mut observations) = (Vec::<Running>::new(), Vec::new());
-        let (mut now, mut builds, mut runs, mut rounds) = (0.0, 0, 0, 0);
-        loop {
-            let in_flight: Vec<Task> = running.iter().map(|task| task.observation.task.clone()).collect();
-            let situation = Situation {
-                in_flight: &in_flight,
-                cached: &self.cached,
-                gpus: &[],
-                free: self.workers - running.len(),
-                seconds_spent: now,
-            };
-            let plan = match investigation.decide(&situation) {
-                Decision::Continue(plan) => plan,
-                Decision::Finish(report) => {
-                    let cost = f64::from(builds) * BUILD_COST + f64::from(runs) * RUN_COST;
-                    return Bill { report, builds, cost, rounds, observations };
-                }
-            };
-            plan.cancel.iter().rev().for_each(|&at| drop(running.remove(at)));
-            for assignment in plan.start {
-                let observation = self.perform(assignment.task, &mut rng);
-                let is_end = |id: &str| [self.history.good, self.history.bad].contains(&id.parse().unwrap());
-                let counts = matches!(&observation.task, Task::Build(build) if observation.seconds > 0.0 && !is_end(&build.revision));
-                builds += u32::from(counts);
-                runs += if let Task::Run(run) = &observation.task { run.times } else { 0 };
-                running.push(Running {
-                    ends_at: now + observation.seconds,
-                    round: if counts { rounds + 1 } else { 0 },
-                    observation,
-                });
-            }
-            assert!(running.len() <= self.workers, "more tasks than workers");
-            assert!(observations.len() < 20_000, "the search does not end");
-            // Tasks that end at the same moment are still reported one by one, as they are in life.
-            let first = (0..running.len()).min_by(|&a, &b| running[a].ends_at.total_cmp(&running[b].ends_at));
-            let ended =
-                running.remove(first.unwrap_or_else(|| panic!("neither a task nor an answer, with seed {seed}")));
-            (now, rounds) = (ended.ends_at, rounds.max(ended.round));
-            observations.push(ended.observation.clone());
-            investigation.observe(ended.observation);
+        let driver = Driver { job: &self.job, workers: self.workers, cached: &self.cached, gpus: &[] };
+        let trace = driver.run(|task| self.perform(task, &mut rng));
+
+        let is_end = |id: &str| [self.history.good, self.history.bad].contains(&id.parse().unwrap());
+        let is_billed_build = |started: &Observation| match &started.task {
+            Task::Build(build) => started.seconds > 0.0 && !is_end(&build.revision),
+            _ => false,
+        };
+        let builds = trace.started.iter().filter(|started| is_billed_build(started)).count() as u32;
+        let times = |started: &Observation| if let Task::Run(run) = &started.task { run.times } else { 0 };
+        let runs: u32 = trace.started.iter().map(times).sum();
+        Bill {
+            builds,
+            cost: f64::from(builds) * BUILD_COST + f64::from(runs) * RUN_COST,
+            rounds: trace.rounds(is_billed_build),
+            observations: trace.observations(),
+            report: trace.report,
         }
     }
 
