@@ -38,6 +38,7 @@ impl Home {
         })
     }
 
+    #[cfg(feature = "service")]
     pub fn postgres(&self) -> PathBuf {
         self.data.join("postgres")
     }

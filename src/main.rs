@@ -28,6 +28,7 @@ async fn main() -> ExitCode {
     let ended = match Arguments::parse().command {
         Command::Run(options) => commands::run::run(*options).await,
         Command::Read(options) => commands::read::read(options),
+        #[cfg(feature = "service")]
         Command::Serve(options) => commands::serve::serve(*options).await,
         Command::Worker(options) => commands::worker::work(*options).await,
         Command::Launch(scheduler) => commands::launch::launch(*scheduler).await,
@@ -39,7 +40,12 @@ async fn main() -> ExitCode {
         Command::Toolchains(options) => commands::machine::toolchains(options),
         Command::Cache(options) => commands::machine::cache(options),
         Command::Doctor(options) => commands::machine::doctor(options).await,
+        #[cfg(feature = "service")]
         Command::Database(action) => commands::database::database(action).await,
+        #[cfg(not(feature = "service"))]
+        Command::Serve(_) | Command::Database(_) => {
+            Err(InputError("this build has no service; build it again without --no-default-features".into()).into())
+        }
         Command::Completions { shell } => commands::completions::completions(shell),
     };
     ExitCode::from(ended.unwrap_or_else(|error| {

@@ -1,12 +1,14 @@
 //! One module for each group of commands. Each command returns its exit status.
 
 pub mod completions;
+#[cfg(feature = "service")]
 pub mod database;
 pub mod launch;
 pub mod machine;
 pub mod read;
 pub mod remote;
 pub mod run;
+#[cfg(feature = "service")]
 pub mod serve;
 pub mod worker;
 
