@@ -1,33 +1,19 @@
 //! The engine as its drivers see it: observations go in, and tasks or the report come out.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::conclusion::Conclusion;
+use crate::answer::{Cause, NoAnswer, StopReason};
 use crate::evidence::Evidence;
-use crate::input::InputError;
-use crate::inquiry::{Inquiry, Memory, Resolved, Snapshot};
-use crate::job::Job;
-use crate::plan::{Plan, Subject};
-use crate::report::{ErrorKind, Outcome, Report, Stats};
-use crate::symptom::Rules;
-use crate::task::{Fact, Machine, Observation, Resolve, Task, short};
+use crate::report::{Outcome, Report};
+use crate::spec::Job;
+use crate::spec::input::InputError;
+use crate::stages::{self, Caches, Context, Snapshot};
+use crate::task::{Observation, Plan, Situation};
 
-/// A task that meets this many faults in a row is given up.
-const MOST_FAULTS: u32 = 5;
-const MOST_FAULTS_OF_A_SOURCE: u32 = 3;
-
-/// What only the driver knows.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Situation<'a> {
-    pub in_flight: &'a [Task],
-    /// Revisions that some cache is believed to hold. It steers the choice of probes, never a verdict.
-    pub cached: &'a [String],
-    /// Those of the controls' GPUs that some worker has.
-    pub gpus: &'a [String],
-    /// How many more tasks could start now.
-    pub free: usize,
-    pub seconds_spent: f64,
+/// One job's observations. Giving a new one the same observations in the same order restores it.
+pub struct Investigation {
+    evidence: Evidence,
+    caches: Caches,
 }
 
 #[derive(Debug, Clone)]
@@ -37,146 +23,63 @@ pub enum Decision {
     Finish(Box<Report>),
 }
 
-/// One job's observations. Giving a new one the same observations in the same order restores it.
-pub struct Investigation {
-    record: Record,
-    memory: Memory,
-}
-
-/// The observations, filed.
-pub(crate) struct Record {
-    pub job: Arc<Job>,
-    pub rules: Rules,
-    pub evidence: Evidence,
-    /// The first answer to each question stands, so a job's histories are frozen.
-    pub resolved: BTreeMap<Resolve, Resolved>,
-    /// Work that cannot be done. It ends whichever question needs it, and what is proved already stands.
-    pub given_up: BTreeMap<Subject, Conclusion>,
-    /// Why nothing more may run at all.
-    pub halt: Option<Conclusion>,
-    pub machine: Option<Machine>,
-    pub stats: Stats,
-    faults: BTreeMap<Subject, u32>,
-    sickened_gpus: BTreeMap<Subject, BTreeSet<String>>,
-}
-
 impl Investigation {
     pub fn new(job: Arc<Job>) -> Result<Self, InputError> {
-        let record = Record {
-            rules: Rules::new(&job)?,
-            job,
-            evidence: Evidence::default(),
-            resolved: BTreeMap::new(),
-            given_up: BTreeMap::new(),
-            halt: None,
-            machine: None,
-            stats: Stats::default(),
-            faults: BTreeMap::new(),
-            sickened_gpus: BTreeMap::new(),
-        };
-        Ok(Investigation { record, memory: Memory::default() })
+        Ok(Investigation { evidence: Evidence::new(job)?, caches: Caches::default() })
     }
 
     pub fn job(&self) -> &Arc<Job> {
-        &self.record.job
+        &self.evidence.job
     }
 
     pub fn observe(&mut self, observation: Observation) {
-        self.record.add(observation);
+        self.evidence.add(observation);
     }
 
     pub fn decide(&mut self, situation: &Situation) -> Decision {
-        let is_late = situation.seconds_spent >= self.record.job.budget_seconds;
-        let halt = self.record.halt.clone().or(is_late.then(Conclusion::out_of_time));
-        Inquiry::new(&self.record, &mut self.memory, situation, halt).decide()
+        let mut halt = self.evidence.faults.halt.clone();
+        if halt.is_none() && situation.seconds_spent >= self.evidence.job.budget_seconds {
+            halt = Some(out_of_time());
+        }
+        let mut cx = Context::new(&self.evidence, &mut self.caches, situation, halt);
+        let stopped = match stages::run(&mut cx) {
+            Ok(()) => None,
+            Err(NoAnswer::Stopped(reason)) => Some(reason),
+            Err(NoAnswer::NeedsWork(mut plan)) => {
+                plan.progress.proved = cx.results.proved;
+                return Decision::Continue(plan);
+            }
+        };
+        Decision::Finish(Box::new(stages::report(cx, stopped)))
     }
 
     /// The report of a job that is cancelled now, with the evidence so far.
     pub fn cancelled(&mut self, seconds_spent: f64) -> Box<Report> {
         let situation = Situation { seconds_spent, ..Situation::default() };
-        Inquiry::new(&self.record, &mut self.memory, &situation, Some(cancellation())).cancelled(cancellation())
+        let mut cx = self.replay(&situation);
+        let notes = cx.results.proved.iter().map(|line| format!("Proved before it was cancelled: {line}")).collect();
+        cx.results.report = Report { notes, ..Report::bare(Outcome::Cancelled, None) };
+        Box::new(stages::report(cx, Some(cancellation())))
     }
 
     /// Where the search stands, for a picture of it.
     pub fn snapshot(&mut self) -> Snapshot {
-        Inquiry::new(&self.record, &mut self.memory, &Situation::default(), Some(cancellation())).snapshot()
+        stages::snapshot(&mut self.replay(&Situation::default()))
+    }
+
+    /// Runs the stages as far as the evidence goes, with no new work.
+    fn replay<'a>(&'a mut self, situation: &'a Situation) -> Context<'a> {
+        let mut cx = Context::new(&self.evidence, &mut self.caches, situation, Some(cancellation()));
+        let _how_far_it_got = stages::run(&mut cx);
+        cx
     }
 }
 
-fn cancellation() -> Conclusion {
-    Conclusion::new(Outcome::Cancelled, "the job was cancelled")
+fn cancellation() -> StopReason {
+    StopReason::new(Outcome::Cancelled, "the job was cancelled").because(Cause::Halted)
 }
 
-impl Record {
-    fn add(&mut self, Observation { task, fact, seconds }: Observation) {
-        let subject = Subject::of(&self.job, &task);
-        let faults = self.faults.remove(&subject).unwrap_or(0) + 1;
-        let fault = match (&task, &subject, fact) {
-            (_, _, Fact::Refused(message)) => return self.give_up(subject, ErrorKind::Input, message),
-            (_, _, Fact::Abandoned(message)) => {
-                return self.give_up(subject, ErrorKind::Infrastructure, format!("{task} failed: {message}"));
-            }
-            (_, _, Fact::Fault(message)) => message,
-            (_, _, Fact::GpuSick { gpu, message }) => {
-                self.add_sick_gpu(&task, &subject, gpu, &message);
-                message
-            }
-            (Task::Resolve(query), _, fact) => match Resolved::new(&self.job, query, fact) {
-                Some(answer) => {
-                    self.resolved.entry(query.clone()).or_insert(answer);
-                    return;
-                }
-                None => MISFIT.to_owned(),
-            },
-            (_, Subject::Build(target), Fact::Built(built)) => {
-                *if built.cached { &mut self.stats.cached } else { &mut self.stats.builds } += 1;
-                return self.evidence.add_build(target.clone(), built);
-            }
-            (Task::Build(build), Subject::Build(target), Fact::BuildFailed(message)) => {
-                self.stats.builds += 1;
-                return self.evidence.add_failed_build(target.clone(), build.fresh, message);
-            }
-            (Task::Run(run), _, Fact::Ran { attempts, machine, setup })
-                if !attempts.is_empty() && attempts.iter().all(|attempt| !attempt.steps.is_empty()) =>
-            {
-                self.stats.runs += attempts.len() as u32;
-                let measured = self.rules.metric.is_some();
-                // Two first runs can race on to different machines. Only the first kind counts.
-                let mut is_of_the_job =
-                    || self.machine.get_or_insert_with(|| machine.clone()).kind(measured) == machine.kind(measured);
-                if run.stack.control.is_some() || is_of_the_job() {
-                    self.evidence.add_runs(&self.job, &run.stack, (attempts, machine, setup), seconds);
-                }
-                return;
-            }
-            (_, _, Fact::BuildGone) => {
-                self.evidence.forget_builds(task.needed_builds().iter().map(|layer| &layer.build));
-                "its build vanishes each time; is the cache too small to hold it?".to_owned()
-            }
-            _ => MISFIT.to_owned(),
-        };
-        let limit = if matches!(task, Task::Resolve(_)) { MOST_FAULTS_OF_A_SOURCE } else { MOST_FAULTS };
-        self.faults.insert(subject.clone(), faults);
-        if faults >= limit {
-            self.give_up(subject, ErrorKind::Infrastructure, format!("{task} failed {limit} times: {fault}"));
-        }
-    }
-
-    fn add_sick_gpu(&mut self, task: &Task, subject: &Subject, gpu: String, message: &str) {
-        let gpus = self.sickened_gpus.entry(subject.clone()).or_default();
-        gpus.insert(gpu);
-        if gpus.len() >= 2 {
-            let reason = format!(
-                "two GPUs stopped answering after the repro ran on {}, so the job was ended to spare the others: {message}",
-                short(task.revision().unwrap_or_default())
-            );
-            self.halt.get_or_insert(Conclusion::new(Outcome::Inconclusive, reason));
-        }
-    }
-
-    fn give_up(&mut self, subject: Subject, kind: ErrorKind, message: String) {
-        self.given_up.entry(subject).or_insert(Conclusion::error(kind, message));
-    }
+fn out_of_time() -> StopReason {
+    let message = "the budget ran out before two revisions were shown to differ; raise `budget`, or lower `timeout` if the repro hangs";
+    StopReason::inconclusive(message).because(Cause::Halted)
 }
-
-const MISFIT: &str = "the worker's answer does not fit the task";

@@ -2,31 +2,47 @@
 //!
 //! Nothing here reads a file, a clock or a random number. A driver feeds an [`Investigation`]
 //! what workers observed and does what [`Investigation::decide`] answers.
+//!
+//! The folders depend one way, in the order that `docs/architecture.md` lists and `tests/layout.rs` checks.
 
 mod answer;
-mod catalog;
-mod conclusion;
-mod course;
+mod bisect;
 mod evidence;
-pub mod export;
 pub mod history;
-pub mod input;
-mod inquiry;
 mod investigation;
-pub mod job;
-pub mod layers;
-mod level;
-mod packages;
-mod plan;
-mod point;
-pub mod releases;
 pub mod report;
 mod search;
-mod symptom;
+pub mod spec;
+mod stages;
 pub mod task;
-pub mod toolchain;
+mod text;
+mod verdict;
 
-pub use inquiry::{Snapshot, Tried, Weighed};
-pub use investigation::{Decision, Investigation, Situation};
-pub use plan::{Assignment, Plan, Progress};
-pub use symptom::clipped;
+pub use history::releases;
+pub use investigation::{Decision, Investigation};
+pub use spec::input;
+pub use stages::{RevisionSnapshot, Snapshot, SpaceSnapshot};
+pub use task::{Assignment, Plan, Progress, Situation};
+pub use text::clipped;
+
+// Shorter paths and earlier names, which programs outside this crate rely on.
+pub use stages::{RevisionSnapshot as Tried, SpaceSnapshot as Weighed};
+
+pub mod job {
+    pub use crate::spec::{
+        Check, Content, Control, Depth, Find, Job, JobLayer, JobRequest, LayerRequest, MAX_FILE_BYTES, MAX_FILES, Pick,
+        ToolchainChoice, check_file_name,
+    };
+}
+
+pub mod layers {
+    pub use crate::spec::{Control, JobLayer, LayerRequest, package_name, prefix_variable};
+}
+
+pub mod toolchain {
+    pub use crate::spec::{Catalog, Libraries, Library, Names, Pin, Recipe, Toolchain, is_local_path, same_package};
+}
+
+pub mod export {
+    pub use crate::text::shell_line;
+}

@@ -2,13 +2,11 @@
 
 use std::fmt;
 
-use super::{Change, ChangeKind, ControlResult, Flags, Outcome, PackageChange, Report, Side, Trial, Verdict};
-use crate::export::shell_line;
-use crate::task::{is_hash, short};
-
-/// The two values of [`Change::stopped`] that go without saying.
-pub(crate) const NO_BUMP: &str = "the commit bumps no dependency";
-pub(crate) const NO_CULPRIT: &str = "this level has no single culprit";
+use super::data::{
+    Change, ChangeKind, ControlResult, Flags, Outcome, PackageChange, Report, RoutineStop, Side, Trial, Verdict,
+};
+use crate::history::{is_hash, short};
+use crate::text::shell_line;
 
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -46,10 +44,19 @@ impl Change {
 
     /// Why it is not proved, and why nothing is inside it, where a reader would wonder.
     pub fn remarks(&self) -> impl Iterator<Item = (&'static str, &String)> {
-        let is_open = self.doubt.iter().filter(|_| self.inside.is_some() || self.candidates.len() == 1);
-        let passed_on = is_open.map(|doubt| ("Not proved", doubt));
-        let stopped = self.stopped.iter().filter(|why| ![NO_BUMP, NO_CULPRIT].contains(&why.as_str()));
-        passed_on.chain(stopped.map(|why| ("No deeper", why)))
+        let mut remarks = Vec::new();
+        // With several candidates and nothing inside, the report's own reason says why.
+        if let Some(doubt) = &self.doubt
+            && (self.inside.is_some() || self.candidates.len() == 1)
+        {
+            remarks.push(("Not proved", doubt));
+        }
+        if let Some(why) = &self.stopped
+            && RoutineStop::parse(why).is_none()
+        {
+            remarks.push(("No deeper", why));
+        }
+        remarks.into_iter()
     }
 
     pub fn unit(&self) -> &'static str {
@@ -90,30 +97,7 @@ impl Report {
         let name = |side: &Side| quote(short(&side.id));
         match (self.outcome, self.changes.as_slice()) {
             (Outcome::Found, [change]) => change.answer().headline(quote),
-            (Outcome::Found, [first, ..]) => {
-                let answers = || self.changes.iter().map(Change::answer);
-                let is_one_toolchain = answers().all(|change| change.toolchain == first.answer().toolchain);
-                let step = |change: &Change| match is_one_toolchain {
-                    true => name(&change.after),
-                    false => format!("{} {}", quote(&change.toolchain), name(&change.after)),
-                };
-                if first.after.value.is_some() {
-                    return format!(
-                        "Changed in {} steps: {}",
-                        answers().count(),
-                        answers().map(step).collect::<Vec<_>>().join(", ")
-                    );
-                }
-                if self.changes.iter().all(|change| change.kind == first.kind) {
-                    let how = if self.together.is_empty() { "each by itself" } else { "only together" };
-                    return format!("Changed by {}, {how}", answers().map(step).collect::<Vec<_>>().join(" and "));
-                }
-                let told = answers().map(|change| match change.kind {
-                    ChangeKind::Regression => format!("broke in {}", step(change)),
-                    ChangeKind::Fix => format!("fixed in {}", step(change)),
-                });
-                format!("{} {}", quote(&first.answer().toolchain), told.collect::<Vec<_>>().join(", "))
-            }
+            (Outcome::Found, [first, ..]) => self.headline_of_several(first, quote),
             (Outcome::Narrowed, [first, ..]) => {
                 let count: usize = self.changes.iter().map(|change| change.candidates.len()).sum();
                 let last = self.changes.last().unwrap_or(first);
@@ -143,6 +127,29 @@ impl Report {
             (Outcome::Cancelled, _) => "Cancelled".into(),
             (Outcome::Error, _) => "The job stopped with an error".into(),
         }
+    }
+
+    fn headline_of_several(&self, first: &Change, quote: impl Fn(&str) -> String) -> String {
+        let answers: Vec<&Change> = self.changes.iter().map(Change::answer).collect();
+        let toolchain = &first.answer().toolchain;
+        let is_one_toolchain = answers.iter().all(|change| change.toolchain == *toolchain);
+        let name = |change: &&Change| {
+            let revision = quote(short(&change.after.id));
+            if is_one_toolchain { revision } else { format!("{} {revision}", quote(&change.toolchain)) }
+        };
+        let names: Vec<String> = answers.iter().map(name).collect();
+        if first.after.value.is_some() {
+            return format!("Changed in {} steps: {}", names.len(), names.join(", "));
+        }
+        if self.changes.iter().all(|change| change.kind == first.kind) {
+            let how = if self.together.is_empty() { "each by itself" } else { "only together" };
+            return format!("Changed by {}, {how}", names.join(" and "));
+        }
+        let events = answers.iter().zip(names).map(|(change, name)| match change.kind {
+            ChangeKind::Regression => format!("broke in {name}"),
+            ChangeKind::Fix => format!("fixed in {name}"),
+        });
+        format!("{} {}", quote(toolchain), events.collect::<Vec<_>>().join(", "))
     }
 }
 
@@ -200,7 +207,9 @@ impl Trial {
 impl fmt::Display for ControlResult {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.gpu)?;
-        self.model.iter().try_for_each(|model| write!(f, " ({model})"))?;
+        if let Some(model) = &self.model {
+            write!(f, " ({model})")?;
+        }
         match (self.verdict, self.baseline) {
             (None, _) => f.write_str(": not run")?,
             (Some(Verdict::Bad), Some(Verdict::Good)) => f.write_str(": the same change shows")?,
@@ -209,6 +218,9 @@ impl fmt::Display for ControlResult {
             (Some(bad), Some(good)) => write!(f, ": {bad} on the change's bad side, {good} on its good side")?,
             (Some(bad), None) => write!(f, ": {bad} on the change's bad side")?,
         }
-        self.detail.iter().try_for_each(|detail| write!(f, "; {detail}"))
+        if let Some(detail) = &self.detail {
+            write!(f, "; {detail}")?;
+        }
+        Ok(())
     }
 }

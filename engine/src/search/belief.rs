@@ -1,8 +1,8 @@
 //! The probability of each candidate, given every run so far.
 
-use super::noise::{Fit, Tally, entropy};
+use super::noise::{Fit, NO_CHANGE_ODDS, Tally, entropy};
+use super::problem::{Doubt, Finding, Search};
 use super::span::Group;
-use super::{Search, ends};
 
 /// Candidates that the tested revisions cannot tell apart, and so share one likelihood.
 pub struct Class {
@@ -15,7 +15,7 @@ pub struct Class {
 }
 
 pub struct Belief {
-    /// The positions that have runs, with their tallies. They are the cuts of the classes.
+    /// The positions that have runs, with their tallies, in the order of each class's [`Group::in_cut`].
     pub tested: Vec<(u32, Tally)>,
     pub classes: Vec<Class>,
     /// The chance that nothing changed in the range.
@@ -27,9 +27,9 @@ pub struct Belief {
 impl Belief {
     pub fn new(search: &Search) -> Self {
         let span = search.span;
-        let with_runs = search.standings.iter().filter(|(_, standing)| standing.tally.runs() > 0);
+        let with_runs = search.stats.iter().filter(|(_, stats)| stats.tally.runs() > 0);
         let tested: Vec<(u32, Tally)> =
-            with_runs.filter_map(|(&revision, standing)| Some((span.position(revision)?, standing.tally))).collect();
+            with_runs.filter_map(|(&revision, stats)| Some((span.position(revision)?, stats.tally))).collect();
         let all = tested.iter().fold(search.tally(span.bounds.old), |sum, (_, tally)| sum + *tally);
         let cuts: Vec<u32> = tested.iter().map(|(position, _)| *position).collect();
 
@@ -45,8 +45,7 @@ impl Belief {
         // With an end untested, "no change" looks just like a change next to that end.
         let both_ends_ran = [span.bounds.old, span.bounds.new].iter().all(|&end| search.tally(end).runs() > 0);
         let unchanged = search.noise.uniform(all);
-        let no_change =
-            if both_ends_ran { ends::NO_CHANGE_ODDS.ln() + unchanged.ln_evidence } else { f64::NEG_INFINITY };
+        let no_change = if both_ends_ran { NO_CHANGE_ODDS.ln() + unchanged.ln_evidence } else { f64::NEG_INFINITY };
         let top = classes.iter().map(|class| class.chance).fold(no_change, f64::max);
         let total: f64 = classes.iter().map(|class| class.chance).chain([no_change]).map(|ln| (ln - top).exp()).sum();
         for class in &mut classes {
@@ -65,8 +64,8 @@ impl Belief {
     pub fn worth_of_run(&self, changed: impl Fn(&Class) -> bool) -> (f64, f64) {
         let rate = |class: &Class| if changed(class) != self.is_fix { class.fit.on_bad } else { class.fit.on_good };
         let live = self.classes.iter().filter(|class| class.chance > 1e-12);
-        let accounts = live.map(|class| (class.chance, rate(class))).chain([(self.no_change, self.unchanged.on_bad)]);
-        let (shows, noise) = accounts
+        let hypotheses = live.map(|class| (class.chance, rate(class))).chain([(self.no_change, self.unchanged.on_bad)]);
+        let (shows, noise) = hypotheses
             .fold((0.0, 0.0), |(shows, noise), (chance, rate)| (shows + chance * rate, noise + chance * entropy(rate)));
         (shows, entropy(shows) - noise)
     }
@@ -79,5 +78,32 @@ impl Belief {
             sum >= confidence * (1.0 - self.no_change)
         });
         &self.classes[..enough.map_or(self.classes.len(), |last| last + 1)]
+    }
+
+    /// The candidates of these classes, between the nearest tested revisions.
+    pub fn finding(&self, search: &Search, classes: &[Class], doubt: Option<Doubt>) -> Finding {
+        let Search { span, prior, .. } = *search;
+        let mut positions: Vec<u32> = classes.iter().flat_map(|class| class.group.positions()).collect();
+        positions.sort_unstable();
+        // The tested positions that have the change whichever class it is in, or that lack it.
+        let tested_where = |has_change: bool| {
+            let agreeing = (0..self.tested.len())
+                .filter(move |&cut| classes.iter().all(|class| class.group.in_cut[cut] == has_change));
+            agreeing.map(|cut| self.tested[cut].0)
+        };
+        let after = tested_where(true).min().unwrap_or(span.len() - 1);
+        let before = tested_where(false).filter(|&position| span.includes(after, position)).max();
+        let chances = |class: &Class| -> Vec<(u32, f64)> {
+            let scale = class.chance / prior.mass(&class.group);
+            class.group.positions().map(|at| (span.revision(at), scale * prior.between(at, at + 1))).collect()
+        };
+        Finding {
+            before: before.map_or(span.bounds.old, |position| span.revision(position)),
+            after: span.revision(after),
+            candidates: positions.into_iter().map(|position| span.revision(position)).collect(),
+            chances: classes.iter().flat_map(chances).collect(),
+            confidence: classes.iter().map(|class| class.chance).sum(),
+            doubt,
+        }
     }
 }

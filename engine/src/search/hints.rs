@@ -1,37 +1,40 @@
 //! Prior weights: a commit that touched a file which the failure names is a likelier culprit.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
-use std::sync::OnceLock;
 
-use regex::Regex;
+use lazy_regex::regex;
 
 use super::span::{Group, Span};
 use crate::history::History;
-use crate::symptom::pattern;
 
 /// The share of the prior that hinted commits get on top of their own. Below a half, a wrong
 /// hint costs less than one build.
-const TRUST: f64 = 0.4;
+const HINTED_SHARE: f64 = 0.4;
 const MOST_NAMES: usize = 24;
 /// A name that fits more files than this points at nothing.
 const MOST_FILES_FOR_A_NAME: usize = 12;
 
 /// The files and symbols that a failure's output names.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Names {
+pub struct Mentions {
     pub files: Vec<String>,
     pub symbols: Vec<String>,
 }
 
-impl Names {
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Hints {
+    pub mentions: Mentions,
+    /// For each symbol that is mentioned, the files that hold it.
+    pub holders: BTreeMap<String, Vec<String>>,
+}
+
+impl Mentions {
     pub fn in_text(text: &str) -> Self {
-        static NAME: OnceLock<Regex> = OnceLock::new();
-        let name = pattern(
-            &NAME,
-            r"(?<file>[\w./+-]*\w\.[A-Za-z]\w{0,4})\b|\b(?<symbol>[A-Za-z]\w*(?:_[A-Za-z]|[a-z][A-Z]|[A-Z]{2}[a-z])\w+)",
+        let name = regex!(
+            r"(?<file>[\w./+-]*\w\.[A-Za-z]\w{0,4})\b|\b(?<symbol>[A-Za-z]\w*(?:_[A-Za-z]|[a-z][A-Z]|[A-Z]{2}[a-z])\w+)"
         );
-        let mut names = Names::default();
+        let mut names = Mentions::default();
         for found in name.captures_iter(text) {
             let list = if found.name("file").is_some() { &mut names.files } else { &mut names.symbols };
             if list.len() < MOST_NAMES && found[0].len() <= 200 && !list.iter().any(|known| *known == found[0]) {
@@ -40,9 +43,11 @@ impl Names {
         }
         names
     }
+}
 
-    /// The history's paths that these names point at. `holders` has the files that hold each symbol.
-    pub fn paths<'a>(&self, history: &History, holders: impl Iterator<Item = &'a Vec<String>>) -> BTreeSet<u32> {
+impl Hints {
+    /// The history's paths that the hints point at.
+    pub fn paths(&self, history: &History) -> BTreeSet<u32> {
         let file_name = |path: &'_ str| path.rsplit('/').next().unwrap_or("").to_owned();
         let mut by_stem: HashMap<String, Vec<u32>> = HashMap::new();
         for (path, index) in history.paths.iter().zip(0..) {
@@ -59,12 +64,14 @@ impl Names {
             named.into_iter().filter(|&index| Some(shared(index)) == longest).collect::<Vec<u32>>()
         };
         let for_holders = |files: &Vec<String>| {
-            let few = files.iter().filter(|_| files.len() <= MOST_FILES_FOR_A_NAME);
-            few.flat_map(|file| alike(file).filter(move |&index| path(index) == file)).collect()
+            if files.len() > MOST_FILES_FOR_A_NAME {
+                return Vec::new();
+            }
+            files.iter().flat_map(|file| alike(file).filter(move |&index| path(index) == file)).collect()
         };
-        let lists = self.files.iter().map(for_file);
-        let lists =
-            lists.chain(self.symbols.iter().map(|symbol| alike(symbol).collect())).chain(holders.map(for_holders));
+        let by_file = self.mentions.files.iter().map(for_file);
+        let by_symbol = self.mentions.symbols.iter().map(|symbol| alike(symbol).collect());
+        let lists = by_file.chain(by_symbol).chain(self.holders.values().map(for_holders));
         lists.filter(|paths| paths.len() <= MOST_FILES_FOR_A_NAME).flatten().collect()
     }
 }
@@ -88,14 +95,16 @@ impl Prior {
             *commits.entry(*path).or_default() += 1.0;
         }
         // Each file gets an equal share, so a seldom touched file weighs more than a busy one.
-        let trust = if commits.is_empty() { 0.0 } else { TRUST };
+        let share = if commits.is_empty() { 0.0 } else { HINTED_SHARE };
         let weight = |position| {
-            let hint: f64 = touched(position).map(|path| trust / (commits[path] * commits.len() as f64)).sum();
-            (1.0 - trust) / f64::from(span.len()) + hint
+            let hint: f64 = touched(position).map(|path| share / (commits[path] * commits.len() as f64)).sum();
+            (1.0 - share) / f64::from(span.len()) + hint
         };
         let mut below = Vec::with_capacity(span.len() as usize + 1);
         below.push(0.0);
-        (0..span.len()).for_each(|position| below.push(below[position as usize] + weight(position)));
+        for position in 0..span.len() {
+            below.push(below[position as usize] + weight(position));
+        }
         Prior { below }
     }
 

@@ -35,8 +35,8 @@ pub struct Noise {
     on_good: Vec<Rate>,
     /// When nothing changed in the range, and every revision has the same rate.
     on_all: Vec<Rate>,
-    /// How much more proof is asked for once runs have disagreed. The search seeks out revisions that
-    /// happen to look like an edge, so the runs that led it there flatter that edge.
+    /// How much more proof is asked for once runs have disagreed. The search is drawn to revisions
+    /// that look like the change by chance, so the runs that led it there overstate the evidence.
     pub margin_under_noise: f64,
 }
 
@@ -47,7 +47,7 @@ struct Rate {
     ln_clean: f64,
 }
 
-/// How well an account of the runs fits them, and the rates that it implies.
+/// How well a hypothesis fits the runs, and the rates that it implies.
 #[derive(Debug, Clone, Copy)]
 pub struct Fit {
     pub ln_evidence: f64,
@@ -55,6 +55,8 @@ pub struct Fit {
     pub on_good: f64,
 }
 
+/// The prior odds that nothing changed between the ends.
+pub const NO_CHANGE_ODDS: f64 = 0.25;
 const MOST_RATES: usize = 16;
 /// A bad revision shows the symptom at least this many times as often as a good one.
 const CONTRAST: f64 = 2.2;
@@ -91,7 +93,7 @@ pub static FAILURES: LazyLock<Noise> = LazyLock::new(|| Noise {
     margin_under_noise: 300.0,
 });
 
-/// A measurement counts as shown when it is nearer the bad end's level, so errors go both ways.
+/// A measurement counts as shown when it is nearer the bad end's plateau, so errors go both ways.
 pub static MEASUREMENTS: LazyLock<Noise> = LazyLock::new(|| Noise {
     on_bad: rates(&[(1.0, 25.0), (0.97, 15.0), (0.92, 15.0), (0.85, 20.0), (0.77, 15.0), (0.68, 10.0)]),
     on_good: rates(&[(0.0, 25.0), (0.03, 15.0), (0.08, 15.0), (0.15, 20.0), (0.23, 15.0), (0.3, 10.0)]),
@@ -113,7 +115,7 @@ fn rates(table: &[(f64, f64)]) -> Vec<Rate> {
     table.iter().map(rate).collect()
 }
 
-/// Each rate's weight times its likelihood, divided by the exponential of the second value.
+/// Each rate's weight times its likelihood, scaled down to avoid underflow, and the logarithm of the scale.
 fn weigh(rates: &[Rate], tally: Tally) -> ([f64; MOST_RATES], f64) {
     let ln = |rate: &Rate| f64::from(tally.shown) * rate.ln_shown + f64::from(tally.clean) * rate.ln_clean;
     let scale = rates.iter().map(ln).fold(f64::MIN, f64::max);
@@ -126,14 +128,14 @@ fn weigh(rates: &[Rate], tally: Tally) -> ([f64; MOST_RATES], f64) {
 }
 
 impl Noise {
-    /// The same rates with flatter weights. Proof is judged by these, so that it holds for the
+    /// The same rates with more even weights. Proof is judged by these, so that it holds for the
     /// unusual repro too, and not only on average.
-    pub fn wary(&self) -> Noise {
+    pub fn flattened(&self) -> Noise {
         let flatten = |own: &[Rate]| rates(&own.iter().map(|rate| (rate.rate, rate.weight.sqrt())).collect::<Vec<_>>());
         Noise { on_bad: flatten(&self.on_bad), on_good: flatten(&self.on_good), on_all: flatten(&self.on_all), ..*self }
     }
 
-    /// The account that the first runs were of bad revisions, and the second of good ones.
+    /// The hypothesis that the first runs were of bad revisions, and the second of good ones.
     pub fn split(&self, bad: Tally, good: Tally) -> Fit {
         let ((bad_weights, bad_scale), (good_weights, good_scale)) =
             (weigh(&self.on_bad, bad), weigh(&self.on_good, good));
@@ -150,7 +152,7 @@ impl Noise {
         Fit { ln_evidence: total.ln() + bad_scale + good_scale, on_bad: on_bad / total, on_good: on_good / total }
     }
 
-    /// The account that all the runs were alike.
+    /// The hypothesis that all the runs were alike.
     pub fn uniform(&self, all: Tally) -> Fit {
         let (weights, scale) = weigh(&self.on_all, all);
         let total: f64 = weights.iter().sum();

@@ -1,257 +1,41 @@
-//! Chooses what to build and run next: whatever tells most per second.
+//! The work that a search asks for.
 
-use super::belief::{Belief, Class};
-use super::noise::entropy;
-use super::span::Group;
-use super::{MOST_RUNS, Search, Want, Work};
+use crate::answer::{Answer, NoAnswer};
 
-/// No build is spent on candidates less likely than this, and one in flight is dropped below half of it.
-const WORTH_A_BUILD: f64 = 0.02;
-/// A build also costs disk and a worker's whole attention, so it never counts as fewer runs than this.
-const LEAST_RUNS_IN_A_BUILD: f64 = 20.0;
-/// An untestable stretch up to this long is tried commit by commit.
-const SHORT_STRETCH: usize = 8;
-/// A longer one is sampled until no part of it that is untried exceeds this share.
-const LARGEST_UNTRIED_SHARE: f64 = 0.3;
-
-pub enum Choice {
-    Work(Work),
-    /// The likeliest class is certain enough, and nothing can split it.
-    Settled,
-    /// It is not certain enough, and nothing can be run again.
-    Exhausted,
+/// A revision to run, after building it if need be.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Probe {
+    pub revision: u32,
+    pub times: u32,
+    /// A build from a reused work tree will not do.
+    pub fresh: bool,
+    /// Another probe under way may make it pointless.
+    pub speculative: bool,
 }
 
-/// Candidates that would still be alike once the probes under way have answered.
-struct Cell<'a> {
-    group: Group,
-    class: &'a Class,
-    chance: f64,
-    /// It lies inside what looks like one untestable stretch.
-    doubtful: bool,
-}
-
-struct Probe {
-    position: u32,
-    bits_per_second: f64,
-    needs_build: bool,
-}
-
-struct Chooser<'a> {
-    search: &'a Search<'a>,
-    belief: &'a Belief,
-    untestable: Vec<u32>,
-    /// Positions that are being probed, and have no verdict yet.
-    pending: Vec<u32>,
-    runs_per_probe: f64,
-}
-
-pub fn choose(search: &Search, belief: &Belief) -> Choice {
-    let (span, means) = (search.span, search.means);
-    let fit = belief.likeliest().fit;
-    let chance_changed = |position| -> f64 {
-        let share = |class: &Class| search.prior.share_in(&class.group, span.ancestors(position));
-        belief.classes.iter().map(|class| class.chance * share(class)).sum::<f64>() / (1.0 - belief.no_change)
-    };
-    let matters = |position| (WORTH_A_BUILD / 2.0..1.0 - WORTH_A_BUILD / 2.0).contains(&chance_changed(position));
-    let splits_likeliest = |position| {
-        let share = search.prior.share_in(&belief.likeliest().group, span.ancestors(position));
-        share > 1e-9 && share < 1.0 - 1e-9
-    };
-
-    let untestable = search.standings.iter().filter(|(_, standing)| standing.is_untestable());
-    let mut chooser = Chooser {
-        search,
-        belief,
-        untestable: untestable.filter_map(|(&revision, _)| span.position(revision)).collect(),
-        pending: Vec::new(),
-        runs_per_probe: (2.5 / (fit.on_bad - fit.on_good).powi(2) - 1.5).clamp(1.0, 3.0 / (fit.on_bad - fit.on_good)),
-    };
-    let mut work = Work { runs_per_probe: chooser.runs_per_probe, ..Work::default() };
-    for &revision in means.busy.keys().filter(|&&revision| search.standings.of(revision).verdicts() == 0) {
-        let likeliest = &belief.likeliest().group;
-        let is_proof = likeliest.len() == 1 && {
-            let culprit = span.revision(likeliest.first());
-            culprit == revision || search.history.at(culprit).parents.contains(&revision)
-        };
-        match span.position(revision) {
-            Some(position) if matters(position) || splits_likeliest(position) => chooser.pending.push(position),
-            _ if is_proof => {}
-            _ => work.pointless.push(revision),
-        }
+impl Probe {
+    pub fn new(revision: u32, times: u32) -> Self {
+        Probe { revision, times, fresh: false, speculative: false }
     }
 
-    let best = chooser.best_probe(1, &[]);
-    let can_split_likeliest = chooser.cells(&[]).iter().any(|cell| {
-        std::ptr::eq(cell.class, belief.likeliest()) && cell.group.positions().any(|at| chooser.can_probe(cell, at))
-    });
-    if !can_split_likeliest && belief.likeliest().chance >= search.confidence {
-        return Choice::Settled;
-    }
-
-    // First come the runs that beat the best build, since they may show it to be the wrong one.
-    let to_beat = best.as_ref().filter(|_| belief.no_change < 0.5).map_or(0.0, |probe| probe.bits_per_second);
-    work.wants = chooser.reruns(to_beat);
-    let awaits_run = means.busy.iter().any(|(revision, is_build)| !is_build && !work.pointless.contains(revision));
-    if to_beat > 0.0 {
-        chooser.add_probes(&mut work, awaits_run);
-    }
-    if work.wants.is_empty() && to_beat == 0.0 && means.busy.is_empty() {
-        Choice::Exhausted
-    } else {
-        Choice::Work(work)
+    /// For runs that an answer will rest on.
+    pub fn fresh(revision: u32, times: u32) -> Self {
+        Probe { fresh: true, ..Probe::new(revision, times) }
     }
 }
 
-impl<'a> Chooser<'a> {
-    /// Revisions to run again, best first.
-    fn reruns(&self, to_beat: f64) -> Vec<Want> {
-        let (search, belief) = (self.search, self.belief);
-        let old = search.span.bounds.old;
-        let tested =
-            belief.tested.iter().enumerate().map(|(cut, (position, _))| (Some(cut), search.span.revision(*position)));
-        let mut scored: Vec<(f64, u32)> = tested
-            .chain((search.tally(old).runs() > 0).then_some((None, old)))
-            .filter(|&(_, revision)| {
-                search.standings.of(revision).attempts() < MOST_RUNS && !search.cannot_test(revision)
-            })
-            .map(|(cut, revision)| {
-                let (shows, bits) = belief.worth_of_run(|class| cut.is_some_and(|cut| class.group.in_cut[cut]));
-                (bits / search.means.costs.run(shows), revision)
-            })
-            .collect();
-        scored.sort_by(|a, b| b.0.total_cmp(&a.0));
-        // Spare workers take only runs that are nearly as useful as the best.
-        let floor = scored.first().map_or(0.0, |best| best.0 / 4.0).max(to_beat);
-        let useful = scored.into_iter().take_while(|(score, _)| *score > floor);
-        useful.map(|(_, revision)| Want::run(revision, 1)).collect()
-    }
+#[derive(Debug, Default)]
+pub struct Probes {
+    /// Most useful first.
+    pub wanted: Vec<Probe>,
+    /// Revisions in flight that no longer matter.
+    pub pointless: Vec<u32>,
+    pub candidates_left: Option<usize>,
+    /// How many runs it takes to settle a new probe.
+    pub runs_per_probe: f64,
+}
 
-    fn add_probes(&mut self, work: &mut Work, mut awaits_run: bool) {
-        let (span, means) = (self.search.span, self.search.means);
-        let starting = work.wants.iter().filter(|want| !means.busy.contains_key(&want.revision)).count();
-        awaits_run |= starting > 0;
-        let runs_are_short = self.runs_per_probe * means.costs.run(0.5) < self.build_cost() / 2.0;
-        let mut free = (means.free + work.pointless.len()).saturating_sub(starting);
-        let mut pending = std::mem::take(&mut self.pending);
-
-        // Probes that are built and not yet run are as good as under way.
-        for (&revision, standing) in self.search.standings.iter() {
-            let waiting = standing.built && standing.verdicts() == 0 && !standing.is_untestable();
-            let position =
-                span.position(revision).filter(|_| waiting && free > 0 && !means.busy.contains_key(&revision));
-            if let Some(position) = position.filter(|&position| self.splits_a_likely_class(position)) {
-                work.wants.push(Want::run(revision, 1));
-                pending.push(position);
-                (free, awaits_run) = (free - 1, true);
-            }
-        }
-        while free > 0 {
-            let Some(probe) = self.best_probe(free, &pending) else { break };
-            if probe.needs_build && awaits_run && runs_are_short {
-                break;
-            }
-            awaits_run |= !probe.needs_build;
-            work.wants.push(Want { speculative: !pending.is_empty(), ..Want::run(span.revision(probe.position), 1) });
-            pending.push(probe.position);
-            free -= 1;
-        }
-    }
-
-    fn splits_a_likely_class(&self, position: u32) -> bool {
-        let likely = self.belief.classes.iter().filter(|class| class.chance >= WORTH_A_BUILD);
-        likely.into_iter().any(|class| {
-            let share = self.search.prior.share_in(&class.group, self.search.span.ancestors(position));
-            share > 1e-9 && share < 1.0 - 1e-9
-        })
-    }
-
-    fn build_cost(&self) -> f64 {
-        let costs = &self.search.means.costs;
-        costs.build.max(LEAST_RUNS_IN_A_BUILD * costs.clean_run.min(costs.shown_run))
-    }
-
-    /// The best position to probe next, when `free` probes are about to join those in `pending`.
-    fn best_probe(&self, free: usize, pending: &[u32]) -> Option<Probe> {
-        let cells = self.cells(pending);
-        let total: f64 = cells.iter().map(|cell| cell.chance).sum();
-        cells.iter().find_map(|cell| {
-            // A cell's share of the probes should cut it into equal parts, so two aim at thirds.
-            let parts = ((free as f64 * cell.chance / total).round() as usize).max(1) + 1;
-            self.split(cell, (parts / 2) as f64 / parts as f64)
-        })
-    }
-
-    /// The cells worth probing, in the order in which they should be.
-    fn cells(&self, pending: &[u32]) -> Vec<Cell<'a>> {
-        let (search, belief) = (self.search, self.belief);
-        let tested = belief.tested.iter().map(|(position, _)| *position);
-        let cuts: Vec<u32> = tested.chain(self.untestable.iter().copied()).chain(pending.iter().copied()).collect();
-        let likely: Vec<&Class> = belief.classes.iter().filter(|class| class.chance >= WORTH_A_BUILD).collect();
-        let cell = |group: Group| {
-            let class = *likely.iter().find(|class| class.group.contains(group.first()))?;
-            let chance = class.chance * search.prior.mass(&group) / search.prior.mass(&class.group);
-            let mut doubtful = false;
-            if self.is_enclosed(&group) {
-                let known = self.untestable.iter().filter(|&&position| class.group.contains(position)).count();
-                let is_short = class.group.len() <= SHORT_STRETCH + known;
-                if !is_short && (group.len() as f64) < LARGEST_UNTRIED_SHARE * class.group.len() as f64 {
-                    return None;
-                }
-                // Two untestable probes may be chance. Three in a row are a stretch.
-                doubtful = known > 2;
-            }
-            Some(Cell { group, class, chance, doubtful })
-        };
-        let mut cells: Vec<Cell> =
-            search.span.partition(&cuts).into_iter().filter(|group| group.len() > 1).filter_map(cell).collect();
-        cells.sort_by(|a, b| a.doubtful.cmp(&b.doubtful).then(b.chance.total_cmp(&a.chance)));
-        cells
-    }
-
-    /// Whether untestable revisions bound the group on both sides.
-    fn is_enclosed(&self, group: &Group) -> bool {
-        let search = self.search;
-        let parents = &search.history.at(search.span.revision(group.first())).parents;
-        self.untestable.contains(&group.last())
-            && parents.iter().any(|&parent| search.standings.of(parent).is_untestable())
-    }
-
-    fn can_probe(&self, cell: &Cell, position: u32) -> bool {
-        let revision = self.search.span.revision(position);
-        let includes_all = |range: &std::ops::Range<u32>| {
-            self.search.span.ancestors(position).any(|own| own.start <= range.start && range.end <= own.end)
-        };
-        !self.search.cannot_test(revision)
-            && self.search.standings.of(revision).attempts() < MOST_RUNS
-            && !(position == cell.group.last() && cell.group.ranges.iter().all(includes_all))
-    }
-
-    /// The position in a cell that tells most per second, aiming to have `target` of the cell behind it.
-    fn split(&self, cell: &Cell, target: f64) -> Option<Probe> {
-        let (search, means) = (self.search, self.search.means);
-        let shares = search.prior.shares(&cell.group, search.span);
-        // The best of those that are at hand, that can be downloaded, and that must be built.
-        let mut nearest: [Option<(f64, u32, f64)>; 3] = [None; 3];
-        for (position, share) in cell.group.positions().zip(shares) {
-            let revision = search.span.revision(position);
-            let kind = match () {
-                _ if means.cached.contains(&revision) => 0,
-                _ if search.history.at(revision).prebuilt => 1,
-                _ => 2,
-            };
-            let miss = (share - target).abs().min((1.0 - share - target).abs());
-            if nearest[kind].is_none_or(|(best, ..)| miss < best) && self.can_probe(cell, position) {
-                nearest[kind] = Some((miss, position, share));
-            }
-        }
-        let runs = self.runs_per_probe * means.costs.run(0.5);
-        let seconds = [runs, runs + means.costs.prebuilt, runs + self.build_cost()];
-        let probes = nearest.into_iter().zip(seconds).enumerate().filter_map(|(kind, (nearest, seconds))| {
-            let (_, position, share) = nearest?;
-            let bits_per_second = cell.class.chance * entropy(share) / seconds;
-            Some(Probe { position, bits_per_second, needs_build: kind == 2 })
-        });
-        probes.max_by(|a, b| a.bits_per_second.total_cmp(&b.bits_per_second))
-    }
+/// No answer until these have run.
+pub fn needs<T>(wanted: impl IntoIterator<Item = Probe>) -> Answer<T, Probes> {
+    Err(NoAnswer::NeedsWork(Probes { wanted: wanted.into_iter().collect(), ..Probes::default() }))
 }

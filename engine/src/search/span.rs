@@ -128,6 +128,7 @@ impl Span {
     }
 }
 
+/// A set of positions. A cut is a position that splits the span into its ancestors and the rest.
 pub struct Group {
     /// Rising, and never empty.
     pub ranges: Vec<Range<u32>>,

@@ -6,12 +6,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Task;
+use super::work::Task;
 use crate::history::History;
-use crate::releases::{Listing, Release};
-
-/// How much of each output stream a worker keeps in a [`Step`].
-pub const KEPT_OUTPUT_BYTES: usize = 1 << 20;
+use crate::history::releases::{Listing, Release};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Observation {
@@ -133,8 +130,8 @@ pub struct Machine {
 
 impl Machine {
     /// Results compare only within one kind. The processor matters for measurements alone.
-    pub fn kind(&self, measured: bool) -> String {
-        let cpu = measured.then_some(self.cpu.as_str());
+    pub fn kind(&self, with_cpu: bool) -> String {
+        let cpu = with_cpu.then_some(self.cpu.as_str());
         let parts = [cpu, self.gpu.as_deref(), self.driver.as_deref()];
         parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
     }

@@ -1,0 +1,144 @@
+//! All that is known about one search space, and the questions that are the same for every kind of symptom.
+
+use super::space::SearchSpace;
+use super::view::View;
+use crate::answer::{Answer, Cause, StopReason, stop};
+use crate::history::{History, short};
+use crate::report::ChangeKind;
+use crate::search::hints::{Hints, Mentions};
+use crate::search::noise::Noise;
+use crate::search::span::Bounds;
+use crate::search::{Finding, Located, MOST_RUNS, Probe, Probes, Resources, Search, StatsByRevision, locate, needs};
+use crate::spec::Job;
+use crate::verdict::Reading;
+
+pub struct Bisection<'a> {
+    pub job: &'a Job,
+    pub space: &'a SearchSpace,
+    pub history: &'a History,
+    pub view: View<'a>,
+    pub stats: StatsByRevision,
+    pub resources: Resources,
+}
+
+pub struct Found {
+    pub finding: Finding,
+    pub kind: ChangeKind,
+}
+
+/// Where to look for a change, and which way it goes.
+#[derive(Clone, Copy)]
+pub struct Range {
+    pub bounds: Bounds,
+    pub kind: ChangeKind,
+}
+
+impl Bisection<'_> {
+    pub fn name(&self, revision: u32) -> &str {
+        short(&self.history.at(revision).id)
+    }
+
+    /// Answers once the good end has run at all. One that cannot is not worth a search.
+    pub fn require_usable_good_end(&self) -> Answer<(), Probes> {
+        let good = self.history.good;
+        if self.is_unusable(good) {
+            let reason = StopReason::inconclusive(format!("{} cannot be tested", self.name(good)));
+            return Err(reason.because(Cause::GoodEndUntestable).into());
+        }
+        if self.stats.of(good).verdicts() == 0 { needs([Probe::fresh(good, 1)]) } else { Ok(()) }
+    }
+
+    /// Why one of the ends does not get as far as the repro. Nothing, if both do.
+    pub fn trouble_setting_up(&self) -> Answer<Option<String>, Probes> {
+        for end in [self.history.bad, self.history.good] {
+            let stats = self.stats.of(end);
+            if stats.verdicts() + stats.other_failures > 0 {
+                continue;
+            }
+            if stats.is_untestable() {
+                return Ok(Some(self.view.why_untestable(end)));
+            }
+            return needs([Probe::fresh(end, 1)]);
+        }
+        Ok(None)
+    }
+
+    /// The files and symbols that the bad end names when it fails.
+    pub fn mentions(&self) -> Mentions {
+        match self.view.first_run(self.history.bad, |reading| *reading == Reading::Shown) {
+            Some(failure) if !self.history.paths.is_empty() => failure.mentions().clone(),
+            _ => Mentions::default(),
+        }
+    }
+
+    fn is_unusable(&self, revision: u32) -> bool {
+        self.stats.of(revision).is_untestable() || self.history.at(revision).skipped
+    }
+
+    /// `which` is "good" or "bad".
+    pub(super) fn require_testable(&self, end: u32, which: &str) -> Answer<(), Probes> {
+        let stats = self.stats.of(end);
+        if stats.is_surely_untestable() {
+            let why = self.view.why_untestable(end);
+            let trouble =
+                if stats.other_failures > 0 { "fails in another way than the job says" } else { "cannot be tested" };
+            return stop(format!("the {which} end, {}, {trouble}: {why}", self.name(end)));
+        }
+        if stats.is_untestable() { needs([Probe::fresh(end, 1)]) } else { Ok(()) }
+    }
+
+    /// Ends on two branches differ by a change on one of them, and their merge base says which.
+    pub(super) fn range(&self, ln_odds_of_bad: impl Fn(u32) -> f64) -> Answer<Range, Probes> {
+        const ODDS_TO_TRUST_THE_BASE: f64 = 200.0;
+        let History { good, bad, base, .. } = *self.history;
+        let is_base_unusable = self.is_unusable(base);
+        let is_base_bad = if base == good || base == bad {
+            base == bad
+        } else if is_base_unusable {
+            false
+        } else {
+            let (stats, ln_odds) = (self.stats.of(base), ln_odds_of_bad(base));
+            let is_unsure = ln_odds.abs() < ODDS_TO_TRUST_THE_BASE.ln() && stats.attempts() < MOST_RUNS;
+            if stats.verdicts() == 0 || is_unsure {
+                return needs([Probe::fresh(base, 1)]);
+            }
+            ln_odds > 0.0
+        };
+        let (old_end, new, kind) =
+            if is_base_bad { (bad, good, ChangeKind::Fix) } else { (good, bad, ChangeKind::Regression) };
+        let old = if is_base_unusable { old_end } else { base };
+        Ok(Range { bounds: Bounds { old, new, descendants_only: false }, kind })
+    }
+
+    /// The one change in a range. Nothing, if the runs show that there is none.
+    pub(super) fn locate(
+        &self,
+        range: Range,
+        hints: &Hints,
+        noise: &Noise,
+        stats: &StatsByRevision,
+    ) -> Answer<Option<Finding>, Probes> {
+        let mut bounds = range.bounds;
+        loop {
+            let candidates = self.space.history.candidates(bounds, hints);
+            if candidates.span.len() == 0 {
+                return stop("the symptom comes and goes on both branches; give two ends on one branch");
+            }
+            let search = Search {
+                history: self.history,
+                span: &candidates.span,
+                prior: &candidates.prior,
+                noise,
+                is_fix: range.kind == ChangeKind::Fix,
+                stats,
+                confidence: self.job.confidence,
+                resources: &self.resources,
+            };
+            match locate(&search)? {
+                Located::Change(finding) => return Ok(Some(finding)),
+                Located::NoChange => return Ok(None),
+                Located::RestartFrom(old) => bounds = Bounds { old, descendants_only: true, ..bounds },
+            }
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! One search along one dimension of a stack: from the evidence to an answer, or to the tasks that lead to one.
+
+mod bisection;
+mod dimension;
+mod measured;
+mod method;
+mod packages;
+mod pass_fail;
+mod pass_fail_ends;
+mod planner;
+mod space;
+pub mod summary;
+mod view;
+
+pub use bisection::{Bisection, Found};
+pub use dimension::{Dimension, Pinned};
+pub use method::Method;
+pub use planner::{progress, tasks_for};
+pub use space::{Baseline, Period, SearchSpace};
+pub use view::View;
+
+use crate::spec::CompiledCheck;
+
+pub fn method_for(check: &CompiledCheck) -> &'static dyn Method {
+    if check.metric.is_some() { &measured::Measured } else { &pass_fail::PassFail }
+}

@@ -1,0 +1,187 @@
+//! The evidence on one search space, by revision, as the job's symptom reads it.
+
+use std::collections::BTreeMap;
+
+use super::space::SearchSpace;
+use crate::evidence::{BuildRecord, BuildTarget, Classifier, Evidence, RunRecord};
+use crate::search::{Costs, MeasuredValue, RevisionStats, StatsByRevision};
+use crate::task::{Built, Stack};
+use crate::verdict::{MetricError, Reading, Sample, describe_run};
+
+pub struct View<'a> {
+    pub evidence: &'a Evidence,
+    pub classifier: &'a Classifier,
+    by_revision: BTreeMap<u32, StackEvidence<'a>>,
+    /// No revision has behaved differently when built again in a fresh work tree.
+    pub trusts_reused_trees: bool,
+}
+
+struct StackEvidence<'a> {
+    stack: Stack,
+    /// For each layer.
+    builds: Vec<Option<&'a BuildRecord>>,
+    /// The build of the layer that the space moves.
+    own_build: Option<&'a Built>,
+    runs: &'a [RunRecord],
+}
+
+impl<'a> StackEvidence<'a> {
+    fn new(evidence: &'a Evidence, space: &SearchSpace, revision: u32) -> Self {
+        let stack = space.stack(revision);
+        let record = |layer| evidence.builds.get(&BuildTarget::in_stack(&evidence.job, &stack, layer));
+        let builds: Vec<_> = stack.layers.iter().map(record).collect();
+        let moved =
+            space.dimension().and_then(|dimension| stack.layers.iter().position(|layer| layer.name == dimension.layer));
+        let own_build = moved.and_then(|at| builds[at]?.built.as_ref());
+        StackEvidence { builds, own_build, runs: evidence.runs.of(&stack), stack }
+    }
+
+    fn had_fresh_builds(&self) -> bool {
+        self.builds.iter().all(|record| record.is_some_and(|record| record.had_fresh_build))
+    }
+
+    fn counted_runs(&self, trust_reused_trees: bool) -> impl Iterator<Item = &'a RunRecord> + use<'a> {
+        let counts_reused = trust_reused_trees && !self.had_fresh_builds();
+        self.runs.iter().filter(move |run| run.fresh || counts_reused)
+    }
+}
+
+impl<'a> View<'a> {
+    pub fn new(evidence: &'a Evidence, classifier: &'a Classifier, space: &SearchSpace) -> Self {
+        let revisions: Vec<u32> = match space.dimension() {
+            Some(_) => evidence.builds.targets().filter_map(|target| space.revision_of_layer(&target.layer)).collect(),
+            None => (0..space.history.revisions.len() as u32).collect(),
+        };
+        let by_revision = revisions.into_iter().map(|at| (at, StackEvidence::new(evidence, space, at))).collect();
+        let mut view = View { evidence, classifier, by_revision, trusts_reused_trees: true };
+        view.trusts_reused_trees = view.by_revision.values().all(|known| view.agrees_with_fresh_build(known, space));
+        view
+    }
+
+    /// Whether the symptom was learned from this revision.
+    pub fn is_reference(&self, revision: u32) -> bool {
+        self.by_revision.get(&revision).is_some_and(|known| self.classifier.reference.contains(&known.stack))
+    }
+
+    /// The build of the layer that the space moves.
+    pub fn built(&self, revision: u32) -> Option<&'a Built> {
+        self.by_revision.get(&revision)?.own_build
+    }
+
+    /// Each run of the revision, with what the symptom says of it.
+    pub fn runs(&self, revision: u32) -> impl Iterator<Item = (&'a Sample, &'a Reading)> + use<'a> {
+        let (evidence, classifier) = (self.evidence, self.classifier);
+        let runs = self.by_revision.get(&revision).map(|known| known.counted_runs(true));
+        runs.into_iter().flatten().map(move |run| (evidence.runs.sample(run), classifier.reading(run)))
+    }
+
+    pub fn first_run(&self, revision: u32, is_wanted: impl Fn(&Reading) -> bool) -> Option<&'a Sample> {
+        self.runs(revision).find(|(_, reading)| is_wanted(reading)).map(|(sample, _)| sample)
+    }
+
+    /// Why right runs of the revision gave no measurement.
+    pub fn metric_errors(&self, revision: u32) -> impl Iterator<Item = &'a MetricError> + use<'a> {
+        self.runs(revision).filter_map(|(_, reading)| match reading {
+            Reading::Unmeasured(error) => Some(error),
+            _ => None,
+        })
+    }
+
+    /// One line on why a revision has no verdict.
+    pub fn why_untestable(&self, revision: u32) -> String {
+        for wanted in [Reading::Other, Reading::CannotTest] {
+            if let Some(run) = self.first_run(revision, |reading| *reading == wanted) {
+                return describe_run(&self.evidence.check, run);
+            }
+        }
+        if let Some(failure) = self.build_failure(revision) {
+            return failure;
+        }
+        match self.metric_errors(revision).next() {
+            Some(error) => format!("it {error}"),
+            None => "it has no run that counts".to_owned(),
+        }
+    }
+
+    fn build_failure(&self, revision: u32) -> Option<String> {
+        let known = self.by_revision.get(&revision)?;
+        let mut layers = known.stack.layers.iter().zip(&known.builds);
+        let (layer, failure) = layers.find_map(|(layer, record)| Some((layer, (*record)?.failure.as_ref()?)))?;
+        Some(if known.builds.len() > 1 { format!("{}: {failure}", layer.name) } else { failure.clone() })
+    }
+
+    fn agrees_with_fresh_build(&self, known: &StackEvidence, space: &SearchSpace) -> bool {
+        if !known.had_fresh_builds() || known.runs.iter().all(|run| run.fresh) {
+            return true;
+        }
+        let readings = |fresh: bool| -> Vec<&Reading> {
+            known.runs.iter().filter(|run| run.fresh == fresh).map(|run| self.classifier.reading(run)).collect()
+        };
+        let (fresh, reused) = (readings(true), readings(false));
+        if fresh.len() < reused.len() {
+            return true;
+        }
+        let end_mean = |end| mean(self.runs(end).map(|(_, reading)| reading));
+        let whole_change = (end_mean(space.history.good) - end_mean(space.history.bad)).abs();
+        let has_moved = (mean(fresh.iter().copied()) - mean(reused.iter().copied())).abs() > whole_change / 2.0;
+        fresh.contains(&&Reading::Shown) == reused.contains(&&Reading::Shown) && !has_moved
+    }
+
+    pub fn stats(&self) -> StatsByRevision {
+        StatsByRevision(self.by_revision.iter().map(|(&revision, known)| (revision, self.stats_of(known))).collect())
+    }
+
+    fn stats_of(&self, known: &StackEvidence) -> RevisionStats {
+        let is_usable =
+            |record: &BuildRecord| record.built.as_ref().is_some_and(|built| built.fresh || self.trusts_reused_trees);
+        let unbuilt = known.builds.iter().flatten().filter(|record| record.built.is_none());
+        let mut stats = RevisionStats {
+            built: known.builds.iter().all(|record| record.is_some_and(is_usable)),
+            fresh: known.had_fresh_builds(),
+            failed_builds: unbuilt.map(|record| record.failed_builds).max().unwrap_or(0),
+            ..RevisionStats::default()
+        };
+        for run in known.counted_runs(self.trusts_reused_trees) {
+            stats.seconds += run.seconds;
+            match *self.classifier.reading(run) {
+                Reading::Shown => stats.tally.shown += 1,
+                Reading::Clean => stats.tally.clean += 1,
+                Reading::Measured(value) => stats.values.push(MeasuredValue { run_number: run.number, value }),
+                Reading::Unmeasured(_) | Reading::Other => stats.other_failures += 1,
+                Reading::CannotTest => stats.cannot_test += 1,
+            }
+        }
+        stats
+    }
+
+    pub fn costs(&self) -> Costs {
+        let setup = typical(self.evidence.runs.setup_seconds.iter().copied()).unwrap_or(0.0);
+        let build = |is_wanted: fn(&Built) -> bool| {
+            let builds = self.by_revision.values().filter_map(|known| known.own_build);
+            typical(builds.filter(|built| is_wanted(built)).map(|built| built.seconds + setup))
+        };
+        let run = |is_wanted: fn(&Reading) -> bool| {
+            let runs = self.by_revision.values().flat_map(|known| known.runs);
+            typical(runs.filter(|run| is_wanted(self.classifier.reading(run))).map(|run| run.seconds))
+        };
+        Costs::new(
+            build(|built| !built.prebuilt && !built.fresh).or_else(|| build(|built| !built.prebuilt)),
+            build(|built| built.prebuilt),
+            run(Reading::is_right),
+            run(|reading| *reading == Reading::Shown),
+        )
+    }
+}
+
+/// Not a number if nothing was measured, so that every comparison with it is false.
+fn mean<'a>(readings: impl Iterator<Item = &'a Reading>) -> f64 {
+    let values: Vec<f64> = readings.filter_map(Reading::value).collect();
+    values.iter().sum::<f64>() / values.len() as f64
+}
+
+/// The lower median, since one task that waited its turn behind a long build says nothing of the next.
+fn typical(seconds: impl Iterator<Item = f64>) -> Option<f64> {
+    let mut seconds: Vec<f64> = seconds.collect();
+    let middle = seconds.len().checked_sub(1)? / 2;
+    Some(*seconds.select_nth_unstable_by(middle, f64::total_cmp).1)
+}

@@ -1,0 +1,101 @@
+//! The job's runs, by the stack that was run.
+
+use std::collections::{BTreeMap, HashMap};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use crate::spec::CompiledCheck;
+use crate::task::{Attempt, Machine, Setup, Stack, Step};
+use crate::verdict::Sample;
+
+#[derive(Default)]
+pub struct Runs {
+    by_stack: BTreeMap<Stack, StackRuns>,
+    /// Each distinct outcome of a run.
+    pub samples: Vec<Sample>,
+    sample_by_hash: HashMap<u64, usize>,
+    count: usize,
+    /// For each time that packages were really installed.
+    pub setup_seconds: Vec<f64>,
+}
+
+#[derive(Default)]
+struct StackRuns {
+    runs: Vec<RunRecord>,
+    packages: Option<BTreeMap<String, String>>,
+    machine: Machine,
+}
+
+pub struct RunRecord {
+    /// An index into [`Runs::samples`].
+    pub sample: usize,
+    pub seconds: f64,
+    /// Every layer was built in a fresh work tree.
+    pub fresh: bool,
+    /// Its place among all the job's runs.
+    pub number: usize,
+}
+
+/// What one run task brought back.
+pub struct Batch {
+    pub attempts: Vec<Attempt>,
+    pub machine: Machine,
+    pub setup: Option<Setup>,
+    /// What the task cost the job, which includes the worker's own overhead.
+    pub seconds: f64,
+    pub fresh: bool,
+}
+
+impl Runs {
+    pub fn of(&self, stack: &Stack) -> &[RunRecord] {
+        self.by_stack.get(stack).map_or(&[], |known| &known.runs)
+    }
+
+    /// Each stack that has been run.
+    pub fn stacks(&self) -> impl ExactSizeIterator<Item = (&Stack, &[RunRecord])> {
+        self.by_stack.iter().map(|(stack, known)| (stack, known.runs.as_slice()))
+    }
+
+    /// The versions that `setup` installed for the stack.
+    pub fn packages(&self, stack: &Stack) -> Option<&BTreeMap<String, String>> {
+        self.by_stack.get(stack)?.packages.as_ref()
+    }
+
+    pub fn machine(&self, stack: &Stack) -> Option<&Machine> {
+        self.by_stack.get(stack).map(|known| &known.machine)
+    }
+
+    pub fn sample(&self, run: &RunRecord) -> &Sample {
+        &self.samples[run.sample]
+    }
+
+    pub fn add(&mut self, stack: Stack, batch: Batch, check: &CompiledCheck) {
+        let setup_seconds = batch.setup.as_ref().map_or(0.0, |setup| setup.seconds);
+        if batch.setup.as_ref().is_some_and(|setup| !setup.cached) {
+            self.setup_seconds.push(setup_seconds);
+        }
+        let seconds = (batch.seconds - setup_seconds).max(0.0) / batch.attempts.len() as f64;
+        let samples: Vec<usize> = batch.attempts.into_iter().map(|attempt| self.intern(attempt.steps, check)).collect();
+        let known = self.by_stack.entry(stack).or_default();
+        for sample in samples {
+            known.runs.push(RunRecord { sample, seconds, fresh: batch.fresh, number: self.count });
+            self.count += 1;
+        }
+        // The first solution stands, since every other stack is held to it.
+        if known.packages.is_none() {
+            known.packages = batch.setup.map(|setup| setup.versions);
+        }
+        known.machine = batch.machine;
+    }
+
+    fn intern(&mut self, steps: Vec<Step>, check: &CompiledCheck) -> usize {
+        let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(&steps);
+        if let Some(&known) = self.sample_by_hash.get(&hash)
+            && self.samples[known].steps == steps
+        {
+            return known;
+        }
+        self.sample_by_hash.insert(hash, self.samples.len());
+        self.samples.push(Sample::new(steps, check));
+        self.samples.len() - 1
+    }
+}

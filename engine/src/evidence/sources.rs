@@ -1,0 +1,101 @@
+//! What workers found in repositories and package indexes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::indexed_history::IndexedHistory;
+use crate::history::Revision;
+use crate::history::releases::Listing;
+use crate::spec::{Job, Source};
+use crate::task::{Bump, Fact, Layer, Resolve};
+
+#[derive(Default)]
+pub struct Sources {
+    answers: BTreeMap<Resolve, Resolved>,
+}
+
+/// The answer to a [`Resolve`].
+pub enum Resolved {
+    Releases(Listing),
+    Commits(Arc<IndexedHistory>),
+    Symbols(BTreeMap<String, Vec<String>>),
+    Bumps(Vec<Bump>),
+}
+
+/// Where a worker gets a layer's revision. The fields are those of [`crate::task::Build`].
+#[derive(Default)]
+pub struct Origin {
+    pub package: Option<String>,
+    pub git: Option<String>,
+    pub foreign: bool,
+}
+
+impl Resolved {
+    /// Nothing, if the fact does not answer the query.
+    pub fn new(job: &Job, query: &Resolve, fact: Fact) -> Option<Self> {
+        let (source, question) = query.split(job);
+        let sorted = |mut listing: Listing| {
+            listing.sort(job.toolchain_of(&source)?.recipe.packages());
+            Some(Resolved::Releases(listing))
+        };
+        match (question, fact) {
+            (Resolve::Releases, Fact::Releases(releases)) => sorted(Listing { releases, ..Listing::default() }),
+            (Resolve::Releases, Fact::Listed(listing)) => sorted(listing),
+            (Resolve::Commits { .. } | Resolve::Ancestors { .. }, Fact::Commits(history))
+                if history.is_well_formed() =>
+            {
+                Some(Resolved::Commits(IndexedHistory::new(history, Source { trees: BTreeMap::new(), ..source })))
+            }
+            (Resolve::Symbols { .. }, Fact::Symbols(holders)) => Some(Resolved::Symbols(holders)),
+            (Resolve::Bumps { .. }, Fact::Bumps(bumps)) => Some(Resolved::Bumps(bumps)),
+            _ => None,
+        }
+    }
+}
+
+impl Sources {
+    pub fn get(&self, query: &Resolve) -> Option<&Resolved> {
+        self.answers.get(query)
+    }
+
+    /// The first answer to each question stands, so a job's histories are frozen.
+    pub fn add(&mut self, query: Resolve, answer: Resolved) {
+        self.answers.entry(query).or_insert(answer);
+    }
+
+    pub fn origin(&self, job: &Job, layer: &Layer) -> Origin {
+        let is_foreign = |pin, id| self.commits(&layer.name, pin, id).any(|(_, commit)| commit.foreign);
+        let foreign =
+            is_foreign(None, &layer.revision) || layer.pins.iter().any(|(pin, id)| is_foreign(Some(pin.as_str()), id));
+        match self.commits(&layer.name, None, &layer.revision).next() {
+            Some((source, commit)) => Origin { package: commit.package.clone(), git: source.git.clone(), foreign },
+            None => Origin { package: self.package_of_release(job, layer), git: None, foreign },
+        }
+    }
+
+    /// A commit of a layer, or of a dependency that it pins, as each history that has it lists it.
+    fn commits<'a>(
+        &'a self,
+        layer: &'a str,
+        pin: Option<&'a str>,
+        id: &'a str,
+    ) -> impl Iterator<Item = (&'a Source, &'a Revision)> {
+        self.answers.values().filter_map(move |answer| match answer {
+            Resolved::Commits(history) if history.source.layer == layer && history.source.pin.as_deref() == pin => {
+                Some((&history.source, history.at(history.index_of(id)?)))
+            }
+            _ => None,
+        })
+    }
+
+    fn package_of_release(&self, job: &Job, layer: &Layer) -> Option<String> {
+        if let Some(Resolved::Releases(listing)) =
+            self.get(&Resolve::Releases.about(&Source::of_layer(&layer.name), job))
+            && let Some(release) = listing.releases.iter().find(|release| release.version == layer.revision)
+        {
+            return Some(release.package.clone());
+        }
+        // `setup` reported this version of a library, so its releases may never have been listed.
+        Some(job.layer(&layer.name)?.recipe.library.as_ref()?.package.clone())
+    }
+}

@@ -1,0 +1,126 @@
+//! A toolchain's releases, and the ones that a job names.
+
+use serde::{Deserialize, Serialize};
+
+use super::graph::{History, Revision};
+pub use super::version::{Part, end_of_day, find_version, looks_like_version, version_key};
+use super::version::{is_preview, series_of};
+use crate::refuse;
+use crate::spec::input::InputError;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Release {
+    pub version: String,
+    /// The package's name, or the address of its archive.
+    pub package: String,
+    /// When it was published, in seconds since 1970, where the source says.
+    pub time: Option<i64>,
+    /// The git tree that it was made from, where the source says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tree: Option<String>,
+}
+
+/// A toolchain's releases, and its repository if their source knows it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Listing {
+    pub releases: Vec<Release>,
+    pub git: Option<String>,
+    pub tag: Option<String>,
+}
+
+impl Listing {
+    /// Oldest first. Where two packages have one version, the one named later in `packages` wins.
+    pub(crate) fn sort(&mut self, packages: &[String]) {
+        let rank = |release: &Release| packages.iter().position(|name| *name == release.package);
+        self.releases.sort_by_cached_key(|release| (version_key(&release.version), std::cmp::Reverse(rank(release))));
+        self.releases.dedup_by_key(|release| version_key(&release.version));
+    }
+
+    /// The position of the release that the job's `key` names. Without a name, the newest.
+    pub(crate) fn locate(&self, toolchain: &str, key: &str, wanted: Option<&str>) -> Result<usize, InputError> {
+        let versions: Vec<&str> = self.releases.iter().map(|release| release.version.as_str()).collect();
+        let Some(newest) = versions.len().checked_sub(1) else {
+            refuse!("{toolchain} has no releases for this platform; check its package name");
+        };
+        let Some(wanted) = wanted else { return Ok(newest) };
+        if let Some(time) = end_of_day(wanted) {
+            match self.releases.iter().rposition(|release| release.time.is_some_and(|published| published <= time)) {
+                Some(at) => return Ok(at),
+                None => refuse!(
+                    "`{key}`: no release of {toolchain} is known to date from {wanted} or before; give a version"
+                ),
+            }
+        }
+        find_version(wanted, &versions).ok_or_else(|| {
+            let near = self.count_before(wanted);
+            let nearest = versions[near.saturating_sub(3)..(near + 3).min(versions.len())].join(", ");
+            InputError(format!(
+                "`{key}`: {toolchain} has no release {wanted}; use one from {} to {} (nearest: {nearest})",
+                versions[0], versions[newest],
+            ))
+        })
+    }
+
+    fn count_before(&self, version: &str) -> usize {
+        let key = version_key(version);
+        self.releases.partition_point(|release| version_key(&release.version) < key)
+    }
+
+    pub(crate) fn newest_up_to(&self, version: &str) -> Option<&Release> {
+        let key = version_key(version);
+        self.releases.iter().rfind(|release| version_key(&release.version) <= key)
+    }
+
+    /// The last stable release of each X.Y series, newest first.
+    pub(crate) fn series(&self) -> Vec<&Release> {
+        let mut stable: Vec<&Release> = self.releases.iter().rev().filter(|one| !is_preview(&one.version)).collect();
+        stable.dedup_by_key(|release| series_of(&release.version));
+        stable
+    }
+
+    /// The releases from one end to the other.
+    pub(crate) fn history(&self, toolchain: &str, ends: Positions, skip: &[String]) -> Result<History, InputError> {
+        let Positions { good, bad, tested } = ends;
+        let releases = &self.releases;
+        let (first, last) = (good.min(bad), good.max(bad));
+        let locate = |name: &str| self.locate(toolchain, "skip", Some(name.trim()));
+        let mut skipped = vec![false; releases.len()];
+        for entry in skip {
+            // As in git, `A..B` leaves A out.
+            let (from, to) = match entry.split_once("..") {
+                Some((from, to)) => (locate(from)? + 1, locate(to)?),
+                None => locate(entry).map(|at| (at, at))?,
+            };
+            if from > to {
+                refuse!("the `skip` range {entry} is empty; put the older release first");
+            }
+            skipped[from..=to].fill(true);
+        }
+        let listed: Vec<usize> = (first..=last).chain(tested.filter(|at| !(first..=last).contains(at))).collect();
+        let revisions = listed.iter().map(|&at| Revision {
+            id: releases[at].version.clone(),
+            parents: if at > first && at <= last { vec![(at - first - 1) as u32] } else { Vec::new() },
+            boundary: at <= first || at > last,
+            skipped: skipped[at],
+            package: Some(releases[at].package.clone()),
+            ..Revision::default()
+        });
+        Ok(History {
+            revisions: revisions.collect(),
+            good: (good - first) as u32,
+            bad: (bad - first) as u32,
+            base_is_oldest: first == 0,
+            tested: listed.iter().position(|&at| Some(at) == tested).map(|index| index as u32),
+            ..History::default()
+        })
+    }
+}
+
+/// Places in a sorted [`Listing`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Positions {
+    pub good: usize,
+    pub bad: usize,
+    pub tested: Option<usize>,
+}

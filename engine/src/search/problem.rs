@@ -1,0 +1,64 @@
+//! What one search is given, and what it can answer.
+
+use super::hints::Prior;
+use super::noise::{Noise, Tally};
+use super::resources::Resources;
+use super::span::Span;
+use super::stats::StatsByRevision;
+use crate::history::History;
+
+pub struct Search<'a> {
+    pub history: &'a History,
+    pub span: &'a Span,
+    pub prior: &'a Prior,
+    pub noise: &'a Noise,
+    /// The symptom is on the old side.
+    pub is_fix: bool,
+    pub stats: &'a StatsByRevision,
+    pub confidence: f64,
+    pub resources: &'a Resources,
+}
+
+pub enum Located {
+    Change(Finding),
+    NoChange,
+    /// An ancestor of this revision has the change and it does not, so the search must start from it.
+    RestartFrom(u32),
+}
+
+/// Where a change is, as far as is known. Revisions are indices into the history.
+#[derive(Debug, Clone)]
+pub struct Finding {
+    pub before: u32,
+    pub after: u32,
+    pub candidates: Vec<u32>,
+    /// The probability of each candidate that has one, in no order.
+    pub chances: Vec<(u32, f64)>,
+    pub confidence: f64,
+    /// Why the one candidate is not proved, or why there are several.
+    pub doubt: Option<Doubt>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Doubt {
+    /// Revisions next to the change cannot be tested.
+    Untestable,
+    /// This parent of the merge already has the change, though older revisions beside it do not.
+    InheritedFrom(u32),
+    /// A step in a measurement comes with a branch that forked before an earlier step.
+    MergedBranch,
+    TooNoisy,
+    /// The budget ran out.
+    Unfinished,
+}
+
+impl Search<'_> {
+    pub(super) fn tally(&self, revision: u32) -> Tally {
+        self.stats.of(revision).tally
+    }
+
+    pub(super) fn cannot_test(&self, revision: u32) -> bool {
+        let stats = self.stats.of(revision);
+        stats.is_untestable() || self.history.at(revision).skipped && stats.verdicts() == 0
+    }
+}

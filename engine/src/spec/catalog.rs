@@ -1,0 +1,135 @@
+//! The toolchains that a job can name.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+
+use super::input::{self, InputError};
+use super::toolchain::{Pin, Recipe, Toolchain, ToolchainChoice};
+use crate::refuse;
+
+macro_rules! files {
+    ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../../../toolchains/", $name)))),*] };
+}
+
+/// The files of `toolchains/`, by name.
+const BUILT_IN: &[(&str, &str)] = files![
+    "igc.toml",
+    "igc_build.sh",
+    "igc_try.sh",
+    "julia.toml",
+    "julia-official.toml",
+    "julia_releases.py",
+    "julia_setup.jl",
+    "llvm.toml",
+    "llvm_compile.sh",
+    "neo.toml",
+    "nvrtc.toml",
+    "nvrtc_compile.py",
+    "pocl.toml",
+    "opencl_launch.py",
+    "python.toml",
+    "python_releases.py",
+    "python_setup.py",
+    "triton.toml",
+    "triton_llvm.sh",
+];
+
+/// A broken file fails only the jobs that use it.
+#[derive(Debug, Clone)]
+pub struct Catalog {
+    built_in: BTreeMap<String, Result<Toolchain, InputError>>,
+    added: BTreeMap<String, Result<Toolchain, InputError>>,
+}
+
+impl Catalog {
+    pub fn built_in() -> Self {
+        let read = |wanted: &str| match BUILT_IN.iter().find(|(file, _)| *file == wanted) {
+            Some((_, text)) => Ok((*text).to_owned()),
+            None => refuse!("no built-in file is named {wanted}"),
+        };
+        let toolchains = BUILT_IN.iter().filter_map(|(file, text)| {
+            let name = file.strip_suffix(".toml")?;
+            let toolchain = input::from_toml(text).and_then(|recipe| Toolchain::new(name, recipe, read));
+            Some((name.to_owned(), toolchain))
+        });
+        Catalog { built_in: toolchains.collect(), added: BTreeMap::new() }
+    }
+
+    /// Adds a toolchain. It hides a built-in of the same name, which it may extend.
+    pub fn add(&mut self, name: &str, toolchain: Result<Toolchain, InputError>) {
+        self.added.insert(name.to_owned(), toolchain);
+    }
+
+    pub fn names(&self) -> Vec<&str> {
+        let mut names: Vec<&str> = self.built_in.keys().chain(self.added.keys()).map(String::as_str).collect();
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+
+    pub fn is_built_in(&self, name: &str) -> bool {
+        self.built_in.contains_key(name) && !self.added.contains_key(name)
+    }
+
+    pub fn get(&self, name: &str) -> Result<Toolchain, InputError> {
+        let recipe = Recipe { extends: Some(name.to_owned()), ..Recipe::default() };
+        self.complete(Toolchain { name: name.to_owned(), recipe, helpers: BTreeMap::new() })
+    }
+
+    /// Applies `extends`, spells out the pins, and checks the result.
+    pub fn complete(&self, toolchain: Toolchain) -> Result<Toolchain, InputError> {
+        let mut toolchain = self.extended(toolchain)?;
+        for pin in &mut toolchain.recipe.pins {
+            self.spell_out(pin)?;
+        }
+        toolchain.recipe.check()?;
+        Ok(toolchain)
+    }
+
+    fn extended(&self, mut toolchain: Toolchain) -> Result<Toolchain, InputError> {
+        let mut seen: Vec<String> = Vec::new();
+        while let Some(name) = toolchain.recipe.extends.take() {
+            let added = self.added.get(&name).filter(|_| !seen.contains(&name));
+            let base = match added.or(self.built_in.get(&name)).cloned().or_else(|| self.library(&name).map(Ok)) {
+                Some(base) => base?,
+                None if seen.contains(&name) => refuse!("the toolchain `{name}` extends itself; remove the loop"),
+                None => refuse!("unknown toolchain `{name}`; {}", input::suggest(&name, &self.names())),
+            };
+            seen.push(name);
+            let next = base.recipe.extends.clone();
+            toolchain.recipe = Recipe { extends: next, ..toolchain.recipe.over(base.recipe) };
+            toolchain.helpers = base.helpers.into_iter().chain(toolchain.helpers).collect();
+        }
+        Ok(toolchain)
+    }
+
+    /// A name such as `CUDA.jl` belongs to the toolchain whose `libraries` it fits.
+    fn library(&self, name: &str) -> Option<Toolchain> {
+        self.added.values().chain(self.built_in.values()).flatten().find_map(|host| host.library(name))
+    }
+
+    /// A pin keeps only where its toolchain's revisions come from, since the pinning commit builds it.
+    fn spell_out(&self, pin: &mut Pin) -> Result<(), InputError> {
+        let recipe = match ToolchainChoice::read(&pin.toolchain)? {
+            ToolchainChoice::Name(name) => Recipe { extends: Some(name), ..Recipe::default() },
+            ToolchainChoice::Recipe(recipe) => *recipe,
+        };
+        let name = pin.name.get_or_insert_with(|| Toolchain::name_for(&recipe)).clone();
+        let Recipe { git, tag, conda, pypi, .. } =
+            self.extended(Toolchain { name, recipe, helpers: BTreeMap::new() })?.recipe;
+        pin.toolchain = json!({ "git": git, "tag": tag, "conda": conda, "pypi": pypi });
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_built_in_toolchain_is_whole() {
+        let catalog = super::Catalog::built_in();
+        for name in catalog.names().into_iter().chain(["CUDA.jl", "pypi:numba"]) {
+            assert_eq!(catalog.get(name).map(|toolchain| toolchain.name), Ok(name.to_owned()));
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! What was asked: jobs, their layers, and toolchain recipes.
+
+mod catalog;
+mod check;
+mod content;
+mod export;
+mod freeze;
+pub mod input;
+mod job;
+mod layers;
+mod names;
+mod request;
+mod toolchain;
+
+pub use catalog::Catalog;
+pub use check::{Check, Pick};
+pub(crate) use check::{CompiledCheck, Metric, Picking, Tolerance};
+pub use content::{Content, KEPT_OUTPUT_BYTES, MAX_FILE_BYTES, MAX_FILES};
+pub use job::{Control, Depth, Find, Job, JobLayer, Source};
+pub use names::{GPU_VENDORS, check_file_name, is_local_path, package_name, prefix_variable, same_package};
+pub use request::{JobRequest, LayerRequest};
+pub use toolchain::{Libraries, Library, Names, Pin, Recipe, Toolchain, ToolchainChoice};

@@ -1,0 +1,100 @@
+//! Searches one space, and records what it finds.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::context::Context;
+use super::culprit::Culprit;
+use crate::answer::{Answer, NoAnswer, stop};
+use crate::bisect::{Bisection, Dimension, Found, SearchSpace, summary};
+use crate::evidence::{IndexedHistory, Resolved};
+use crate::search::Probes;
+use crate::search::hints::{Hints, Mentions};
+use crate::spec::Find;
+use crate::task::{Resolve, Stack};
+
+/// The changes between the ends of a space. With `find = "all"`, those that were undone again are among them.
+pub fn find(cx: &mut Context, space: &SearchSpace) -> Answer<Vec<Culprit>> {
+    let (method, history) = (cx.method, &space.history);
+    let is_one_branch = [history.good, history.bad].contains(&history.base);
+    cx.ask(space, |bisection| method.compare_ends(bisection))?;
+    if cx.job.find == Find::All && is_one_branch {
+        search(cx, space, |bisection, hints| method.find_all(bisection, hints))
+    } else {
+        search(cx, space, |bisection, hints| method.find(bisection, hints))
+    }
+}
+
+/// The first change of a history that lies inside the change `outer`. The rest of the stack is held at `held`.
+pub fn find_inside(
+    cx: &mut Context,
+    outer: &Culprit,
+    dimension: &Dimension,
+    history: &Arc<IndexedHistory>,
+    held: &Stack,
+) -> Answer<Culprit> {
+    if !history.has_range() {
+        return stop(format!("both sides are the same revision of {}", dimension.toolchain));
+    }
+    let (method, space) = (cx.method, SearchSpace::along(dimension, history, held, &outer.space.baseline));
+    let compared = cx.ask(&space, |bisection| method.compare_ends(bisection));
+    match compared.and_then(|()| search(cx, &space, |bisection, hints| method.find(bisection, hints))) {
+        Ok(culprits) => culprits.into_iter().next().map_or_else(|| stop("no change was found"), Ok),
+        Err(NoAnswer::Stopped(reason)) => {
+            let unit = if history.is_releases() { "releases" } else { "commits" };
+            stop(format!("among the {unit} of {}, {}", dimension.toolchain, reason.message))
+        }
+        Err(needs_work) => Err(needs_work),
+    }
+}
+
+pub fn search(
+    cx: &mut Context,
+    space: &SearchSpace,
+    find: impl Fn(&Bisection, &Hints) -> Answer<Vec<Found>, Probes>,
+) -> Answer<Vec<Culprit>> {
+    let Some(dimension) = space.dimension() else { return stop("only the revisions of one part can be searched") };
+    let hints = hints(cx, space)?;
+    let (culprits, notes) = cx.ask(space, |bisection| {
+        let found = find(bisection, &hints)?;
+        let notes = found.first().map(|first| summary::notes(bisection, first.kind)).unwrap_or_default();
+        let culprit = |found: Found| Culprit {
+            change: summary::change(bisection, dimension, &found),
+            dimension: dimension.clone(),
+            space: space.clone(),
+            finding: found.finding,
+        };
+        Ok((found.into_iter().map(culprit).collect::<Vec<Culprit>>(), notes))
+    })?;
+    cx.results.visit(space).chances =
+        Some(culprits.iter().flat_map(|culprit| culprit.finding.chances.clone()).collect());
+    for note in notes {
+        cx.results.note(note);
+    }
+    // A commit is announced later, once it is known that no package changes with it.
+    if space.history.is_releases() {
+        for culprit in &culprits {
+            cx.results.announce(&culprit.change);
+        }
+    }
+    Ok(culprits)
+}
+
+fn hints(cx: &mut Context, space: &SearchSpace) -> Answer<Hints> {
+    let history = &space.history;
+    // Hints point at files, and releases list none.
+    let mentions =
+        if history.paths.is_empty() { Mentions::default() } else { cx.look(space, |bisection| bisection.mentions()) };
+    let mut holders = BTreeMap::new();
+    if !mentions.symbols.is_empty() {
+        let query =
+            Resolve::Symbols { revision: history.at(history.bad).id.clone(), symbols: mentions.symbols.clone() };
+        match cx.resolve(&history.source, query) {
+            Ok(Resolved::Symbols(found)) => holders = found.clone(),
+            Err(NoAnswer::NeedsWork(plan)) => return Err(NoAnswer::NeedsWork(plan)),
+            // Hints only save builds, so the search goes on without them.
+            Ok(_) | Err(NoAnswer::Stopped(_)) => {}
+        }
+    }
+    Ok(Hints { mentions, holders })
+}

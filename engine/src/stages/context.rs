@@ -1,0 +1,109 @@
+//! What every stage is given: the job, the evidence, ways to ask for more, and a place for results.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::results::Results;
+use super::scheduler::Scheduler;
+use crate::answer::{Answer, Cause, NoAnswer, StopReason};
+use crate::bisect::{Bisection, Method, SearchSpace, View, method_for};
+use crate::evidence::{Classifier, Evidence, IndexedHistory, ReferencePair, Resolved};
+use crate::history::releases::Positions;
+use crate::search::Probes;
+use crate::spec::{Job, Source};
+use crate::task::{Resolve, Situation, Task};
+
+/// It lasts for one decision.
+pub struct Context<'a> {
+    pub job: &'a Job,
+    pub evidence: &'a Evidence,
+    pub method: &'static dyn Method,
+    pub results: Results,
+    pub scheduler: Scheduler<'a>,
+    pub caches: &'a mut Caches,
+}
+
+/// Derived from the evidence, and kept from one decision to the next only to save time.
+#[derive(Default)]
+pub struct Caches {
+    classifiers: BTreeMap<ReferencePair, Classifier>,
+    pub releases: BTreeMap<(Source, Positions), Arc<IndexedHistory>>,
+}
+
+impl Caches {
+    fn classifier(&mut self, evidence: &Evidence, reference: &ReferencePair) -> &Classifier {
+        let classifier =
+            self.classifiers.entry(reference.clone()).or_insert_with(|| Classifier::new(reference.clone()));
+        classifier.update(evidence);
+        classifier
+    }
+}
+
+impl<'a> Context<'a> {
+    /// With a `halt`, no work is planned, and the stages answer with what is known.
+    pub fn new(
+        evidence: &'a Evidence,
+        caches: &'a mut Caches,
+        situation: &'a Situation<'a>,
+        halt: Option<StopReason>,
+    ) -> Self {
+        Context {
+            job: &evidence.job,
+            evidence,
+            method: method_for(&evidence.check),
+            results: Results::new(),
+            scheduler: Scheduler::new(evidence, situation, halt),
+            caches,
+        }
+    }
+
+    /// Asks a question of a search space. The probes that it needs become builds and runs.
+    pub fn ask<T>(&mut self, space: &SearchSpace, question: impl Fn(&Bisection) -> Answer<T, Probes>) -> Answer<T> {
+        self.results.visit(space);
+        self.results.baseline = Some(space.baseline.clone());
+        let mut bisection = bisection(self.evidence, self.caches, &self.scheduler, space);
+        let answer_or_plan = |bisection: &Bisection| match question(bisection) {
+            Ok(answer) => Ok(answer),
+            Err(NoAnswer::Stopped(reason)) => Err(NoAnswer::Stopped(reason)),
+            Err(NoAnswer::NeedsWork(probes)) => {
+                Err(self.scheduler.start_probes(bisection, &probes, &self.results.visits))
+            }
+        };
+        match answer_or_plan(&bisection) {
+            // Out of time, a search still reports its candidates. One that harmed GPUs does not.
+            Err(NoAnswer::Stopped(reason)) if reason.cause == Cause::Halted && self.evidence.faults.halt.is_none() => {
+                bisection.resources.must_stop = true;
+                answer_or_plan(&bisection)
+            }
+            answer => answer,
+        }
+    }
+
+    /// Reads the evidence on a search space, and asks for no work.
+    pub fn look<T>(&mut self, space: &SearchSpace, read: impl FnOnce(&Bisection) -> T) -> T {
+        read(&bisection(self.evidence, self.caches, &self.scheduler, space))
+    }
+
+    /// Asks a worker about a repository or a package index.
+    pub fn resolve(&self, source: &Source, query: Resolve) -> Answer<&'a Resolved> {
+        let query = query.about(source, self.job);
+        self.evidence.sources.get(&query).ok_or_else(|| self.scheduler.start(Task::Resolve(query)))
+    }
+
+    /// The symptom that the last question went by. Absent if none has been asked.
+    pub fn classifier(&mut self) -> Option<&Classifier> {
+        Some(self.caches.classifier(self.evidence, &self.results.baseline.as_ref()?.symptom))
+    }
+}
+
+fn bisection<'b>(
+    evidence: &'b Evidence,
+    caches: &'b mut Caches,
+    scheduler: &Scheduler,
+    space: &'b SearchSpace,
+) -> Bisection<'b> {
+    let view = View::new(evidence, caches.classifier(evidence, &space.baseline.symptom), space);
+    let stats = view.stats();
+    let resources = scheduler.resources(space, &view, &stats);
+    Bisection { job: &evidence.job, space, history: &space.history, view, stats, resources }
+}

@@ -1,0 +1,80 @@
+//! Follows a change down: from a release to its commits, and from a commit to the dependency that came with it.
+
+use super::context::Context;
+use super::culprit::Culprit;
+use super::histories::{self, NamedEnds};
+use super::{changes, packages, pins};
+use crate::answer::{Answer, NoAnswer, stop};
+use crate::report::{Change, RoutineStop};
+use crate::search::Doubt;
+use crate::spec::Depth;
+
+pub struct Descent {
+    /// With all the changes inside it.
+    pub change: Change,
+    /// The deepest of them that is proved, or else the outermost.
+    pub deepest: Culprit,
+}
+
+pub fn descend(cx: &mut Context, mut culprit: Culprit) -> Answer<Descent> {
+    let inside = if culprit.space.history.is_releases() {
+        inside_release(cx, &mut culprit)
+    } else {
+        inside_commit(cx, &mut culprit)
+    };
+    let mut change = culprit.change.clone();
+    match inside {
+        Ok(inner) => {
+            let below = descend(cx, inner)?;
+            change.inside = Some(Box::new(below.change));
+            Ok(Descent { change, deepest: if below.deepest.change.doubt.is_none() { below.deepest } else { culprit } })
+        }
+        Err(NoAnswer::Stopped(reason)) => {
+            change.stopped = Some(reason.message);
+            Ok(Descent { change, deepest: culprit })
+        }
+        Err(needs_work) => Err(needs_work),
+    }
+}
+
+fn inside_release(cx: &mut Context, release: &mut Culprit) -> Answer<Culprit> {
+    if cx.job.depth == Depth::Release {
+        return stop("the job's depth is \"release\"");
+    }
+    // Releases that cannot be tested may still have commits that can.
+    if release.finding.doubt.is_some_and(|doubt| doubt != Doubt::Untestable) {
+        return stop(RoutineStop::NoSingleCulprit.stored_value());
+    }
+    match packages::find_guilty(cx, release) {
+        Ok(Some(package)) => return Ok(package),
+        // Its commits may still tell what its packages could not.
+        Ok(None) | Err(NoAnswer::Stopped(_)) => {}
+        Err(needs_work) => return Err(needs_work),
+    }
+    let (stacks, dimension) = (release.stacks(), &release.dimension);
+    let ends = NamedEnds::new(dimension.revision_in(&stacks.good), dimension.revision_in(&stacks.bad));
+    let commits = histories::commits(cx, dimension, ends)?;
+    changes::find_inside(cx, release, dimension, &commits, &stacks.bad)
+}
+
+fn inside_commit(cx: &mut Context, commit: &mut Culprit) -> Answer<Culprit> {
+    if commit.finding.doubt.is_some() {
+        return stop(RoutineStop::NoSingleCulprit.stored_value());
+    }
+    // The commit is in doubt until the packages that change with it are cleared.
+    commit.change.also_changed = packages::moved(cx, &commit.stack_before(), &commit.stack_after());
+    if !commit.change.also_changed.is_empty() {
+        let moved: Vec<String> = commit.change.also_changed.iter().map(ToString::to_string).collect();
+        commit.change.doubt = Some(format!("other packages change with this commit: {}", moved.join(", ")));
+        if let Some(package) = packages::find_guilty(cx, commit)? {
+            return Ok(package);
+        }
+        commit.change.doubt = None;
+        commit.change.also_changed.clear();
+    }
+    cx.results.announce(&commit.change);
+    if cx.job.depth != Depth::Full {
+        return stop("the job's depth stops at commits");
+    }
+    pins::find_guilty(cx, commit)
+}

@@ -1,0 +1,155 @@
+//! The first stage: the job's good and bad stacks, with a revision for every layer.
+
+use std::sync::Arc;
+
+use super::context::Context;
+use super::culprit::GoodAndBad;
+use super::histories::{self, NamedEnds};
+use super::layers::stack_title;
+use crate::answer::{Answer, NoAnswer, stop};
+use crate::bisect::{Baseline, Dimension, SearchSpace};
+use crate::evidence::IndexedHistory;
+use crate::history::short;
+use crate::refuse;
+use crate::spec::{Find, JobLayer};
+use crate::task::{Layer, Stack};
+
+/// How many series of a host are tried before its libraries are taken to suit none.
+const MOST_HOSTS: usize = 6;
+
+pub struct Ends {
+    /// They are equal when the job knows of nothing good.
+    pub stacks: GoodAndBad<Stack>,
+    /// The job's own toolchain comes first.
+    pub layers: Vec<LayerRange>,
+}
+
+/// A layer's revisions from one stack to the other.
+pub struct LayerRange {
+    pub dimension: Dimension,
+    pub history: Arc<IndexedHistory>,
+}
+
+impl Ends {
+    pub fn has_good(&self) -> bool {
+        self.stacks.good != self.stacks.bad
+    }
+
+    pub fn changed_layers(&self) -> Vec<&LayerRange> {
+        self.layers.iter().filter(|layer| layer.history.has_range()).collect()
+    }
+
+    pub fn baseline(&self) -> Baseline {
+        Baseline::new(self.has_good().then(|| self.stacks.good.clone()), self.stacks.bad.clone())
+    }
+
+    /// One layer's revisions, with the others as they are in `held`.
+    pub fn along(&self, layer: &LayerRange, held: &Stack) -> SearchSpace {
+        SearchSpace::along(&layer.dimension, &layer.history, held, &self.baseline())
+    }
+
+    /// The space whose two ends are the two stacks.
+    pub fn space(&self) -> SearchSpace {
+        match self.changed_layers()[..] {
+            [] => self.along(&self.layers[0], &self.stacks.bad),
+            [layer] => self.along(layer, &self.stacks.bad),
+            ref several => {
+                let dimensions: Vec<Dimension> = several.iter().map(|layer| layer.dimension.clone()).collect();
+                let titled = self.stacks.map(|stack| (stack_title(&dimensions, stack), stack.clone()));
+                SearchSpace::side_by_side(vec![titled.good, titled.bad], &self.baseline())
+            }
+        }
+    }
+
+    fn set_range(&mut self, dimension: Dimension, history: Arc<IndexedHistory>) {
+        dimension.set(&mut self.stacks.good, &history.at(history.good).id);
+        dimension.set(&mut self.stacks.bad, &history.at(history.bad).id);
+        self.layers.retain(|layer| layer.dimension.layer != dimension.layer);
+        self.layers.push(LayerRange { dimension, history });
+    }
+}
+
+pub fn resolve(cx: &mut Context) -> Answer<Ends> {
+    let job = cx.job;
+    let layers = job.toolchains().map(|(name, _)| Layer { name: name.to_owned(), ..Layer::default() }).collect();
+    let stack = Stack { layers, flags: job.flags.clone(), env: job.env.clone(), ..Stack::default() };
+    let mut ends = Ends { stacks: GoodAndBad { good: stack.clone(), bad: stack }, layers: Vec::new() };
+
+    let main = Dimension::of_layer(job, &job.toolchain.name);
+    let history = main_range(cx, &main)?;
+    ends.set_range(main, history);
+    let (open_hosts, stated): (Vec<&JobLayer>, Vec<&JobLayer>) =
+        job.layers.iter().partition(|layer| is_open_host(layer));
+    for layer in stated {
+        let dimension = Dimension::of_layer(job, &layer.name);
+        let history = layer_range(cx, layer, &dimension)?;
+        ends.set_range(dimension, history);
+    }
+    if ends.changed_layers().is_empty() {
+        let id = short(&ends.stacks.bad.layers[0].revision);
+        if job.find == Find::Fix {
+            refuse!("`bad` is {id}, the newest revision, so nothing can have fixed it yet");
+        }
+        if job.good.is_some() {
+            refuse!("`good` and `bad` are both {id}; give two different revisions");
+        }
+    }
+    for host in open_hosts {
+        choose_host(cx, &Dimension::of_layer(job, &host.name), &mut ends)?;
+    }
+    Ok(ends)
+}
+
+/// A host of libraries whose version the job leaves to the engine.
+fn is_open_host(layer: &JobLayer) -> bool {
+    layer.good.is_none() && layer.bad.is_none() && layer.toolchain.recipe.libraries.is_some()
+}
+
+fn main_range(cx: &mut Context, main: &Dimension) -> Answer<Arc<IndexedHistory>> {
+    let job = cx.job;
+    let named = NamedEnds { good: job.good.as_deref(), bad: job.bad.as_deref(), test: job.test.as_deref() };
+    if job.find != Find::Fix {
+        return histories::between(cx, main, NamedEnds { good: named.good.or(named.bad), ..named });
+    }
+    let history = histories::between(cx, main, named)?;
+    // A `good` that is older than `bad` says nothing of a fix.
+    if history.has_range() && history.base == history.good {
+        return histories::between(cx, main, NamedEnds { good: None, ..named });
+    }
+    Ok(history)
+}
+
+fn layer_range(cx: &mut Context, layer: &JobLayer, dimension: &Dimension) -> Answer<Arc<IndexedHistory>> {
+    let bad = layer.bad.as_deref();
+    let good = if cx.job.find == Find::Fix { bad } else { layer.good.as_deref().or(bad) };
+    let mut answer = histories::between(cx, dimension, NamedEnds { good, bad, test: None });
+    if let Err(NoAnswer::Stopped(reason)) = &mut answer
+        && reason.error_kind().is_some()
+    {
+        reason.message = format!("the layer `{}`: {}", layer.name, reason.message);
+    }
+    answer
+}
+
+/// Holds the host at its newest release on which both stacks can be set up.
+fn choose_host(cx: &mut Context, host: &Dimension, ends: &mut Ends) -> Answer<()> {
+    let name = &host.toolchain;
+    let mut trouble_on_newest = None;
+    for release in histories::listing(cx, host)?.series().into_iter().take(MOST_HOSTS) {
+        let version = &release.version;
+        ends.set_range(host.clone(), histories::between(cx, host, NamedEnds::new(version, version))?);
+        let space = ends.space();
+        let Some(trouble) = cx.ask(&space, |bisection| bisection.trouble_setting_up())? else {
+            if let Some(trouble) = trouble_on_newest {
+                cx.results.note(format!("{name} {version} is the newest that suits both ends. {trouble}"));
+            }
+            return Ok(());
+        };
+        cx.results.visit(&space).in_report = false;
+        trouble_on_newest.get_or_insert(format!("On {version}, {trouble}"));
+    }
+    let Some(trouble) = trouble_on_newest else {
+        refuse!("{name} has no stable release for this platform; give its layer a `version`");
+    };
+    stop(format!("the ends cannot be set up on any recent {name}; give a layer with its `version`. {trouble}"))
+}

@@ -1,0 +1,92 @@
+//! Which of the job's flags and variables the symptom needs.
+
+use super::context::Context;
+use super::culprit::Culprit;
+use super::minimal::minimal;
+use super::variant::Variant;
+use crate::answer::{Answer, Cause, NoAnswer};
+use crate::report::{Flags, Verdict};
+use crate::search::Doubt;
+use crate::task::Stack;
+use crate::text::shell_line;
+
+/// Something that is kept or left out whole.
+enum Setting<'a> {
+    Flag(&'a [String]),
+    Variable(&'a String, &'a String),
+}
+
+pub fn find_needed(cx: &mut Context, culprit: &Culprit) -> Answer<()> {
+    let job = cx.job;
+    let variables = job.env.iter().map(|(name, value)| Setting::Variable(name, value));
+    let settings: Vec<Setting> = options(&job.flags).into_iter().map(Setting::Flag).chain(variables).collect();
+    if settings.is_empty() || culprit.finding.doubt == Some(Doubt::Unfinished) {
+        return Ok(());
+    }
+    let still_shows = |kept: &[usize]| {
+        let left_out = sort_words(&settings, kept).irrelevant;
+        let how = format!("without {}", shell_line(left_out.iter().map(String::as_str)));
+        let variant = Variant::new(culprit, &how, |stack| with_only(stack, &settings, kept));
+        Ok(Some(variant.bad_side(cx)?.verdict == Verdict::Bad))
+    };
+    match minimal(vec![(0..settings.len()).collect()], still_shows) {
+        Ok(found) => cx.results.report.flags = sort_words(&settings, &found.kept),
+        Err(NoAnswer::Stopped(reason)) if reason.cause == Cause::Halted => {}
+        Err(NoAnswer::Stopped(reason)) => {
+            cx.results.note(format!("It is not known which flags matter: {}.", reason.message))
+        }
+        Err(needs_work) => return Err(needs_work),
+    }
+    Ok(())
+}
+
+/// A word after an option is taken for its value, as in `-arch sm_80`, and so is an option that is passed on.
+fn options(flags: &[String]) -> Vec<&[String]> {
+    let takes = |option: &str, word: &str| {
+        let passes_on = option == "-mllvm" || option.starts_with("-X");
+        option.starts_with('-') && !option.contains('=') && (passes_on || !word.starts_with('-'))
+    };
+    let (mut options, mut rest) = (Vec::new(), flags);
+    while !rest.is_empty() {
+        let (option, later) = rest.split_at(if rest.len() > 1 && takes(&rest[0], &rest[1]) { 2 } else { 1 });
+        options.push(option);
+        rest = later;
+    }
+    options
+}
+
+/// The words of the settings that are kept, and of the others.
+fn sort_words(settings: &[Setting], kept: &[usize]) -> Flags {
+    let mut flags = Flags::default();
+    for (at, setting) in settings.iter().enumerate() {
+        let list = if kept.contains(&at) { &mut flags.needed } else { &mut flags.irrelevant };
+        match setting {
+            Setting::Flag(words) => list.extend_from_slice(words),
+            Setting::Variable(name, value) => list.push(format!("{name}={value}")),
+        }
+    }
+    flags
+}
+
+fn with_only(stack: &Stack, settings: &[Setting], kept: &[usize]) -> Stack {
+    let mut stack = Stack { flags: Vec::new(), env: Default::default(), ..stack.clone() };
+    for &at in kept {
+        match settings[at] {
+            Setting::Flag(words) => stack.flags.extend_from_slice(words),
+            Setting::Variable(name, value) => {
+                stack.env.insert(name.clone(), value.clone());
+            }
+        }
+    }
+    stack
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_option_keeps_its_value() {
+        let flags: Vec<String> = "-O3 -arch sm_80 --std=c++17 fast -mllvm -x -g".split(' ').map(Into::into).collect();
+        let options: Vec<String> = super::options(&flags).iter().map(|words| words.join(" ")).collect();
+        assert_eq!(options, ["-O3", "-arch sm_80", "--std=c++17", "fast", "-mllvm -x", "-g"]);
+    }
+}

@@ -1,0 +1,131 @@
+//! Gets the releases and commits that the stages search, by asking workers for what is not known yet.
+
+use std::sync::Arc;
+
+use super::context::Context;
+use crate::answer::{Answer, stop};
+use crate::bisect::Dimension;
+use crate::evidence::{IndexedHistory, Resolved};
+use crate::history::releases::{Listing, Positions, end_of_day, looks_like_version};
+use crate::spec::{Depth, Job, Source};
+use crate::task::Resolve;
+
+/// Revisions as someone named them. An absent end is the newest revision.
+#[derive(Clone, Copy, Default)]
+pub struct NamedEnds<'a> {
+    pub good: Option<&'a str>,
+    pub bad: Option<&'a str>,
+    pub test: Option<&'a str>,
+}
+
+impl<'a> NamedEnds<'a> {
+    pub fn new(good: &'a str, bad: &'a str) -> Self {
+        NamedEnds { good: Some(good), bad: Some(bad), test: None }
+    }
+
+    fn all(self) -> impl Iterator<Item = &'a str> {
+        [self.good, self.bad, self.test].into_iter().flatten()
+    }
+}
+
+/// Releases where the toolchain has them and the ends are written like releases, and else commits.
+pub fn between(cx: &mut Context, dimension: &Dimension, ends: NamedEnds) -> Answer<Arc<IndexedHistory>> {
+    let are_releases = has_releases(cx.job, dimension) && ends.all().all(|name| is_like_release(cx.job, name));
+    if !are_releases && may_have_commits(cx.job, dimension) {
+        return list_commits(cx, dimension, ends, skips(cx.job, dimension).to_vec());
+    }
+    let listing = listing(cx, dimension)?;
+    let locate = |key, name| listing.locate(&dimension.toolchain, key, name);
+    let tested = ends.test.map(|name| locate("test", Some(name))).transpose()?;
+    releases(cx, dimension, Positions { good: locate("good", ends.good)?, bad: locate("bad", ends.bad)?, tested })
+}
+
+pub fn listing<'a>(cx: &Context<'a>, dimension: &Dimension) -> Answer<&'a Listing> {
+    match cx.resolve(&dimension.source, Resolve::Releases)? {
+        Resolved::Releases(listing) => Ok(listing),
+        _ => stop("its releases were not listed"),
+    }
+}
+
+pub fn releases(cx: &mut Context, dimension: &Dimension, positions: Positions) -> Answer<Arc<IndexedHistory>> {
+    let key = (dimension.source.clone(), positions);
+    if let Some(known) = cx.caches.releases.get(&key) {
+        return Ok(known.clone());
+    }
+    let mut skip = skips(cx.job, dimension).to_vec();
+    if may_have_commits(cx.job, dimension) {
+        skip.retain(|entry| skips_releases(cx.job, entry));
+    }
+    let history = listing(cx, dimension)?.history(&dimension.toolchain, positions, &skip)?;
+    let history = IndexedHistory::new(history.into(), dimension.source.clone());
+    cx.caches.releases.insert(key, history.clone());
+    Ok(history)
+}
+
+/// The commits between two revisions, which may be releases.
+pub fn commits(cx: &Context, dimension: &Dimension, ends: NamedEnds) -> Answer<Arc<IndexedHistory>> {
+    let skip = skips(cx.job, dimension).iter().filter(|entry| !skips_releases(cx.job, entry));
+    list_commits(cx, dimension, ends, skip.cloned().collect())
+}
+
+/// The commits up to `bad`, from the one that is `count` first parents before it.
+pub fn ancestors(cx: &Context, dimension: &Dimension, bad: &str, count: u32) -> Answer<Arc<IndexedHistory>> {
+    let query = Resolve::Ancestors { bad: bad.to_owned(), count, skip: skips(cx.job, dimension).to_vec() };
+    resolve_history(cx, &repository(cx, dimension, NamedEnds::default())?, query)
+}
+
+pub fn has_releases(job: &Job, dimension: &Dimension) -> bool {
+    job.toolchain_of(&dimension.source).is_some_and(|toolchain| toolchain.recipe.has_releases())
+}
+
+/// Whether the recipe names a repository, or its list of releases may.
+fn may_have_commits(job: &Job, dimension: &Dimension) -> bool {
+    let toolchain = job.toolchain_of(&dimension.source);
+    toolchain.is_some_and(|toolchain| toolchain.recipe.git.is_some() || toolchain.recipe.library.is_some())
+}
+
+fn is_like_release(job: &Job, name: &str) -> bool {
+    looks_like_version(name) || job.depth == Depth::Release && end_of_day(name).is_some()
+}
+
+/// The job's `skip` names revisions of its own toolchain only.
+fn skips<'a>(job: &'a Job, dimension: &Dimension) -> &'a [String] {
+    if dimension.is_main { &job.skip } else { &[] }
+}
+
+fn skips_releases(job: &Job, entry: &str) -> bool {
+    entry.split("..").all(|name| is_like_release(job, name.trim()))
+}
+
+fn list_commits(
+    cx: &Context,
+    dimension: &Dimension,
+    ends: NamedEnds,
+    skip: Vec<String>,
+) -> Answer<Arc<IndexedHistory>> {
+    let [good, bad, test] = [ends.good, ends.bad, ends.test].map(|name| name.map(str::to_owned));
+    resolve_history(cx, &repository(cx, dimension, ends)?, Resolve::Commits { good, bad, skip, test })
+}
+
+fn resolve_history(cx: &Context, source: &Source, query: Resolve) -> Answer<Arc<IndexedHistory>> {
+    match cx.resolve(source, query)? {
+        Resolved::Commits(history) => Ok(history.clone()),
+        _ => stop("its commits were not listed"),
+    }
+}
+
+/// A library's index says where its repository is, and which tree each release was made from.
+fn repository(cx: &Context, dimension: &Dimension, ends: NamedEnds) -> Answer<Source> {
+    if cx.job.toolchain_of(&dimension.source).is_some_and(|toolchain| toolchain.recipe.git.is_some()) {
+        return Ok(dimension.source.clone());
+    }
+    if may_have_commits(cx.job, dimension) {
+        let Listing { releases, git, tag } = listing(cx, dimension)?;
+        if git.is_some() {
+            let named = releases.iter().filter(|release| ends.all().any(|name| name == release.version));
+            let trees = named.filter_map(|release| Some((release.version.clone(), release.tree.clone()?))).collect();
+            return Ok(Source { git: git.clone(), tag: tag.clone(), trees, ..dimension.source.clone() });
+        }
+    }
+    stop(format!("{} has no source repository", dimension.toolchain))
+}

@@ -1,0 +1,45 @@
+//! `find = "all"`: after the cause, the fix and any relapse.
+
+use super::changes;
+use super::context::Context;
+use super::culprit::Culprit;
+use super::histories::{self, NamedEnds};
+use crate::answer::{Answer, NoAnswer, stop};
+use crate::bisect::SearchSpace;
+use crate::history::short;
+use crate::report::ChangeKind;
+use crate::task::Stack;
+
+/// The changes after the range that `earlier` were found in. `bad` is the job's bad stack.
+pub fn find(cx: &mut Context, earlier: &[Culprit], bad: &Stack) -> Answer<Vec<Culprit>> {
+    let Some(last) = earlier.last() else { return Ok(Vec::new()) };
+    let later = match search_to_newest(cx, last, bad) {
+        Err(NoAnswer::Stopped(reason)) => {
+            cx.results.note(format!("Later revisions were not searched: {}.", reason.message));
+            Vec::new()
+        }
+        answer => answer?,
+    };
+    if later.last().unwrap_or(last).change.kind == ChangeKind::Regression {
+        cx.results.note(format!("No later revision of {} was seen to fix it.", last.dimension.toolchain));
+    }
+    cx.results.note("Revisions were sampled for other changes, so one that was undone between two samples is missed.");
+    Ok(later)
+}
+
+fn search_to_newest(cx: &mut Context, last: &Culprit, bad: &Stack) -> Answer<Vec<Culprit>> {
+    let (dimension, searched) = (&last.dimension, &last.space.history);
+    let newer_end = if searched.base == searched.bad { searched.good } else { searched.bad };
+    let id = &searched.at(newer_end).id;
+    let history = histories::between(cx, dimension, NamedEnds { bad: Some(id), ..NamedEnds::default() })?;
+    if !history.has_range() {
+        return Ok(Vec::new());
+    }
+    if history.base != history.bad {
+        return stop(format!("{} is not on the default branch", short(id)));
+    }
+    let space =
+        SearchSpace::along(dimension, &history, &last.space.stack(newer_end), &last.space.baseline).in_period(1);
+    let (method, known_bad) = (cx.method, history.index_of(dimension.revision_in(bad)));
+    changes::search(cx, &space, |bisection, hints| method.find_later(bisection, hints, &last.change, known_bad))
+}

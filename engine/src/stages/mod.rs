@@ -1,0 +1,59 @@
+//! The stages of a job, from its two ends to the deepest change and what that change depends on.
+//!
+//! Every decision runs them all again from the start. A stage that the evidence answers returns at once, and the
+//! first one that it does not answer says what to run.
+
+mod changes;
+mod context;
+mod controls;
+mod culprit;
+mod descend;
+mod ends;
+mod first_changes;
+mod flags;
+mod histories;
+mod judge;
+mod later;
+mod layers;
+mod minimal;
+mod packages;
+mod pins;
+mod report;
+mod results;
+mod scheduler;
+mod search_back;
+mod snapshot;
+mod test_revision;
+mod variant;
+
+pub use context::{Caches, Context};
+pub use report::report;
+pub use snapshot::{RevisionSnapshot, Snapshot, SpaceSnapshot, snapshot};
+
+use crate::answer::{Answer, stop};
+use crate::spec::Find;
+
+/// Runs the stages in order. Each writes what it learns into `cx.results`.
+pub fn run(cx: &mut Context) -> Answer<()> {
+    let ends = ends::resolve(cx)?;
+    if cx.job.test.is_some() {
+        return test_revision::test(cx, &ends);
+    }
+    let mut culprits = first_changes::find(cx, &ends)?;
+    if cx.job.find == Find::All {
+        let later = later::find(cx, &culprits, &ends.stacks.bad)?;
+        culprits.extend(later);
+    }
+    let mut deepest = Vec::new();
+    for culprit in culprits {
+        let descent = descend::descend(cx, culprit)?;
+        cx.results.report.changes.push(descent.change);
+        deepest.push(descent.deepest);
+    }
+    let Some(culprit) = deepest.first() else { return stop("no change was found") };
+    report::record_packages(cx, &culprit.space, culprit.finding.after);
+
+    // These stages explain the first change. One that stops must not cost the job its answer.
+    flags::find_needed(cx, culprit)?;
+    controls::try_all(cx, culprit)
+}

@@ -1,0 +1,95 @@
+//! A revision can force other packages to new versions. This tries them apart from it.
+
+use super::changes;
+use super::context::Context;
+use super::culprit::Culprit;
+use super::histories::{self, NamedEnds};
+use super::judge::Judge;
+use super::layers::{Sufficient, Suspects, stack_title};
+use crate::answer::{Answer, stop};
+use crate::bisect::{Dimension, SearchSpace};
+use crate::report::PackageChange;
+use crate::spec::{Depth, same_package};
+use crate::task::Stack;
+
+/// The packages that `setup` gave two versions, the stack's own layers aside.
+/// One that only came or went follows from whatever asked for it.
+pub fn moved(cx: &Context, old: &Stack, new: &Stack) -> Vec<PackageChange> {
+    let (Some(before), Some(after)) = (cx.evidence.runs.packages(old), cx.evidence.runs.packages(new)) else {
+        return Vec::new();
+    };
+    let libraries = new.layers.iter().filter_map(|layer| cx.job.layer(&layer.name)?.recipe.library.clone());
+    let layers: Vec<String> = libraries.map(|library| library.package).collect();
+    let mut moved = Vec::new();
+    for (name, old_version) in before {
+        if let Some(new_version) = after.get(name)
+            && new_version != old_version
+            && !layers.iter().any(|layer| same_package(layer, name))
+        {
+            let (before, after) = (Some(old_version.clone()), Some(new_version.clone()));
+            moved.push(PackageChange { name: name.clone(), before, after });
+        }
+    }
+    moved
+}
+
+/// The change in the package that brings the symptom.
+/// Nothing, if the revision itself is needed for it. The culprit's two sides then have the same packages.
+pub fn find_guilty(cx: &mut Context, culprit: &mut Culprit) -> Answer<Option<Culprit>> {
+    let moved = moved(cx, &culprit.stack_before(), &culprit.stack_after());
+    if moved.is_empty() {
+        return Ok(None);
+    }
+    let suspects = suspects(cx, culprit, &moved)?;
+    let the_revision = moved.len();
+    let packages: Vec<usize> = (0..the_revision).collect();
+    let Sufficient { kept, needed } = suspects.smallest_set(cx, vec![packages.clone(), vec![the_revision]])?;
+    for innocent in packages.into_iter().filter(|at| !kept.contains(at)) {
+        cx.results.clear(suspects.dimensions[innocent].name());
+    }
+    let held = suspects.mix(&kept);
+    if needed.contains(&the_revision) {
+        *culprit = with_packages_held(cx, culprit, &suspects, &held)?;
+        return Ok(None);
+    }
+    let package = &suspects.dimensions[needed[0]];
+    if cx.job.depth != Depth::Full {
+        return stop(format!("the symptom comes with {}, and the job's depth stops short of it", package.toolchain));
+    }
+    let ends = NamedEnds::new(package.revision_in(&suspects.stacks.good), package.revision_in(&suspects.stacks.bad));
+    let history = histories::between(cx, package, ends)?;
+    changes::find_inside(cx, culprit, package, &history, &held).map(Some)
+}
+
+/// Each package as a layer of its own, and then the culprit's revision.
+fn suspects(cx: &Context, culprit: &Culprit, moved: &[PackageChange]) -> Answer<Suspects> {
+    let Some(libraries) = cx.job.host().and_then(|(_, host)| host.recipe.libraries.as_ref()) else {
+        return stop("the toolchain has no `libraries`, so its packages cannot be tried apart from it");
+    };
+    let (mut before, mut after) = (culprit.stack_before(), culprit.stack_after());
+    let mut dimensions = Vec::new();
+    for package in moved {
+        let dimension = Dimension::of_layer(cx.job, &libraries.toolchain_for(&package.name));
+        dimension.set(&mut before, package.before.as_deref().unwrap_or_default());
+        dimension.set(&mut after, package.after.as_deref().unwrap_or_default());
+        dimensions.push(dimension);
+    }
+    dimensions.push(culprit.dimension.clone());
+    Ok(Suspects { dimensions, stacks: culprit.good_and_bad(before, after), judge: Judge::by_sides_of(culprit) })
+}
+
+/// Proves the culprit again, with nothing else differing between its two sides.
+fn with_packages_held(cx: &mut Context, culprit: &Culprit, suspects: &Suspects, held: &Stack) -> Answer<Culprit> {
+    let space = SearchSpace::along(&culprit.dimension, &culprit.space.history, held, &culprit.space.baseline);
+    let steady = Culprit { space, ..culprit.clone() };
+    let stacks = steady.stacks();
+    for (stack, should_be_bad) in [(&stacks.good, false), (&stacks.bad, true)] {
+        if suspects.judge.is_bad(cx, stack_title(&suspects.dimensions, stack), stack)? != Some(should_be_bad) {
+            return stop("with its packages held steady, the change does not show");
+        }
+    }
+    if let Some(package) = moved(cx, &stacks.good, &stacks.bad).first() {
+        return stop(format!("its packages cannot be held steady: {package}"));
+    }
+    Ok(steady)
+}

@@ -1,0 +1,71 @@
+//! Completes the report once the stages have ended.
+
+use std::collections::BTreeSet;
+
+use super::context::Context;
+use super::snapshot::tried_revisions;
+use crate::answer::StopReason;
+use crate::bisect::{SearchSpace, summary};
+use crate::report::{Change, Outcome, Report, Stats, Trial};
+
+/// `stopped` is why the stages ended early, if they did.
+pub fn report(mut cx: Context, stopped: Option<StopReason>) -> Report {
+    let evidence = cx.evidence;
+    let symptom = cx.classifier().and_then(|classifier| classifier.describe_symptom(evidence));
+    let trials = trials(&mut cx);
+    let mut report = cx.results.report;
+    report.trials = trials;
+
+    if let Some(reason) = stopped {
+        report.outcome = reason.outcome;
+        report.error = reason.error_kind();
+        report.reason = Some(reason.message);
+        report.changes.clear();
+    } else if let Some(doubt) = report.changes.iter().map(Change::answer).find_map(|answer| answer.doubt.clone()) {
+        report.outcome = Outcome::Narrowed;
+        report.reason = Some(doubt);
+    }
+    if report.outcome != Outcome::NotReproduced {
+        report.symptom = symptom;
+    }
+    if let Some(halt) = &evidence.faults.halt
+        && report.reason.as_ref() != Some(&halt.message)
+    {
+        report.notes.push(format!("Later, {}", halt.message));
+    }
+    if let Some(machine) = evidence.machine.clone() {
+        report.environment.gpu = machine.gpu;
+        report.environment.driver = machine.driver;
+        report.environment.cpu = evidence.check.depends_on_speed().then_some(machine.cpu);
+    }
+    let seconds = (cx.scheduler.situation.seconds_spent * 100.0).round() / 100.0;
+    report.stats = Stats { seconds, ..evidence.stats.clone() };
+    report
+}
+
+/// Puts the packages that a revision ran with in the report.
+pub fn record_packages(cx: &mut Context, space: &SearchSpace, revision: u32) {
+    if let Some(dimension) = space.dimension() {
+        cx.results.report.environment.packages =
+            cx.look(space, |bisection| summary::dependencies(bisection, dimension, revision));
+    }
+}
+
+/// Each stack once, though it may be in several spaces.
+fn trials(cx: &mut Context) -> Vec<Trial> {
+    let mut trials = Vec::new();
+    let mut seen = BTreeSet::new();
+    for visit in cx.results.take_visits().into_iter().filter(|visit| visit.in_report) {
+        let space = &visit.space;
+        // With no change to take the packages from, they are those of the first bad end that was tried.
+        if trials.is_empty() && cx.results.report.changes.is_empty() {
+            record_packages(cx, space, space.history.bad);
+        }
+        for tried in tried_revisions(cx, space) {
+            if seen.insert(space.stack(tried.index)) {
+                trials.push(tried.trial);
+            }
+        }
+    }
+    trials
+}

@@ -1,0 +1,45 @@
+//! What a driver tells the engine, and the work that the engine asks of it.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::work::Task;
+
+/// What only the driver knows.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Situation<'a> {
+    pub in_flight: &'a [Task],
+    /// Revisions, of any layer, that some cache is believed to hold. It steers the choice of probes, never a verdict.
+    pub cached: &'a [String],
+    /// Those of the controls' GPUs that some worker has.
+    pub gpus: &'a [String],
+    /// How many more tasks could start now.
+    pub free: usize,
+    pub seconds_spent: f64,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Plan {
+    pub start: Vec<Assignment>,
+    /// Indices into [`Situation::in_flight`] of tasks that no longer matter.
+    pub cancel: Vec<usize>,
+    pub progress: Progress,
+}
+
+#[derive(Debug, Clone)]
+pub struct Assignment {
+    pub task: Task,
+    /// Another task may make it pointless, so other jobs' needs come first.
+    pub speculative: bool,
+}
+
+/// Absent values are not known yet.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Progress {
+    /// In the level that is being searched.
+    pub revisions_left: Option<usize>,
+    pub seconds_left: Option<f64>,
+    /// A line for each level that is proved already.
+    #[serde(default)]
+    pub proved: Vec<String>,
+}

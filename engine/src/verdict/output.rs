@@ -1,0 +1,16 @@
+//! Cleans up what a run printed.
+
+use lazy_regex::regex;
+
+use crate::task::{Phase, Step};
+
+pub fn without_colour(text: &str) -> String {
+    regex!(r"\x1b\[[0-9;]*[A-Za-z]|\r").replace_all(text, "").into_owned()
+}
+
+/// Everything that the repro's own phases printed, or the smoke test if it got no further.
+pub fn combined_output(steps: &[Step]) -> String {
+    let printing = steps.iter().filter(|step| step.phase != Phase::Smoke || steps.len() == 1);
+    let streams = printing.flat_map(|step| [&step.stdout, &step.stderr]).filter(|text| !text.is_empty());
+    streams.map(|text| without_colour(text.trim_end()) + "\n").collect()
+}

@@ -1,0 +1,108 @@
+//! The kinds of symptom, behind one interface: learn one from the ends, read a run by it, describe it.
+
+use regex::Regex;
+
+use super::difference::Difference;
+use super::failure::Failure;
+use super::measurement::Measurement;
+use super::reading::Reading;
+use super::sample::{Examples, RunsOfEnd, Sample};
+use crate::spec::CompiledCheck;
+use crate::task::Exit;
+use crate::text::clipped;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum Symptom {
+    /// The ends have not been seen to differ.
+    #[default]
+    Unknown,
+    /// The output matches the job's `fails_with`.
+    Pattern,
+    Failure(Failure),
+    Difference(Difference),
+    Measurement(Measurement),
+}
+
+impl Symptom {
+    /// The kind that the job's check asks for, or else whatever best tells the bad end from the good one.
+    pub fn learn(check: &CompiledCheck, examples: &Examples) -> Symptom {
+        if let Some(metric) = &check.metric {
+            return Symptom::Measurement(Measurement::learn(metric, examples));
+        }
+        if check.fails_with.is_some() {
+            return Symptom::Pattern;
+        }
+        let contrast = |symptom: &Symptom| symptom.rate(check, &examples.bad) - symptom.rate(check, &examples.good);
+        // In reverse, so that the earliest wins a tie.
+        let failures = Failure::candidates(examples).into_iter().rev().map(Symptom::Failure);
+        let failure = failures.max_by(|a, b| contrast(a).total_cmp(&contrast(b))).unwrap_or_default();
+        // A failure of the bad end outranks a difference in output, however steady, until it proves to be a stray.
+        if check.looks_at_output() || !failure.is_stray(check, examples) {
+            return failure;
+        }
+        Difference::learn(examples, check.tolerance).map_or(failure, Symptom::Difference)
+    }
+
+    pub fn read(&self, check: &CompiledCheck, sample: &Sample) -> Reading {
+        if sample.cannot_test() {
+            return Reading::CannotTest;
+        }
+        match (self, &sample.failure) {
+            (Symptom::Pattern, _) if matches_pattern(check, sample) => Reading::Shown,
+            (Symptom::Failure(failure), Some(run)) if failure.matches(run) => Reading::Shown,
+            (_, Some(_)) => Reading::Other,
+            (Symptom::Difference(difference), None) => difference.read(sample.values(), check.tolerance),
+            (Symptom::Measurement(measurement), None) => {
+                check.metric.as_ref().map_or(Reading::Clean, |metric| measurement.read(metric, sample))
+            }
+            (Symptom::Unknown | Symptom::Pattern | Symptom::Failure(_), None) => Reading::Clean,
+        }
+    }
+
+    pub fn describe(&self, check: &CompiledCheck, examples: &Examples) -> Option<String> {
+        match self {
+            Symptom::Unknown => None,
+            Symptom::Pattern => Some(format!("the output matches: {}", check.fails_with.as_ref().map(Regex::as_str)?)),
+            Symptom::Failure(failure) => Some(failure.describe(check.passes_with.as_ref())),
+            Symptom::Difference(difference) => Some(difference.describe()),
+            Symptom::Measurement(measurement) => measurement.describe(check.metric.as_ref()?, examples),
+        }
+    }
+
+    /// Of the values in [`Reading::Measured`]. Empty if they have none.
+    pub fn unit(&self) -> &str {
+        match self {
+            Symptom::Measurement(measurement) => &measurement.unit,
+            _ => "",
+        }
+    }
+
+    fn times_shown(&self, check: &CompiledCheck, end: &RunsOfEnd) -> usize {
+        end.samples.iter().filter(|sample| self.read(check, sample) == Reading::Shown).count()
+    }
+
+    fn rate(&self, check: &CompiledCheck, end: &RunsOfEnd) -> f64 {
+        self.times_shown(check, end) as f64 / end.samples.len().max(1) as f64
+    }
+
+    /// Whether the good end shows it nearly as often, or the bad end only once in many runs.
+    fn is_stray(&self, check: &CompiledCheck, Examples { good, bad, .. }: &Examples) -> bool {
+        self.rate(check, bad) <= 2.0 * self.rate(check, good)
+            || self.times_shown(check, bad) < 2 && bad.samples.len() >= 20
+    }
+}
+
+/// A crash or a hang may print nothing, so the words for how the run ended are matched too.
+fn matches_pattern(check: &CompiledCheck, sample: &Sample) -> bool {
+    let Some(pattern) = &check.fails_with else { return false };
+    let exit = sample.last().exit.decoded();
+    pattern.is_match(&sample.output()) || !matches!(exit, Exit::Code(_)) && pattern.is_match(&exit.to_string())
+}
+
+/// One line on how a run that is neither good nor bad went.
+pub fn describe_run(check: &CompiledCheck, sample: &Sample) -> String {
+    match &sample.failure {
+        Some(run) => Failure::of(run).describe(check.passes_with.as_ref()),
+        None => format!("prints something else: {}", clipped(sample.output().lines().last().unwrap_or(""), 200)),
+    }
+}
