@@ -3,5 +3,6 @@
 //! All are public: add fields with defaults, and rename none.
 
 pub mod api;
+pub mod capability;
 pub mod queue;
 pub mod work;

@@ -105,7 +105,7 @@ pub struct StoredBuild {
 pub mod label {
     /// The slot takes whatever needs no GPU.
     pub const CPU: &str = "cpu";
-    /// It knows layers, pins and packages. A worker without it gets only [`super::Task::is_basic`] tasks.
+    /// Declares [`crate::capability::Capability::Stacks`].
     pub const STACKS: &str = "stacks";
     pub const UNSANDBOXED: &str = "unsandboxed";
     pub const PLATFORM: &str = "platform=";

@@ -27,7 +27,9 @@ impl Worker {
         for gpu in &self.gpus.all {
             checks.push(("GPU", self.examine_gpu(gpu).await));
         }
-        checks.extend(self.gpus.all.is_empty().then(|| ("GPU", Ok("none; jobs without `gpu` need none".into()))));
+        if self.gpus.all.is_empty() {
+            checks.push(("GPU", Ok("none; jobs without `gpu` need none".into())));
+        }
         checks
     }
 
@@ -44,7 +46,7 @@ impl Worker {
         let scratch = self.cache.scratch().await?;
         let ended = self
             .sandbox
-            .room(scratch.path(), 0)?
+            .command(scratch.path(), 0)?
             .run("git --version", &[], Duration::from_secs(30), &Log::discard())
             .await?;
         ensure!(ended.exit == Exit::SUCCESS, "there is no git under /usr, where the sandbox can see it; install git");

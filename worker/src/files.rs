@@ -27,13 +27,22 @@ pub fn remove_tree(folder: &Path) -> io::Result<()> {
     }
 }
 
+/// As [`remove_tree`], without holding up other tasks.
+pub async fn remove_tree_in_background(folder: &Path) -> Result<()> {
+    let owned = folder.to_owned();
+    let removed = tokio::task::spawn_blocking(move || remove_tree(&owned)).await?;
+    removed.with_context(|| format!("cannot remove {}", folder.display()))
+}
+
 fn open_folders(root: &Path) -> io::Result<()> {
     let mut folders = vec![root.to_owned()];
     while let Some(folder) = folders.pop() {
         fs::set_permissions(&folder, Permissions::from_mode(0o755))?;
         for entry in fs::read_dir(folder)? {
             let entry = entry?;
-            folders.extend(entry.file_type()?.is_dir().then(|| entry.path()));
+            if entry.file_type()?.is_dir() {
+                folders.push(entry.path());
+            }
         }
     }
     Ok(())

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
+use procfs::{CpuInfo, Current};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
@@ -68,34 +69,14 @@ pub fn http_client() -> Result<reqwest::Client> {
     Ok(builder.connect_timeout(Duration::from_secs(15)).read_timeout(Duration::from_secs(120)).build()?)
 }
 
-/// The value after `name` in a file of `name: value` or `name value` lines.
-pub fn field(text: &str, name: &str) -> Option<String> {
-    let rest =
-        text.lines().filter_map(|line| line.strip_prefix(name)).find(|rest| rest.starts_with([':', ' ', '\t', '=']))?;
-    Some(rest.trim_start_matches([':', ' ', '\t', '=']).trim().to_owned())
-}
-
-pub fn proc_field(file: &str, name: &str) -> Option<String> {
-    field(&std::fs::read_to_string(file).ok()?, name)
-}
-
-/// A field that `/proc` gives in kB, in bytes.
-pub fn kilobytes(field: Option<String>) -> u64 {
-    field.and_then(|text| text.trim_end_matches("kB").trim().parse::<u64>().ok()).unwrap_or(0) * 1024
-}
-
 pub fn processor() -> String {
-    let model = proc_field("/proc/cpuinfo", "model name").or_else(|| proc_field("/proc/cpuinfo", "CPU part"));
-    format!("{} × {}", cores(), model.unwrap_or_else(|| std::env::consts::ARCH.to_owned()))
+    let info = CpuInfo::current().ok();
+    let model = ["model name", "CPU part"].into_iter().find_map(|name| info.as_ref()?.get_field(0, name));
+    format!("{} × {}", cores(), model.unwrap_or(std::env::consts::ARCH))
 }
 
 pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
-}
-
-/// How many processes the kernel has killed for want of memory since it started.
-pub fn out_of_memory_kills() -> Option<String> {
-    proc_field("/proc/vmstat", "oom_kill")
 }
 
 pub fn free_disk_bytes(folder: &Path) -> Result<u64> {

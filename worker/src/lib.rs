@@ -5,9 +5,9 @@
 pub mod agent;
 mod build;
 pub mod cache;
+mod environment;
 mod examine;
 mod files;
-mod furnish;
 pub mod gpu;
 mod host;
 mod log;

@@ -2,19 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::io::Read;
-use std::path::PathBuf;
+use std::path::Path;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, bail};
+use bisectrix_engine::job::Job;
 use bisectrix_engine::layers::{package_name, prefix_variable};
 use bisectrix_engine::refuse;
 use bisectrix_engine::releases::version_key;
 use bisectrix_engine::task::{Exit, Layer, Phase, Setup, Step, is_hash};
 use bisectrix_engine::toolchain::{Toolchain, same_package};
 
-use crate::cache::{Access, Entry, key_of};
-use crate::furnish::Stage;
-use crate::sandbox::{Ended, Room};
+use crate::cache::{Access, Entry, Lookup, key_of};
+use crate::environment::{HeldStack, JobEnv};
+use crate::sandbox::{Ended, SandboxCommand};
 use crate::{files, host, trial};
 
 /// The exit statuses of sysexits.h for a mistake in the input, and for trouble that will pass.
@@ -24,8 +25,19 @@ const MOST_BYTES_OF_VERSIONS: u64 = 1 << 20;
 
 type Versions = BTreeMap<String, String>;
 
-/// The inner error is the script's failure, which makes the stack untestable.
-type Done<T> = Result<Result<T, Step>>;
+pub enum SetupError {
+    /// The stack cannot be tested. This is a fact for the engine.
+    ScriptFailed(Step),
+    Fault(anyhow::Error),
+}
+
+impl<E: Into<anyhow::Error>> From<E> for SetupError {
+    fn from(error: E) -> Self {
+        SetupError::Fault(error.into())
+    }
+}
+
+type SetupResult<T> = Result<T, SetupError>;
 
 /// Holding it keeps its folders in the cache.
 pub struct Prepared {
@@ -35,9 +47,11 @@ pub struct Prepared {
 }
 
 impl Prepared {
-    pub fn mount(&self, room: &mut Room) {
-        room.read_only("DEPS", &self.deps.path.join("files"), "deps");
-        self.compiled.iter().for_each(|entry| room.read_only("COMPILED", &entry.path.join("files"), "compiled"));
+    pub fn mount(&self, command: &mut SandboxCommand) {
+        command.read_only("DEPS", &self.deps.path.join("files"), "deps");
+        if let Some(compiled) = &self.compiled {
+            command.read_only("COMPILED", &compiled.path.join("files"), "compiled");
+        }
     }
 }
 
@@ -50,28 +64,28 @@ pub fn check_exit(ended: &Ended) -> Result<()> {
     }
 }
 
-pub async fn prepare(stage: &Stage<'_>) -> Done<Prepared> {
+pub async fn prepare(held_stack: &HeldStack<'_>) -> SetupResult<Prepared> {
     let started = Instant::now();
-    let host = stage.job.host().context("no layer has `setup`")?;
-    let mut installer = Installer { stage, host, cached: true };
-    let deps = match installer.install().await? {
-        Ok(deps) => deps,
-        Err(failed) => return Ok(Err(failed)),
-    };
+    let host = held_stack.job.host().context("no layer has `setup`")?;
+    let mut installer = Installer { held_stack, host, cached: true };
+    let deps = installer.install().await?;
     let versions = read_versions(&deps);
     if let Some(stderr) = installer.wrong_version(&versions) {
-        stage.log.line(&stderr);
-        return Ok(Err(Step { phase: Phase::Setup, exit: Exit::CANNOT_TEST, stdout: String::new(), stderr }));
+        held_stack.log.line(&stderr);
+        return Err(SetupError::ScriptFailed(Step {
+            phase: Phase::Setup,
+            exit: Exit::CANNOT_TEST,
+            stdout: String::new(),
+            stderr,
+        }));
     }
     let mut prepared = Prepared { deps, compiled: None, setup: Setup { versions, seconds: 0.0, cached: true } };
     if let Some(script) = &host.1.recipe.precompile {
-        match installer.precompile(script, &prepared).await? {
-            Ok(compiled) => prepared.compiled = Some(compiled),
-            Err(failed) => return Ok(Err(failed)),
-        }
+        prepared.compiled = Some(installer.precompile(script, &prepared).await?);
     }
-    (prepared.setup.seconds, prepared.setup.cached) = (started.elapsed().as_secs_f64(), installer.cached);
-    Ok(Ok(prepared))
+    prepared.setup.seconds = started.elapsed().as_secs_f64();
+    prepared.setup.cached = installer.cached;
+    Ok(prepared)
 }
 
 /// A line is a name and a version, with a space, `==` or `@` between them.
@@ -82,25 +96,54 @@ fn read_versions(deps: &Entry) -> Versions {
         let _ = std::fs::File::open(path).and_then(|file| file.take(MOST_BYTES_OF_VERSIONS).read_to_string(&mut text));
     }
     let entry = |line: &str| {
-        let mut words = line.split([' ', '\t', '=', '@']).filter(|word| !word.is_empty());
+        let mut words = line.split([' ', '\t', '\0', '=', '@']).filter(|word| !word.is_empty());
         Some((words.next()?.to_owned(), words.next()?.to_owned()))
     };
     text.lines().filter_map(entry).collect()
 }
 
 struct Installer<'a> {
-    stage: &'a Stage<'a>,
+    held_stack: &'a HeldStack<'a>,
     host: (&'a str, &'a Toolchain),
     /// No script has had to run.
     cached: bool,
+}
+
+/// What `setup` is asked for.
+struct Request<'a> {
+    packages: Vec<&'a str>,
+    /// The lock file's name and contents.
+    lock: Option<(&'a str, Vec<u8>)>,
+    flags: &'a [String],
+    /// The versions to keep to. Without any, the packages are solved anew.
+    held: Versions,
+    /// Packages run their own code here, so only requests with the same key share a `$CACHE` or a result.
+    key: String,
+    /// Days since 1970. A new solution is kept for the day.
+    day: u64,
+}
+
+enum Script<'a> {
+    Setup(&'a Request<'a>),
+    Precompile(&'a str, &'a Prepared),
+}
+
+/// What an install is filed under, besides its request and its builds.
+#[derive(serde::Serialize)]
+enum Solution<'a> {
+    // These names are part of stored keys.
+    #[serde(rename = "Ok")]
+    HeldTo(&'a Versions),
+    #[serde(rename = "Err")]
+    SolvedOnDay(u64),
 }
 
 impl<'a> Installer<'a> {
     /// The layers that are packages, each with its package's name.
     fn libraries(&self) -> Vec<(String, &'a Layer)> {
         let library =
-            |layer: &'a Layer| Some((self.stage.job.layer(&layer.name)?.recipe.library.clone()?.package, layer));
-        self.stage.stack.layers.iter().filter_map(library).collect()
+            |layer: &'a Layer| Some((self.held_stack.job.layer(&layer.name)?.recipe.library.clone()?.package, layer));
+        self.held_stack.stack.layers.iter().filter_map(library).collect()
     }
 
     fn is_a_layer(&self, package: &str) -> bool {
@@ -116,144 +159,157 @@ impl<'a> Installer<'a> {
         })
     }
 
+    fn without_layers(&self, mut versions: Versions) -> Versions {
+        versions.retain(|name, _| !self.is_a_layer(name));
+        versions
+    }
+
     /// The job's packages and its lock, or those of the control that is run.
-    fn wanted(&self) -> (Vec<&'a str>, Option<&'a String>) {
-        let (job, of_control) = (self.stage.job, self.stage.control().and_then(|control| control.packages.as_ref()));
-        let packages = of_control.unwrap_or(&job.packages).iter().map(|entry| entry.trim());
+    fn request(&self) -> Result<Request<'a>> {
+        let HeldStack { worker, job, stack, .. } = *self.held_stack;
+        let of_control = self.held_stack.control().and_then(|control| control.packages.as_ref());
         let is_a_layer = |entry: &str| {
             let name = package_name(entry);
-            self.is_a_layer(name)
-                || self.stage.stack.layers.iter().any(|layer| layer.name == name && entry.contains('#'))
+            self.is_a_layer(name) || entry.contains('#') && stack.layer(name).is_some()
         };
-        (packages.filter(|entry| !is_a_layer(entry)).collect(), job.lock.as_ref().filter(|_| of_control.is_none()))
-    }
-
-    async fn install(&mut self) -> Done<Entry> {
-        let Stage { worker, job, stack, gpu, .. } = *self.stage;
-        let (packages, lock) = self.wanted();
-        let lock = lock
-            .map(|name| anyhow::Ok((name.rsplit('/').next().unwrap_or(name), job.contents[name].bytes()?)))
-            .transpose()?;
+        let entries = of_control.unwrap_or(&job.packages).iter().map(|entry| entry.trim());
+        let packages: Vec<&str> = entries.filter(|entry| !is_a_layer(entry)).collect();
+        let lock = if of_control.is_none() { lock_file(job)? } else { None };
         // With `precompile`, the flags are that script's alone, and one install serves them all.
         let flags = if self.host.1.recipe.precompile.is_some() { &[][..] } else { &stack.flags };
-        // Packages run their own code here, so only jobs that ask for the very same share a `$CACHE` or a result.
         let recipes: Vec<&Toolchain> = job.toolchains().map(|(_, toolchain)| toolchain).collect();
-        let kin = key_of(&(recipes, &packages, &lock, flags, worker.builder()));
+        let key = key_of(&(recipes, &packages, &lock, flags, worker.builder()));
         let day = SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs() / 86_400;
-        let others = |versions: &Versions| -> Versions {
-            versions.iter().filter(|(name, _)| !self.is_a_layer(name)).map(|(a, b)| (a.clone(), b.clone())).collect()
-        };
-        let (held, builds) =
-            (others(&stack.packages), stack.layers.iter().map(|layer| &layer.build).collect::<Vec<_>>());
-        let name = |held: Result<&Versions, u64>| {
-            format!("deps-{}", key_of(&(&kin, &builds, trial::machine(gpu).kind(false), held)))
-        };
-
-        // The stack that was solved freely today is the one that the others are held to, and is itself held from then on.
-        let free = worker.cache.lock(&name(Err(day)), Access::Shared).await?;
-        if free.manifest().is_some() && (held.is_empty() || others(&read_versions(&free)) == held) {
-            free.mark_used();
-            return Ok(Ok(free));
-        }
-        drop(free);
-        let name = name(if held.is_empty() { Err(day) } else { Ok(&held) });
-        let (libraries, host, stage) = (self.libraries(), self.host, self.stage);
-        let (kin, lock, packages, libraries, held) = (&kin, &lock, &packages, &libraries, &held);
-        self.once(&name, "packages", |folder, scratch| async move {
-            let (folder, scratch) = (folder.as_path(), scratch.as_path());
-            let mut room = worker.sandbox.room(scratch, u32::from_str_radix(&kin[..8], 16)?)?;
-            room.network = true;
-            room.writable("DEPS", folder, "deps")?;
-            let lasting = match stack.layers.iter().any(|layer| layer.foreign) {
-                true => None,
-                false => Some(worker.cache.lock(&format!("shared-{}", key_of(&(&kin, day))), Access::Shared).await?),
-            };
-            room.writable("CACHE", &lasting.as_ref().map_or(scratch, |entry| &entry.path).join("cache"), "cache")?;
-            stage.furnish(&mut room, host, false, scratch).await?;
-            if let Some((name, bytes)) = &lock {
-                files::write_folder(&scratch.join("lock"), [(*name, bytes)], None)?;
-                room.read_only("LOCK", &scratch.join("lock").join(name), &format!("lock/{name}"));
-            }
-            let describe = |(package, layer): &(String, &Layer)| match is_hash(&layer.revision) {
-                true => format!("{package} commit {}", room.env[&prefix_variable(&layer.name)]),
-                false => format!("{package} release {}", layer.revision),
-            };
-            let forced = libraries.iter().filter(|(_, layer)| job.toolchains().all(|(name, _)| name != layer.name));
-            let lists: [(&str, Vec<String>); 4] = [
-                ("PACKAGES", packages.iter().map(|entry| (*entry).to_owned()).collect()),
-                ("LIBRARIES", libraries.iter().map(describe).collect()),
-                ("FORCED", forced.map(|(package, _)| package.clone()).collect()),
-                ("HELD", held.iter().map(|(name, version)| format!("{name} {version}")).collect()),
-            ];
-            room.env.extend(lists.map(|(name, lines)| (name.to_owned(), lines.join("\n"))));
-            let ended = run(stage, &mut room, host.1.recipe.setup.as_deref().unwrap_or_default(), flags).await?;
-            if let Some(lasting) = lasting {
-                lasting.complete(format!("{} $CACHE for packages", host.1.name), None).await?;
-            }
-            Ok(ended)
-        })
-        .await
+        Ok(Request { packages, lock, flags, held: self.without_layers(stack.packages.clone()), key, day })
     }
 
-    async fn precompile(&mut self, script: &str, prepared: &Prepared) -> Done<Entry> {
-        let (stage, host) = (self.stage, self.host);
+    fn entry_name(&self, request: &Request, solution: Solution) -> String {
+        let builds: Vec<&String> = self.held_stack.stack.layers.iter().map(|layer| &layer.build).collect();
+        format!("deps-{}", key_of(&(&request.key, builds, trial::machine(self.held_stack.gpu).kind(false), solution)))
+    }
+
+    async fn install(&mut self) -> SetupResult<Entry> {
+        let request = self.request()?;
+        let mut name = self.entry_name(&request, Solution::SolvedOnDay(request.day));
+        if !request.held.is_empty() {
+            // The stack that the versions came from is held to them too, and need not be installed again.
+            let solved = self.held_stack.worker.cache.lock(&name, Access::Shared).await?;
+            if solved.manifest().is_some() && self.without_layers(read_versions(&solved)) == request.held {
+                solved.mark_used();
+                return Ok(solved);
+            }
+            name = self.entry_name(&request, Solution::HeldTo(&request.held));
+        }
+        self.find_or_make(&name, "packages", Script::Setup(&request)).await
+    }
+
+    async fn precompile(&mut self, script: &str, prepared: &Prepared) -> SetupResult<Entry> {
+        let stack = self.held_stack.stack;
         // An install that was evicted and made again has new files, which older results may not fit.
         let installed = prepared.deps.path.join("files").metadata()?.modified()?;
-        let name =
-            format!("compiled-{}", key_of(&(&prepared.deps.path, installed, &stage.stack.flags, &stage.stack.env)));
-        self.once(&name, "precompiled packages", |folder, scratch| async move {
-            let (folder, scratch) = (folder.as_path(), scratch.as_path());
-            let mut room = stage.worker.sandbox.room(scratch, rand::random())?;
-            prepared.mount(&mut room);
-            room.writable("COMPILED", folder, "compiled")?;
-            stage.furnish(&mut room, host, true, scratch).await?;
-            run(stage, &mut room, script, &stage.stack.flags).await
-        })
-        .await
+        let name = format!("compiled-{}", key_of(&(&prepared.deps.path, installed, &stack.flags, &stack.env)));
+        self.find_or_make(&name, "precompiled packages", Script::Precompile(script, prepared)).await
     }
 
-    /// The cache's entry of this name, which `make` fills if no one has. It is given that folder and a scratch one.
-    async fn once<Making: Future<Output = Result<Ended>>>(
-        &mut self,
-        name: &str,
-        what: &str,
-        make: impl Fn(PathBuf, PathBuf) -> Making,
-    ) -> Done<Entry> {
-        let cache = &self.stage.worker.cache;
+    /// The cache's entry of this name, which the script fills if no one has. `what` is its label.
+    async fn find_or_make(&mut self, name: &str, what: &str, script: Script<'_>) -> SetupResult<Entry> {
+        let cache = &self.held_stack.worker.cache;
         loop {
-            let entry = cache.lock(name, Access::Shared).await?;
-            if entry.manifest().is_some() {
-                entry.mark_used();
-                return Ok(Ok(entry));
-            }
-            drop(entry);
-            let Some(entry) = cache.try_lock(name, Access::Exclusive)?.filter(|entry| entry.manifest().is_none())
-            else {
-                continue;
+            let entry = match cache.find_or_claim(name).await? {
+                Lookup::Complete(entry) => return Ok(entry),
+                Lookup::Missing(entry) => entry,
             };
             self.cached = false;
             cache.trim().await?;
-            entry.remove()?;
             let (folder, scratch) = (entry.path.join("files"), cache.scratch().await?);
-            let ended = make(folder.clone(), scratch.path().to_owned()).await?;
+            let ended = match script {
+                Script::Setup(request) => self.run_setup(request, &folder, scratch.path()).await?,
+                Script::Precompile(text, prepared) => {
+                    self.run_precompile(text, prepared, &folder, scratch.path()).await?
+                }
+            };
+            entry.require_held()?;
             check_exit(&ended)?;
-            if ended.exit != Exit::SUCCESS {
-                return Ok(Err(Step {
-                    phase: Phase::Setup,
-                    exit: ended.exit,
-                    stdout: ended.stdout,
-                    stderr: ended.stderr,
-                }));
+            let Ended { exit, stdout, stderr } = ended;
+            if exit != Exit::SUCCESS {
+                return Err(SetupError::ScriptFailed(Step { phase: Phase::Setup, exit, stdout, stderr }));
             }
             tokio::task::spawn_blocking(move || files::seal(&folder)).await?.context("cannot store the packages")?;
             host::require_free_disk(&entry.path)?;
             entry.complete(format!("{} {what}", self.host.1.name), None).await?;
         }
     }
+
+    async fn run_setup(&self, request: &Request<'_>, folder: &Path, scratch: &Path) -> Result<Ended> {
+        let HeldStack { worker, stack, .. } = *self.held_stack;
+        let mut command = worker.sandbox.command(scratch, u32::from_str_radix(&request.key[..8], 16)?)?;
+        command.network = true;
+        command.writable("DEPS", folder, "deps")?;
+        let mut shared_cache = None;
+        if !stack.layers.iter().any(|layer| layer.foreign) {
+            let name = format!("shared-{}", key_of(&(&request.key, request.day)));
+            shared_cache = Some(worker.cache.lock(&name, Access::Shared).await?);
+        }
+        command.writable(
+            "CACHE",
+            &shared_cache.as_ref().map_or(scratch, |entry| &entry.path).join("cache"),
+            "cache",
+        )?;
+        self.held_stack.add_to(&mut command, self.host, JobEnv::LeftOut, scratch).await?;
+        if let Some((name, bytes)) = &request.lock {
+            files::write_folder(&scratch.join("lock"), [(*name, bytes)], None)?;
+            command.read_only("LOCK", &scratch.join("lock").join(name), &format!("lock/{name}"));
+        }
+        self.add_package_lists(&mut command, request);
+        let script = self.host.1.recipe.setup.as_deref().unwrap_or_default();
+        let ended = run(self.held_stack, &mut command, script, request.flags).await?;
+        if let Some(shared_cache) = shared_cache {
+            shared_cache.complete(format!("{} $CACHE for packages", self.host.1.name), None).await?;
+        }
+        Ok(ended)
+    }
+
+    /// The variables that tell `setup` what to install, with one package to a line.
+    fn add_package_lists(&self, command: &mut SandboxCommand, request: &Request) {
+        let (mut libraries, mut forced) = (Vec::new(), Vec::new());
+        for (package, layer) in self.libraries() {
+            if is_hash(&layer.revision) {
+                libraries.push(format!("{package} commit {}", command.env[&prefix_variable(&layer.name)]));
+            } else {
+                libraries.push(format!("{package} release {}", layer.revision));
+            }
+            if self.held_stack.job.toolchains().all(|(name, _)| name != layer.name) {
+                forced.push(package);
+            }
+        }
+        let held: Vec<String> = request.held.iter().map(|(name, version)| format!("{name} {version}")).collect();
+        command.env.insert("PACKAGES".into(), request.packages.join("\n"));
+        command.env.insert("LIBRARIES".into(), libraries.join("\n"));
+        command.env.insert("FORCED".into(), forced.join("\n"));
+        command.env.insert("HELD".into(), held.join("\n"));
+    }
+
+    async fn run_precompile(&self, script: &str, prepared: &Prepared, folder: &Path, scratch: &Path) -> Result<Ended> {
+        let mut command = self.held_stack.worker.sandbox.command(scratch, rand::random())?;
+        prepared.mount(&mut command);
+        command.writable("COMPILED", folder, "compiled")?;
+        self.held_stack.add_to(&mut command, self.host, JobEnv::Included, scratch).await?;
+        run(self.held_stack, &mut command, script, &self.held_stack.stack.flags).await
+    }
 }
 
-async fn run(stage: &Stage<'_>, room: &mut Room<'_>, script: &str, flags: &[String]) -> Result<Ended> {
-    stage.log.line(Phase::Setup);
-    room.env.insert("JOBS".into(), host::cores().to_string());
-    room.run(script, flags, Duration::from_secs_f64(stage.job.budget_seconds), stage.log).await
+fn lock_file(job: &Job) -> Result<Option<(&str, Vec<u8>)>> {
+    let Some(path) = &job.lock else { return Ok(None) };
+    Ok(Some((path.rsplit('/').next().unwrap_or(path), job.contents[path].bytes()?.to_vec())))
+}
+
+async fn run(
+    held_stack: &HeldStack<'_>,
+    command: &mut SandboxCommand<'_>,
+    script: &str,
+    flags: &[String],
+) -> Result<Ended> {
+    held_stack.log.line(Phase::Setup);
+    command.env.insert("JOBS".into(), host::cores().to_string());
+    command.run(script, flags, Duration::from_secs_f64(held_stack.job.budget_seconds), held_stack.log).await
 }

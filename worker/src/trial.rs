@@ -9,9 +9,9 @@ use bisectrix_engine::toolchain::Toolchain;
 
 use crate::agent::store::Store;
 use crate::cache::Access;
-use crate::furnish::Stage;
+use crate::environment::{HeldStack, JobEnv};
 use crate::gpu::Gpu;
-use crate::setup::{self, Prepared};
+use crate::setup::{self, Prepared, SetupError};
 use crate::{Log, Worker, build, files, host};
 
 /// A job may set a tight time-out to catch a hang, which should not fail the toolchain's own test.
@@ -32,17 +32,18 @@ pub async fn run(worker: &Worker, job: &Job, run: &Run, log: &Log, store: Option
     let gpu = held_gpu.as_ref().map(|(gpu, _)| *gpu);
     let _machine = worker.cache.lock_machine(if run.quiet { Access::Exclusive } else { Access::Shared }).await?;
 
-    let stage = Stage { worker, job, stack: &run.stack, prefixes: &prefixes, gpu, log };
+    let held_stack = HeldStack { worker, job, stack: &run.stack, prefixes: &prefixes, gpu, log };
     let (mut attempts, mut prepared) = (Vec::new(), None);
-    attempts.extend(stage.failed_smoke_test(job.runner().1, None).await?);
+    attempts.extend(held_stack.failed_smoke_test(job.runner().1, None).await?);
     if attempts.is_empty() && job.needs_setup() {
-        match setup::prepare(&stage).await? {
+        match setup::prepare(&held_stack).await {
             Ok(done) => prepared = Some(done),
-            Err(failed) => attempts.push(Attempt { steps: vec![failed], seconds: 0.0 }),
+            Err(SetupError::ScriptFailed(step)) => attempts.push(Attempt { steps: vec![step], seconds: 0.0 }),
+            Err(SetupError::Fault(error)) => return Err(error),
         }
     }
     if attempts.is_empty() && job.toolchain.recipe.library.is_some() {
-        attempts.extend(stage.failed_smoke_test(&job.toolchain, prepared.as_ref()).await?);
+        attempts.extend(held_stack.failed_smoke_test(&job.toolchain, prepared.as_ref()).await?);
     }
     loop {
         if let Some(last) = attempts.last() {
@@ -62,7 +63,7 @@ pub async fn run(worker: &Worker, job: &Job, run: &Run, log: &Log, store: Option
                 });
             }
         }
-        attempts.push(stage.attempt(prepared.as_ref()).await?);
+        attempts.push(held_stack.attempt(prepared.as_ref()).await?);
     }
 }
 
@@ -70,7 +71,13 @@ pub fn machine(gpu: Option<&Gpu>) -> Machine {
     Machine { cpu: host::processor(), gpu: gpu.map(|gpu| gpu.model.clone()), driver: gpu.map(|gpu| gpu.driver.clone()) }
 }
 
-impl Stage<'_> {
+/// The kinds that a run may ask for: with the processor for a measurement, and without it for other runs.
+pub fn machine_kinds(gpu: Option<&Gpu>) -> [String; 2] {
+    let machine = machine(gpu);
+    [machine.kind(true), machine.kind(false)]
+}
+
+impl HeldStack<'_> {
     async fn failed_smoke_test(&self, toolchain: &Toolchain, prepared: Option<&Prepared>) -> Result<Option<Attempt>> {
         let Some(script) = &toolchain.recipe.smoke else { return Ok(None) };
         let timeout = Duration::from_secs_f64(self.job.timeout_seconds).max(LEAST_SMOKE_TIME);
@@ -94,27 +101,30 @@ impl Stage<'_> {
         prepared: Option<&Prepared>,
         timeout: Duration,
     ) -> Result<Attempt> {
-        let Stage { worker, job, stack, log, .. } = *self;
+        let HeldStack { worker, job, stack, log, .. } = *self;
         // The smoke test judges the revision alone, without the job's flags or environment.
         let is_smoke = scripts.iter().all(|(phase, _)| *phase == Phase::Smoke);
         let scratch = worker.cache.scratch().await?;
-        let mut room = worker.sandbox.room(scratch.path(), rand::random())?;
+        let mut command = worker.sandbox.command(scratch.path(), rand::random())?;
         let work = scratch.path().join("work");
         let contents = job.contents.iter().map(|(name, content)| Ok((name.as_str(), content.bytes()?)));
-        files::write_folder(&work, contents.collect::<Result<Vec<_>>>()?, room.user)?;
-        room.folder = room.writable("PWD", &work, "work")?;
-        prepared.iter().for_each(|prepared| prepared.mount(&mut room));
-        self.furnish(&mut room, job.runner(), !is_smoke, scratch.path()).await?;
-        let repro = self.control().and_then(|control| control.repro.as_ref()).or(job.repro.as_ref());
-        // A name that starts with a dash would be read as an option.
-        let repro = repro.map(|name| if name.starts_with('-') { format!("./{name}") } else { name.clone() });
-        room.env.extend(repro.map(|name| ("REPRO".to_owned(), name)));
+        files::write_folder(&work, contents.collect::<Result<Vec<_>>>()?, command.user)?;
+        command.folder = command.writable("PWD", &work, "work")?;
+        if let Some(prepared) = prepared {
+            prepared.mount(&mut command);
+        }
+        let job_env = if is_smoke { JobEnv::LeftOut } else { JobEnv::Included };
+        self.add_to(&mut command, job.runner(), job_env, scratch.path()).await?;
+        if let Some(name) = self.control().and_then(|control| control.repro.as_ref()).or(job.repro.as_ref()) {
+            // A name that starts with a dash would be read as an option.
+            command.env.insert("REPRO".into(), if name.starts_with('-') { format!("./{name}") } else { name.clone() });
+        }
 
         let (started, mut steps) = (Instant::now(), Vec::new());
         for &(phase, script) in scripts {
             log.line(phase);
             let flags = if is_smoke { &[][..] } else { &stack.flags };
-            let ended = room.run(script, flags, timeout.saturating_sub(started.elapsed()), log).await?;
+            let ended = command.run(script, flags, timeout.saturating_sub(started.elapsed()), log).await?;
             log.line(format_args!("{phase} {} after {:.2} s", ended.exit, started.elapsed().as_secs_f64()));
             steps.push(Step { phase, exit: ended.exit, stdout: ended.stdout, stderr: ended.stderr });
             if ended.exit != Exit::SUCCESS {

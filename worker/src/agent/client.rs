@@ -1,7 +1,8 @@
-//! The worker's line to the server.
+//! The worker's calls to the server.
 
 use std::time::{Duration, Instant};
 
+use backon::{ExponentialBuilder, Retryable};
 use bisectrix_protocol::api::Problem;
 use bisectrix_protocol::work::ROOT;
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
@@ -20,6 +21,9 @@ pub enum CallError {
     Unreachable(String),
     #[error("the server answered {0}: {1}")]
     Refused(StatusCode, String),
+    /// The answer could not be saved, which trying again would not mend.
+    #[error("cannot save the build: {0}")]
+    Disk(std::io::Error),
 }
 
 impl CallError {
@@ -56,25 +60,24 @@ pub async fn send(request: RequestBuilder) -> Result<Response, CallError> {
         return Ok(reply);
     }
     let detail = reply.json::<Problem>().await.map_or_else(|_| status.to_string(), |problem| problem.detail);
-    let passes =
+    let may_pass =
         status.is_server_error() || [StatusCode::TOO_MANY_REQUESTS, StatusCode::REQUEST_TIMEOUT].contains(&status);
-    Err(if passes { CallError::Unreachable(detail) } else { CallError::Refused(status, detail) })
+    Err(if may_pass { CallError::Unreachable(detail) } else { CallError::Refused(status, detail) })
 }
 
 /// Repeats a call for as long as the server is away, up to `patience`.
-pub async fn persist<T, Call: Future<Output = Result<T, CallError>>>(
+pub async fn retry<T, Call: Future<Output = Result<T, CallError>>>(
     patience: Duration,
     call: impl Fn() -> Call,
 ) -> Result<T, CallError> {
-    let (started, mut pause) = (Instant::now(), Duration::from_millis(100));
-    loop {
-        match call().await {
-            Err(CallError::Unreachable(why)) if started.elapsed() < patience => {
-                tracing::warn!("cannot reach the server, and will try again: {why}");
-                tokio::time::sleep(pause.mul_f64(rand::random_range(0.5..1.0))).await;
-                pause = (pause * 2).min(Duration::from_secs(3));
-            }
-            answer => return answer,
-        }
-    }
+    let pauses = ExponentialBuilder::new()
+        .with_min_delay(Duration::from_millis(50))
+        .with_max_delay(Duration::from_millis(1500))
+        .with_jitter()
+        .without_max_times();
+    let started = Instant::now();
+    call.retry(pauses)
+        .when(|error| matches!(error, CallError::Unreachable(_)) && started.elapsed() < patience)
+        .notify(|error, _| tracing::warn!("{error}; trying again"))
+        .await
 }

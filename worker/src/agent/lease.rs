@@ -1,7 +1,7 @@
 //! Does one leased task: keeps the lease alive, streams the log, and reports the fact.
 
 use std::io::Write;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use bisectrix_engine::task::Fact;
@@ -9,8 +9,9 @@ use bisectrix_protocol::work::{Finish, Lease, MOST_BYTES_IN_A_CHUNK};
 use reqwest::Method;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
-use super::client::{CallError, Client, persist, send};
+use super::client::{CallError, Client, retry, send};
 use super::store::Store;
 use crate::{Log, Worker};
 
@@ -20,11 +21,17 @@ const LOG_FLUSH: Duration = Duration::from_secs(1);
 
 /// What has been logged and not yet sent. The log's own limit bounds it.
 #[derive(Clone, Default)]
-struct Unsent(Arc<Mutex<(i32, Vec<u8>)>>);
+struct UnsentLog(Arc<Mutex<Buffer>>);
 
-impl Write for Unsent {
+#[derive(Default)]
+struct Buffer {
+    next_chunk: i32,
+    bytes: Vec<u8>,
+}
+
+impl Write for UnsentLog {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        self.with(|_, unsent| unsent.extend(bytes));
+        self.buffer().bytes.extend(bytes);
         Ok(bytes.len())
     }
 
@@ -33,24 +40,25 @@ impl Write for Unsent {
     }
 }
 
-impl Unsent {
-    fn with<T>(&self, action: impl FnOnce(&mut i32, &mut Vec<u8>) -> T) -> T {
-        let mut state = self.0.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-        let (number, bytes) = &mut *state;
-        action(number, bytes)
+impl UnsentLog {
+    fn buffer(&self) -> MutexGuard<'_, Buffer> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The next chunk's number and bytes, if more than `keep` bytes are unsent.
+    fn next_chunk(&self, keep: usize) -> Option<(i32, Vec<u8>)> {
+        let Buffer { next_chunk, bytes } = &*self.buffer();
+        (bytes.len() > keep).then(|| (*next_chunk, bytes[..bytes.len().min(MOST_BYTES_IN_A_CHUNK)].to_vec()))
     }
 
     /// Sends chunks until at most `keep` bytes are left. A chunk sent twice replaces itself.
     async fn send(&self, lease: &Client, keep: usize) -> Result<(), CallError> {
-        while self.with(|_, bytes| bytes.len()) > keep {
-            let (number, chunk) =
-                self.with(|number, bytes| (*number, bytes[..bytes.len().min(MOST_BYTES_IN_A_CHUNK)].to_vec()));
+        while let Some((number, chunk)) = self.next_chunk(keep) {
             let length = chunk.len();
             send(lease.request(Method::PUT, &format!("/log/{number}")).body(chunk)).await?;
-            self.with(|number, bytes| {
-                *number += 1;
-                bytes.drain(..length);
-            });
+            let mut buffer = self.buffer();
+            buffer.next_chunk += 1;
+            buffer.bytes.drain(..length);
         }
         Ok(())
     }
@@ -61,12 +69,12 @@ pub async fn work_on(
     worker: &Worker,
     server: &Client,
     lease: Lease,
-    term: Duration,
+    lease_length: Duration,
     abort: &CancellationToken,
 ) -> bool {
     let client = server.under(&format!("/leases/{}/{}", lease.id, lease.attempt));
     let store = Store { lease: client.clone(), limit_bytes: worker.sandbox.settings.limits.disk_bytes };
-    let (unsent, started) = (Unsent::default(), Instant::now());
+    let (unsent, started) = (UnsentLog::default(), Instant::now());
     tracing::info!(task = lease.id, attempt = lease.attempt, "{}", lease.task);
 
     let work = async {
@@ -83,20 +91,22 @@ pub async fn work_on(
         };
         let (seconds, is_fault) = (started.elapsed().as_secs_f64(), matches!(fact, Fact::Fault(_)));
         let report = async {
-            persist(Duration::MAX, || unsent.send(&client, MOST_BYTES_IN_A_CHUNK / 4)).await?;
-            let last_chunk = unsent
-                .with(|number, bytes| (!bytes.is_empty()).then(|| (*number, String::from_utf8_lossy(bytes).into())));
+            retry(Duration::MAX, || unsent.send(&client, MOST_BYTES_IN_A_CHUNK / 4)).await?;
+            let last_chunk =
+                unsent.next_chunk(0).map(|(number, bytes)| (number, String::from_utf8_lossy(&bytes).into()));
             let finish = Finish { fact, seconds, last_chunk };
-            persist(Duration::MAX, || send(client.post("/finish").json(&finish))).await
+            retry(Duration::MAX, || send(client.post("/finish").json(&finish))).await
         };
         if let Err(error) = report.await {
             tracing::warn!(task = lease.id, "the result was not taken: {error}");
         }
         is_fault
     };
+    // Heartbeats have a task of their own, so that a slot that waits on the disk costs no slot its lease.
+    let heartbeats = AbortOnDropHandle::new(tokio::spawn(keep_alive(client.clone(), lease_length)));
     tokio::select! {
         is_fault = work => return is_fault,
-        why = keep_alive(&client, term) => tracing::info!(task = lease.id, "dropping the task: {why}"),
+        Ok(why) = heartbeats => tracing::info!(task = lease.id, "dropping the task: {why}"),
         () = abort.cancelled() => drop(send(client.post("/release").timeout(Duration::from_secs(5))).await),
     }
     false
@@ -104,10 +114,10 @@ pub async fn work_on(
 
 /// Returns when the server says that the lease is over. While the server is away the work goes on,
 /// since the server honours a lease that it could not hear about.
-async fn keep_alive(lease: &Client, term: Duration) -> CallError {
+async fn keep_alive(lease: Client, lease_length: Duration) -> CallError {
     loop {
-        sleep(HEARTBEAT.min(term / 4)).await;
-        if let Err(refusal @ CallError::Refused(..)) = send(lease.post("/heartbeat").timeout(term / 2)).await {
+        sleep(HEARTBEAT.min(lease_length / 4)).await;
+        if let Err(refusal @ CallError::Refused(..)) = send(lease.post("/heartbeat").timeout(lease_length / 2)).await {
             return refusal;
         }
     }

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use bisectrix_protocol::capability::Capability;
 use bisectrix_protocol::work::{Claim, GpuInfo, Hello, Lease, Slot, Status, VERSION, Welcome, label};
 use futures::future::try_join_all;
 use reqwest::StatusCode;
@@ -16,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::gpu::Gpu;
 use crate::{Worker, host, trial};
-use client::{CallError, Client, persist, send};
+use client::{CallError, Client, retry, send};
 
 /// A worker with less free disk than this takes no tasks.
 const LEAST_FREE_BYTES: u64 = 32 << 20;
@@ -46,8 +47,9 @@ pub struct Stop {
 struct Agent<'a> {
     worker: &'a Worker,
     server: Client,
+    /// For the routes under this worker's id.
     own: Client,
-    term: Duration,
+    lease_length: Duration,
     stop: &'a Stop,
     started: Instant,
     /// Seconds from the start to the last moment at which a task was in hand.
@@ -57,16 +59,17 @@ struct Agent<'a> {
 pub async fn serve(worker: &Worker, membership: &Membership, stop: &Stop) -> Result<()> {
     let server = Client::new(&membership.server, &membership.token)?;
     let hello = hello(worker, membership)?;
-    let greeting = persist(membership.idle_limit.unwrap_or(Duration::MAX), || send(server.post("/hello").json(&hello)));
+    let greeting = retry(membership.idle_limit.unwrap_or(Duration::MAX), || send(server.post("/hello").json(&hello)));
     let Some(reply) = stop.drain.run_until_cancelled(greeting).await else { return Ok(()) };
     let welcome: Welcome =
         reply?.json().await.with_context(|| format!("{} is not a Bisectrix server", membership.server))?;
     tracing::info!(worker = welcome.worker, name = hello.name, gpus = hello.gpus.len(), "joined {}", membership.server);
 
-    let (own, term) = (server.under(&format!("/{}", welcome.worker)), Duration::from_secs_f64(welcome.lease_seconds));
-    let agent = Agent { worker, server, own, term, stop, started: Instant::now(), busy_at: AtomicU64::new(0) };
+    let (own, lease_length) =
+        (server.under(&format!("/{}", welcome.worker)), Duration::from_secs_f64(welcome.lease_seconds));
+    let agent = Agent { worker, server, own, lease_length, stop, started: Instant::now(), busy_at: AtomicU64::new(0) };
     let served = tokio::select! {
-        served = try_join_all((0..hello.slots.len()).map(|slot| agent.fill(slot))) => served.map(drop),
+        served = try_join_all((0..hello.slots.len()).map(|slot| agent.run_slot(slot))) => served.map(drop),
         never = agent.watch_idleness(membership.idle_limit) => never,
     };
     let farewell = Status { sickness: worker.gpus.sickness(), leaving: true };
@@ -77,23 +80,19 @@ pub async fn serve(worker: &Worker, membership: &Membership, stop: &Stop) -> Res
 fn hello(worker: &Worker, membership: &Membership) -> Result<Hello> {
     let mut common = membership.labels.clone();
     common.push(format!("{}{}", label::PLATFORM, worker.platform.system));
-    common.push(label::STACKS.to_owned());
-    common.extend(worker.sandbox.bubblewrap.is_none().then(|| label::UNSANDBOXED.to_owned()));
+    common.extend(Capability::ALL.iter().map(|capability| capability.label().to_owned()));
+    if worker.sandbox.bubblewrap.is_none() {
+        common.push(label::UNSANDBOXED.to_owned());
+    }
     let slot = |gpu: Option<&Gpu>| {
-        let kinds =
-            [true, false].map(|timed| trial::machine(gpu).kind(timed)).into_iter().filter(|kind| !kind.is_empty());
-        let own = match gpu {
-            Some(gpu) => gpu.names().iter().map(|name| format!("{}{name}", label::GPU)).collect(),
-            None => vec![label::CPU.to_owned(), format!("{}{}", label::BUILDER, worker.builder())],
-        };
-        Slot {
-            labels: common
-                .iter()
-                .cloned()
-                .chain(own)
-                .chain(kinds.map(|kind| format!("{}{kind}", label::MACHINE)))
-                .collect(),
+        let mut labels = common.clone();
+        match gpu {
+            Some(gpu) => labels.extend(gpu.names().iter().map(|name| format!("{}{name}", label::GPU))),
+            None => labels.extend([label::CPU.to_owned(), format!("{}{}", label::BUILDER, worker.builder())]),
         }
+        let kinds = trial::machine_kinds(gpu).into_iter().filter(|kind| !kind.is_empty());
+        labels.extend(kinds.map(|kind| format!("{}{kind}", label::MACHINE)));
+        Slot { labels }
     };
     let gpus = &worker.gpus.all;
     let slots: Vec<Slot> =
@@ -120,11 +119,11 @@ fn hello(worker: &Worker, membership: &Membership) -> Result<Hello> {
 
 impl Agent<'_> {
     /// Keeps one slot busy until the worker drains.
-    async fn fill(&self, slot: usize) -> Result<()> {
+    async fn run_slot(&self, slot: usize) -> Result<()> {
         let mut faults: u32 = 0;
         while let Some(claimed) = self.stop.drain.run_until_cancelled(self.claim(slot, faults)).await {
             let Some(lease) = claimed? else { continue };
-            let work = lease::work_on(self.worker, &self.server, lease, self.term, &self.stop.abort);
+            let work = lease::work_on(self.worker, &self.server, lease, self.lease_length, &self.stop.abort);
             let is_fault = tokio::select! { is_fault = work => is_fault, never = self.note_busy() => never };
             faults = if is_fault { faults + 1 } else { 0 };
         }
@@ -136,10 +135,10 @@ impl Agent<'_> {
         if faults > 0 {
             sleep(Duration::from_millis(500 << faults.min(6))).await;
         }
-        while let Some(sickness) = self.sickness() {
+        while let Some(sickness) = self.sickness().await {
             tracing::warn!("taking no tasks: {sickness}");
             let _ = send(self.own.post("/status").json(&Status { sickness: Some(sickness), leaving: false })).await;
-            sleep(self.term / 3).await;
+            sleep(self.lease_length / 3).await;
         }
         let claim = || async {
             let reply = send(self.own.post("/claim").json(&Claim { slot }).timeout(CLAIM_TIME)).await?;
@@ -148,15 +147,16 @@ impl Agent<'_> {
             }
             reply.json().await.map_err(|error| CallError::Unreachable(error.to_string()))
         };
-        Ok(persist(Duration::MAX, claim).await?)
+        Ok(retry(Duration::MAX, claim).await?)
     }
 
     /// A sick GPU lasts until the worker is restarted. A full disk is looked at again.
-    fn sickness(&self) -> Option<String> {
+    async fn sickness(&self) -> Option<String> {
         let cache = &self.worker.cache;
         let is_full = || host::free_disk_bytes(cache.folder()).is_ok_and(|free| free < LEAST_FREE_BYTES);
         if is_full() {
-            let _ = cache.trim_to(0, Duration::ZERO);
+            let cache = cache.clone();
+            let _ = tokio::task::spawn_blocking(move || cache.trim_to(0, Duration::ZERO)).await;
         }
         self.worker.gpus.sickness().or_else(|| is_full().then(|| "its disk is full".to_owned()))
     }

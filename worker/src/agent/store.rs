@@ -12,7 +12,7 @@ use reqwest::{Body, Method, StatusCode};
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio_util::io::{ReaderStream, StreamReader, SyncIoBridge};
 
-use super::client::{CallError, Client, persist, send};
+use super::client::{CallError, Client, retry, send};
 use crate::build::prefix_of;
 use crate::cache::{self, Entry};
 use crate::{Log, files, host};
@@ -28,27 +28,44 @@ pub struct Store {
 }
 
 /// Hashes the bytes that pass through it.
-struct Hashing<T>(T, blake3::Hasher);
+struct Hashing<T> {
+    inner: T,
+    hasher: blake3::Hasher,
+}
+
+impl<T> Hashing<T> {
+    fn new(inner: T) -> Self {
+        Hashing { inner, hasher: blake3::Hasher::new() }
+    }
+
+    fn hash(&self) -> String {
+        self.hasher.finalize().to_hex().to_string()
+    }
+}
 
 impl<T: Write> Write for Hashing<T> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.write(bytes).inspect(|&count| _ = self.1.update(&bytes[..count]))
+        let count = self.inner.write(bytes)?;
+        self.hasher.update(&bytes[..count]);
+        Ok(count)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.0.flush()
+        self.inner.flush()
     }
 }
 
 impl<T: Read> Read for Hashing<T> {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
-        self.0.read(bytes).inspect(|&count| _ = self.1.update(&bytes[..count]))
+        let count = self.inner.read(bytes)?;
+        self.hasher.update(&bytes[..count]);
+        Ok(count)
     }
 }
 
 impl Store {
     async fn describe(&self, key: &str) -> Result<Option<StoredBuild>> {
-        match persist(PATIENCE, || send(self.lease.request(Method::GET, &format!("/builds/{key}")))).await {
+        match retry(PATIENCE, || send(self.lease.request(Method::GET, &format!("/builds/{key}")))).await {
             Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
             reply => Ok(Some(reply?.json().await?)),
         }
@@ -60,36 +77,36 @@ impl Store {
 
     pub async fn upload(&self, entry: &Entry, built: &Built) -> Result<()> {
         let path = format!("/builds/{}", built.key);
-        let (reply, packing) = persist(PATIENCE, || async {
+        let (reply, packing) = retry(PATIENCE, || async {
             let (body, packing) = pack(prefix_of(entry));
             Ok((send(self.lease.request(Method::PUT, &format!("{path}/archive")).body(body)).await?, packing))
         })
         .await?;
         let hash = packing.await?.context("cannot pack the build")?;
         ensure!(reply.json::<Upload>().await?.hash == hash, "the build was damaged on its way to the server");
+        entry.require_held()?;
         let family = entry.manifest().and_then(|manifest| manifest.build).context("the build is not complete")?.family;
         let stored = StoredBuild { hash, family, built: built.clone() };
-        persist(PATIENCE, || send(self.lease.request(Method::PUT, &path).json(&stored))).await?;
+        retry(PATIENCE, || send(self.lease.request(Method::PUT, &path).json(&stored))).await?;
         Ok(())
     }
 
-    /// False if the service has no sound copy. It is told of a damaged one, which is then built again.
+    /// Fills an empty entry. False if the service has no sound copy. It is told of a damaged one, which is then built again.
     pub async fn download(&self, entry: &Entry, layer: &Layer, log: &Log) -> Result<bool> {
         let Some(stored) = self.describe(&layer.build).await? else { return Ok(false) };
         let path = format!("/builds/{}", layer.build);
         log.line("fetching the build");
-        entry.remove()?;
         files::own_folder(&entry.path, None)?;
         // Nothing is unpacked before its hash is known to be right.
         let archive = entry.path.join("archive");
-        let fetched = persist(PATIENCE, || self.fetch(format!("{path}/archive"), archive.clone())).await;
+        let fetched = retry(PATIENCE, || self.fetch(format!("{path}/archive"), archive.clone())).await;
         let hash = match fetched {
             Err(error) if error.is(StatusCode::NOT_FOUND) => None,
-            fetched => Some(fetched?.context("cannot save the build")?),
+            fetched => Some(fetched?),
         };
         if hash.as_ref() != Some(&stored.hash) {
             log.line("the stored build is damaged");
-            persist(PATIENCE, || send(self.lease.request(Method::DELETE, &path).query(&[("hash", &stored.hash)])))
+            retry(PATIENCE, || send(self.lease.request(Method::DELETE, &path).query(&[("hash", &stored.hash)])))
                 .await?;
             return Ok(false);
         }
@@ -104,22 +121,22 @@ impl Store {
         Ok(true)
     }
 
-    /// The hash of what was saved. The inner error is the disk's, which trying again would not mend.
-    async fn fetch(&self, path: String, file: PathBuf) -> Result<Result<String>, CallError> {
+    /// The hash of what was saved.
+    async fn fetch(&self, path: String, file: PathBuf) -> Result<String, CallError> {
         let body = send(self.lease.request(Method::GET, &path)).await?.bytes_stream();
         let body = SyncIoBridge::new(StreamReader::new(
             body.map_err(|error| io::Error::new(io::ErrorKind::ConnectionAborted, error)),
         ));
         let save = move || {
-            let mut body = Hashing(body, blake3::Hasher::new());
+            let mut body = Hashing::new(body);
             io::copy(&mut io::BufReader::with_capacity(BUFFER_BYTES, &mut body), &mut std::fs::File::create(file)?)?;
-            Ok::<_, io::Error>(body.1.finalize().to_hex().to_string())
+            Ok::<_, io::Error>(body.hash())
         };
         match spawn_blocking(save).await.map_err(io::Error::other).flatten() {
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {
                 Err(CallError::Unreachable(error.to_string()))
             }
-            saved => Ok(saved.map_err(Into::into)),
+            saved => saved.map_err(CallError::Disk),
         }
     }
 }
@@ -127,12 +144,12 @@ impl Store {
 /// A body that is packed as it is sent, and the hash that it will have had.
 fn pack(prefix: PathBuf) -> (Body, JoinHandle<io::Result<String>>) {
     let (writer, reader) = tokio::io::duplex(BUFFER_BYTES);
-    let writer = Hashing(SyncIoBridge::new(writer), blake3::Hasher::new());
+    let writer = Hashing::new(SyncIoBridge::new(writer));
     let packing = spawn_blocking(move || {
         let mut archive = tar::Builder::new(zstd::Encoder::new(writer, 3)?);
         archive.follow_symlinks(false);
         archive.append_dir_all(".", prefix)?;
-        Ok(archive.into_inner()?.finish()?.1.finalize().to_hex().to_string())
+        Ok(archive.into_inner()?.finish()?.hash())
     });
     (Body::wrap_stream(ReaderStream::with_capacity(reader, BUFFER_BYTES)), packing)
 }

@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use nvml_wrapper::Nvml;
 
 use super::{Device, Gpu};
-use crate::host::field;
 
 /// Intel's kernel drivers do not name an architecture, so it comes from the start of the PCI device id.
 const INTEL_ARCHITECTURES: [(&str, &str); 8] = [
@@ -144,4 +143,11 @@ fn intel(root: &Path) -> Vec<Gpu> {
         Some(Gpu { architecture, ..render_gpu(root, "intel", &node, shared.collect())? })
     };
     children(root.join("sys/class/drm")).filter_map(describe).collect()
+}
+
+/// The value after `name` in a file of `name: value` or `name value` lines.
+fn field(text: &str, name: &str) -> Option<String> {
+    let rest =
+        text.lines().filter_map(|line| line.strip_prefix(name)).find(|rest| rest.starts_with([':', ' ', '\t', '=']))?;
+    Some(rest.trim_start_matches([':', ' ', '\t', '=']).trim().to_owned())
 }

@@ -12,7 +12,7 @@ use anyhow::{Result, bail};
 use bisectrix_engine::refuse;
 use tokio::process::Command;
 
-use crate::cache::{Access, Cache, Entry, key_of};
+use crate::cache::{Access, Cache, Entry, RETRY_PAUSE, key_of};
 use crate::{host, trial};
 
 const TIME_TO_ANSWER: Duration = Duration::from_secs(30);
@@ -38,6 +38,10 @@ pub struct Device {
 }
 
 impl Gpu {
+    fn lock_name(&self) -> String {
+        format!("gpu-{}", key_of(&self.id))
+    }
+
     /// The values of a job's `gpu` that it meets.
     pub fn names(&self) -> Vec<String> {
         let exact = self.architecture.iter().map(|architecture| format!("{}:{architecture}", self.vendor));
@@ -101,21 +105,21 @@ impl Gpus {
 
     /// Waits for a healthy GPU of the wanted kind that no other run, in any process, is using.
     pub(crate) async fn hold(&self, cache: &Cache, wanted: &str, kind: Option<&str>) -> Result<(&Gpu, Entry)> {
+        let is_kind =
+            |gpu: &&Gpu| kind.is_none_or(|kind| trial::machine_kinds(Some(gpu)).iter().any(|own| own == kind));
+        let with_waiter = |gpu| (gpu, cache.waiter(&Gpu::lock_name(gpu)));
+        let mut usable: Vec<_> = self.matching(wanted).filter(is_kind).map(with_waiter).collect();
         loop {
-            let is_kind = |gpu| {
-                kind.is_none_or(|kind| [true, false].iter().any(|&timed| trial::machine(Some(gpu)).kind(timed) == kind))
-            };
-            let is_well = |gpu: &Gpu| self.sick.lock().is_ok_and(|sick| !sick.contains_key(&gpu.id));
-            let usable: Vec<&Gpu> = self.matching(wanted).filter(|gpu| is_kind(gpu) && is_well(gpu)).collect();
+            usable.retain(|(gpu, _)| self.sick.lock().is_ok_and(|sick| !sick.contains_key(&gpu.id)));
             if usable.is_empty() {
                 bail!("this machine has no healthy GPU that is \"{wanted}\"");
             }
-            for gpu in usable {
-                if let Some(lock) = cache.try_lock(&format!("gpu-{}", key_of(&gpu.id)), Access::Exclusive)? {
+            for (gpu, waiter) in &mut usable {
+                if let Some(lock) = waiter.try_lock(Access::Exclusive)? {
                     return Ok((gpu, lock));
                 }
             }
-            tokio::time::sleep(Duration::from_millis(10)).await;
+            tokio::time::sleep(RETRY_PAUSE).await;
         }
     }
 

@@ -1,6 +1,5 @@
 //! Holds a process tree to its limits. Control groups are often out of reach, so it is watched instead.
 
-use std::collections::HashMap;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
@@ -11,19 +10,44 @@ use anyhow::{Context, Result, bail};
 use bisectrix_engine::task::Exit;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use procfs::{Current, Meminfo};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
 use tokio::process::Command;
 use tokio::time::sleep;
 
 use super::capture::Capture;
-use super::{Ended, Limits};
+use super::out_of_memory::{KillWatch, kills_on_machine};
+use super::processes::{descendants, usage};
 use crate::files::disk_usage;
 use crate::{Log, host};
 
 /// A sandbox that fails to start exits 1, as a repro may. This byte shows that it did start.
 const STARTED: u8 = 1;
 pub const ANNOUNCE_START: &str = r#"printf '\001' >&2; exec "$@""#;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Limits {
+    pub memory_bytes: u64,
+    /// Threads count too.
+    pub processes: u64,
+    pub disk_bytes: u64,
+    /// For a repro. A build may print without end, and only its log is cut.
+    pub output_bytes: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        let memory = Meminfo::current().map_or(u64::MAX, |memory| memory.mem_total);
+        Limits { memory_bytes: memory / 4 * 3, processes: 4096, disk_bytes: 100 << 30, output_bytes: 64 << 20 }
+    }
+}
+
+pub struct Ended {
+    pub exit: Exit,
+    pub stdout: String,
+    pub stderr: String,
+}
 
 /// Kills a process and all that descend from it when dropped.
 struct Tree {
@@ -62,6 +86,7 @@ pub async fn supervise(
 ) -> Result<Ended> {
     let ((mut stdout, stdout_end), (mut stderr, stderr_end)) = (pipe(user)?, pipe(user)?);
     command.stdin(Stdio::null()).stdout(stdout_end).stderr(stderr_end).process_group(0);
+    let (started, mut kill_watch) = (Instant::now(), KillWatch::new(kills_on_machine()));
     let mut child = command.spawn().with_context(|| format!("cannot start {:?}", command.as_std().get_program()))?;
     drop(command);
     let root = child.id().context("the sandbox has no process id")?;
@@ -86,7 +111,7 @@ pub async fn supervise(
                 }
             } => Exit::OutputLimit,
             () = sleep(timeout) => Exit::TimedOut,
-            exit = watch_processes(root, limits) => exit,
+            exit = watch_processes(root, limits, started, &mut kill_watch) => exit,
             () = watch_disk(&written, limits.disk_bytes) => Exit::DiskLimit,
         };
         drop(tree);
@@ -106,6 +131,12 @@ pub async fn supervise(
         Exit::Signal(signal) if signal == Signal::SIGXFSZ as i32 => Exit::DiskLimit,
         _ => exit,
     };
+    if exit != Exit::SUCCESS {
+        kill_watch.observe(started.elapsed(), kills_on_machine(), &[]);
+    }
+    if kill_watch.explains(exit, [&stdout, &stderr]) {
+        bail!("the machine ran out of memory; run fewer tasks at once, or lower --memory");
+    }
     Ok(Ended { exit, stdout, stderr })
 }
 
@@ -132,7 +163,8 @@ async fn read(stdout: &mut Receiver, stderr: &mut Receiver, output: &mut Output,
                 let mut bytes = &err_buffer[..count.unwrap_or(0)];
                 err_open = !bytes.is_empty();
                 if let Some(at) = bytes.iter().position(|&byte| byte == STARTED).filter(|_| !output.started) {
-                    (output.started, bytes) = (true, &bytes[at + 1..]);
+                    output.started = true;
+                    bytes = &bytes[at + 1..];
                 }
                 output.stderr.push(bytes);
                 log.bytes(bytes);
@@ -143,28 +175,21 @@ async fn read(stdout: &mut Receiver, stderr: &mut Receiver, output: &mut Output,
     false
 }
 
-async fn watch_processes(root: u32, limits: Limits) -> Exit {
+async fn watch_processes(root: u32, limits: Limits, started: Instant, kill_watch: &mut KillWatch) -> Exit {
     loop {
         sleep(Duration::from_millis(100)).await;
-        let (memory, threads) = tokio::task::spawn_blocking(move || usage(root)).await.unwrap_or_default();
-        if threads > limits.processes {
+        let Ok((processes, kills)) = tokio::task::spawn_blocking(move || (usage(root), kills_on_machine())).await
+        else {
+            continue;
+        };
+        kill_watch.observe(started.elapsed(), kills, &processes);
+        if processes.iter().map(|process| process.threads).sum::<u64>() > limits.processes {
             return Exit::ProcessLimit;
         }
-        if memory > limits.memory_bytes {
+        if processes.iter().map(|process| process.memory_bytes).sum::<u64>() > limits.memory_bytes {
             return Exit::MemoryLimit;
         }
     }
-}
-
-/// Mapped files are left out of the memory: the kernel can drop them, and processes share them.
-fn usage(root: u32) -> (u64, u64) {
-    let statuses =
-        descendants(root).into_iter().filter_map(|id| std::fs::read_to_string(format!("/proc/{id}/status")).ok());
-    statuses.fold((0, 0), |(memory, threads), status| {
-        let held: u64 =
-            ["RssAnon", "RssShmem", "VmSwap"].map(|name| host::kilobytes(host::field(&status, name))).iter().sum();
-        (memory + held, threads + host::field(&status, "Threads").and_then(|count| count.parse().ok()).unwrap_or(1))
-    })
 }
 
 async fn watch_disk(folders: &[PathBuf], limit: u64) {
@@ -179,25 +204,4 @@ async fn watch_disk(folders: &[PathBuf], limit: u64) {
         // Measuring a large work tree must not slow its build.
         pause = started.elapsed() * 50;
     }
-}
-
-/// A process and everything under it. Inside a sandbox, orphans pass to its own first process.
-fn descendants(root: u32) -> Vec<u32> {
-    let mut children: HashMap<u32, Vec<u32>> = HashMap::new();
-    for entry in std::fs::read_dir("/proc").into_iter().flatten().flatten() {
-        let parent = |id: u32| {
-            let stat = std::fs::read_to_string(entry.path().join("stat")).ok()?;
-            Some((id, stat.rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()?))
-        };
-        if let Some((id, parent)) = entry.file_name().to_str().and_then(|name| name.parse().ok()).and_then(parent) {
-            children.entry(parent).or_default().push(id);
-        }
-    }
-    let mut found = vec![root];
-    let mut next = 0;
-    while let Some(process) = found.get(next) {
-        found.extend(children.remove(process).unwrap_or_default());
-        next += 1;
-    }
-    found
 }

@@ -11,8 +11,9 @@ use bisectrix_engine::toolchain::is_local_path;
 
 use super::mirror::{Mirror, without_credentials};
 use crate::Log;
+use crate::build::{BuildResult, unbuildable};
 use crate::cache::Cache;
-use crate::sandbox::{INSIDE, Room};
+use crate::sandbox::{INSIDE, SandboxCommand};
 
 const MOST_REPOSITORIES: usize = 500;
 
@@ -43,14 +44,14 @@ struct Repository {
 }
 
 impl Checkout {
-    /// `pins` has other commits for submodules, by path. The inner error says why it cannot be checked out.
+    /// `pins` has other commits for submodules, by path.
     pub async fn gather(
         cache: &Cache,
         url: &str,
         commit: &str,
         pins: &BTreeMap<String, String>,
         log: &Log,
-    ) -> Result<Result<Self, String>> {
+    ) -> BuildResult<Self> {
         let mirror = Mirror::open(cache, url).await?;
         mirror.require(commit, log).await?;
         let may_be_local = is_local(url);
@@ -62,18 +63,17 @@ impl Checkout {
             for mut submodule in submodules(&parent.mirror, &parent.commit).await? {
                 let folder = format!("{}/{}", parent.folder, submodule.path);
                 submodule.commit = pins.get(&folder[2..]).cloned().unwrap_or(submodule.commit);
-                match submodule.fetch(cache, (&parent.url, &parent.mirror), may_be_local, log).await? {
-                    Ok((url, mirror)) => found.push(Repository { folder, url, mirror, commit: submodule.commit }),
-                    Err(why) => return Ok(Err(why)),
-                }
+                let Fetched { url, mirror } =
+                    submodule.fetch(cache, &parent.url, &parent.mirror, may_be_local, log).await?;
+                found.push(Repository { folder, url, mirror, commit: submodule.commit });
             }
             repositories.extend(found);
             if repositories.len() > MOST_REPOSITORIES {
-                return Ok(Err(format!("the commit has more than {MOST_REPOSITORIES} submodules")));
+                return unbuildable(format!("the commit has more than {MOST_REPOSITORIES} submodules"));
             }
             next += 1;
         }
-        Ok(Ok(Checkout(repositories)))
+        Ok(Checkout(repositories))
     }
 
     /// That of the outermost repository.
@@ -82,9 +82,9 @@ impl Checkout {
     }
 
     /// Mounts the mirrors, and returns the arguments of [`SCRIPT`].
-    pub fn mount(&self, room: &mut Room) -> Vec<String> {
+    pub fn mount(&self, command: &mut SandboxCommand) -> Vec<String> {
         let arguments = self.0.iter().flat_map(|Repository { folder, mirror, commit, .. }| {
-            let seen = room.mount(&mirror.path(), &Path::new(INSIDE).join("git").join(&mirror.key), false);
+            let seen = command.mount(&mirror.path(), &Path::new(INSIDE).join("git").join(&mirror.key), false);
             [folder.clone(), seen.to_string_lossy().into_owned(), commit.clone()]
         });
         arguments.collect()
@@ -101,37 +101,47 @@ pub struct Submodule {
     pub commit: String,
 }
 
+pub struct Fetched {
+    /// The submodule's own address. The mirror may be of a local copy.
+    url: String,
+    pub mirror: Mirror,
+}
+
 impl Submodule {
-    /// Where it belongs, and a mirror with its commit. `parent` is the same two for the repository that has it.
-    /// An address often dies long before its commits do, so an unreachable one is the commit's trouble.
+    /// Old commits often name addresses that are gone, so one that cannot be reached makes the commit unbuildable.
     pub async fn fetch(
         &self,
         cache: &Cache,
-        parent: (&str, &Mirror),
+        parent_url: &str,
+        parent_mirror: &Mirror,
         may_be_local: bool,
         log: &Log,
-    ) -> Result<Result<(String, Mirror), String>> {
+    ) -> BuildResult<Fetched> {
         let Submodule { path, url, commit } = self;
-        let Some(url) = locate(parent.0, url, may_be_local) else {
-            return Ok(Err(format!("the submodule {path} is at {}, which is not https", without_credentials(url))));
+        let Some(url) = locate(parent_url, url, may_be_local) else {
+            return unbuildable(format!("the submodule {path} is at {}, which is not https", without_credentials(url)));
         };
         // A local clone's own copy of the submodule saves the network, and may be the only one.
-        let copy = format!("{}/{path}", parent.1.url);
+        let copy = format!("{}/{path}", parent_mirror.url);
         let copy = (may_be_local && Path::new(&copy).join(".git").exists()).then_some(copy);
         for source in copy.into_iter().chain([url.clone()]) {
             let mirror = Mirror::open(cache, &source).await?;
             match mirror.obtain(commit, log).await {
-                Ok(true) => return Ok(Ok((url, mirror))),
+                Ok(true) => return Ok(Fetched { url, mirror }),
                 Ok(false) => {}
                 Err(error) => log.line(format_args!("{error:#}")),
             }
         }
         crate::host::require_free_disk(cache.folder())?;
-        Ok(Err(format!("the commit {commit} of the submodule {path} cannot be fetched")))
+        unbuildable(format!("the commit {commit} of the submodule {path} cannot be fetched"))
     }
 }
 
 pub async fn submodules(mirror: &Mirror, commit: &str) -> Result<Vec<Submodule>> {
+    if mirror.objects().file(".gitmodules", commit).await?.is_none() {
+        return Ok(Vec::new());
+    }
+    // libgit2 would follow an `include` in this file, which the commit's author wrote, to the worker's own files.
     let settings =
         mirror.try_git(&["config", "--blob", &format!("{commit}:.gitmodules"), "-z", "--list"], "").await?.stdout;
     let settings: Vec<(&str, &str)> = settings.split('\0').filter_map(|setting| setting.split_once('\n')).collect();
@@ -139,10 +149,11 @@ pub async fn submodules(mirror: &Mirror, commit: &str) -> Result<Vec<Submodule>>
     for (name, path) in settings.iter().filter_map(|(key, path)| Some((key.strip_suffix(".path")?, *path))) {
         let setting =
             |what: &str| settings.iter().find(|(key, _)| *key == format!("{name}.{what}")).map(|(_, value)| *value);
-        let entry = mirror.try_git(&["--literal-pathspecs", "ls-tree", commit, "--", path], "").await?.stdout;
-        let pinned = entry.strip_prefix("160000 commit ").and_then(|rest| rest.split('\t').next());
-        if let (Some(url), Some(pinned), false) = (setting("url"), pinned, setting("update") == Some("none")) {
-            submodules.push(Submodule { path: path.to_owned(), url: url.to_owned(), commit: pinned.to_owned() });
+        if let Some(url) = setting("url")
+            && setting("update") != Some("none")
+            && let Some(pinned) = mirror.objects().submodule_commit(path, commit).await?
+        {
+            submodules.push(Submodule { path: path.to_owned(), url: url.to_owned(), commit: pinned });
         }
     }
     Ok(submodules)

@@ -8,7 +8,7 @@ use bisectrix_engine::refuse;
 use bisectrix_engine::task::short;
 
 use super::mirror::Mirror;
-use super::names::Names;
+use super::names::NameResolver;
 
 const MOST_COMMITS: usize = 250_000;
 /// A commit that touches more files than this is a sweep, and hints at nothing.
@@ -19,10 +19,10 @@ const FORMAT: &str = "--format=%x00%H%x00%P%x00%ct%x00%aN%x00%s";
 /// What git itself writes before a commit's hash, in a cherry-pick and in a revert.
 const PHRASES: [&str; 2] = ["(cherry picked from commit ", "This reverts commit "];
 
-pub async fn history(names: &Names<'_>, good: &str, bad: &str, skip: &[String]) -> Result<History> {
+pub async fn history(names: &NameResolver<'_>, good: &str, bad: &str, skip: &[String]) -> Result<History> {
     let mirror = names.mirror;
-    let bases = mirror.try_git(&["merge-base", "--all", good, bad], "").await?.stdout;
-    let bases: Vec<&str> = bases.lines().collect();
+    let bases = mirror.objects().merge_bases(good, bad).await?;
+    let bases: Vec<&str> = bases.iter().map(String::as_str).collect();
     if bases.is_empty() {
         refuse!(
             "{} and {} have no common history; give two ends from one line of development",

@@ -11,6 +11,7 @@ use bisectrix_engine::releases::Release;
 use tokio::sync::Mutex;
 
 use crate::Worker;
+use crate::build::{BuildResult, unbuildable};
 use crate::cache::{Access, Entry};
 
 /// The channel's index is read again after this long, so that a long-lived worker sees new releases.
@@ -49,9 +50,10 @@ pub async fn releases(worker: &Worker, packages: &[String]) -> Result<Vec<Releas
         .collect())
 }
 
-pub async fn solve(worker: &Worker, package: &str, version: &str) -> Result<Result<Solution, String>> {
+pub async fn solve(worker: &Worker, package: &str, version: &str) -> BuildResult<Solution> {
     let (conda, _entry) = open(worker).await?;
-    Ok(conda.solve(&[format!("{package} =={version}")]).await?.map_err(|Unsolvable(why)| why))
+    let solved = conda.solve(&[format!("{package} =={version}")]).await?;
+    solved.or_else(|Unsolvable(why)| unbuildable(format!("it cannot be installed: {why}")))
 }
 
 pub async fn install(worker: &Worker, solution: Solution, prefix: &Path, seen_at: &Path) -> Result<()> {

@@ -9,7 +9,7 @@ use bisectrix_engine::task::Exit;
 use bisectrix_engine::toolchain::Toolchain;
 use serde::Deserialize;
 
-use crate::{Log, Worker, furnish, host, setup};
+use crate::{Log, Worker, environment, host, setup};
 
 const TIME_TO_LIST: Duration = Duration::from_secs(600);
 
@@ -31,20 +31,25 @@ struct Entry {
 
 pub async fn list(worker: &Worker, toolchain: &Toolchain, script: &str, log: &Log) -> Result<Listing> {
     let scratch = worker.cache.scratch().await?;
-    let mut room = worker.sandbox.room(scratch.path(), rand::random())?;
-    room.network = true;
+    let mut command = worker.sandbox.command(scratch.path(), rand::random())?;
+    command.network = true;
     let package = toolchain.recipe.library.as_ref().map(|library| library.package.clone());
-    room.env.extend(package.clone().map(|package| ("PACKAGE".to_owned(), package)));
-    furnish::add_helpers(&mut room, &[toolchain], scratch.path())?;
-    furnish::add_python(worker, &mut room).await?;
-    furnish::add_environment(worker, &mut room, toolchain, "PREFIX").await?;
-    let ended = room.run(script, &[], TIME_TO_LIST, log).await?;
+    if let Some(package) = &package {
+        command.env.insert("PACKAGE".into(), package.clone());
+    }
+    environment::add_helpers(&mut command, &[toolchain], scratch.path())?;
+    environment::add_python(worker, &mut command).await?;
+    environment::add_environment(worker, &mut command, toolchain, "PREFIX").await?;
+    let ended = command.run(script, &[], TIME_TO_LIST, log).await?;
     setup::check_exit(&ended)?;
     ensure!(ended.exit == Exit::SUCCESS, "`releases` {}: {}", ended.exit, host::last_lines(&ended.stderr, 1));
     let printed: Printed =
         serde_json::from_str(&ended.stdout).context("`releases` did not print a list of releases")?;
     let release = |Entry { version, url, sha256, time, tree }: Entry| {
-        let archive = url.map(|url| sha256.iter().fold(url, |url, sum| format!("{url}#sha256={sum}")));
+        let archive = match (url, sha256) {
+            (Some(url), Some(sum)) => Some(format!("{url}#sha256={sum}")),
+            (url, _) => url,
+        };
         let package = package.clone().or(archive).with_context(|| format!("`releases` gives {version} no `url`"))?;
         Ok(Release { version, package, time, tree })
     };

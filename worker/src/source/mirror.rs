@@ -1,6 +1,5 @@
 //! A bare copy of a git repository. Git runs on the host only here, where no build can write.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -8,6 +7,7 @@ use bisectrix_engine::refuse;
 use bisectrix_engine::toolchain::is_local_path;
 use tokio::process::Command;
 
+use super::objects::{Named, Objects};
 use crate::cache::{Access, Cache, Entry, key_of};
 use crate::host::{self, Finished};
 use crate::{Log, files};
@@ -53,26 +53,23 @@ impl Mirror {
         self.try_git(arguments, "").await?.stdout_or_error().with_context(|| format!("git {} failed", arguments[0]))
     }
 
-    /// The commit that `name` means here, in git's own syntax.
-    pub async fn commit(&self, name: &str) -> Result<Option<String>> {
-        let found = self
-            .try_git(&["rev-parse", "--verify", "-q", "--end-of-options", &format!("{name}^{{commit}}")], "")
-            .await?;
-        Ok(found.succeeded.then(|| found.stdout.trim().to_owned()).filter(|id| !id.starts_with('^')))
+    pub fn objects(&self) -> Objects {
+        Objects { repository: self.path() }
     }
 
-    /// The text of one file in each commit that has it.
-    pub async fn files(&self, path: &str, commits: &[&str]) -> Result<Vec<Option<String>>> {
-        let wanted: String = commits.iter().map(|commit| format!("{commit}:{path}\n")).collect();
-        let found = self.try_git(&["cat-file", "--batch-check=%(objecttype) %(objectname)"], &wanted).await?;
-        let (mut texts, mut read) = (Vec::new(), HashMap::new());
-        for blob in found.stdout_or_error()?.lines().map(|line| line.strip_prefix("blob ")) {
-            if let Some(blob) = blob.filter(|blob| !read.contains_key(*blob)) {
-                read.insert(blob.to_owned(), self.git(&["cat-file", "blob", blob]).await?);
+    /// The commit that `name` means here, in git's own syntax.
+    pub async fn commit(&self, name: &str) -> Result<Option<String>> {
+        match self.objects().find_commit(name).await? {
+            Named::Commit(id) => Ok(Some(id)),
+            Named::Nothing => Ok(None),
+            // Only git itself passes over the trees and blobs that share a short hash with a commit.
+            Named::Ambiguous => {
+                let found = self
+                    .try_git(&["rev-parse", "--verify", "-q", "--end-of-options", &format!("{name}^{{commit}}")], "")
+                    .await?;
+                Ok(found.succeeded.then(|| found.stdout.trim().to_owned()))
             }
-            texts.push(blob.map(|blob| read[blob].clone()));
         }
-        Ok(texts)
     }
 
     /// Fetches the source's branches and tags.
@@ -99,7 +96,7 @@ impl Mirror {
     pub async fn fetch(&self, refspecs: &[&str]) -> Result<Finished> {
         let _writing = self.cache.lock(&format!("fetch-{}", self.key), Access::Exclusive).await?;
         if self.entry.manifest().is_none() {
-            files::remove_tree(&self.entry.path)?;
+            files::remove_tree_in_background(&self.entry.path).await?;
             files::own_folder(&self.path(), None)?;
             // Builds read it as another user.
             self.git(&["-c", "init.defaultRefFormat=files", "init", "-q", "--bare", "--shared=0644", "--template="])
@@ -128,14 +125,19 @@ impl Mirror {
 
     /// Whether the commit is here, after fetching it if need be.
     pub async fn obtain(&self, commit: &str, log: &Log) -> Result<bool> {
-        let is_here = || async {
-            Ok::<_, anyhow::Error>(self.entry.manifest().is_some() && self.commit(commit).await?.is_some())
-        };
-        if is_here().await? {
+        if self.has(commit).await? {
             return Ok(true);
         }
         self.update(log).await?;
-        Ok(is_here().await? || self.fetch(&[commit]).await?.succeeded && is_here().await?)
+        if self.has(commit).await? {
+            return Ok(true);
+        }
+        // It is on no branch or tag, but a server may still give it out by its hash.
+        Ok(self.fetch(&[commit]).await?.succeeded && self.has(commit).await?)
+    }
+
+    async fn has(&self, commit: &str) -> Result<bool> {
+        Ok(self.entry.manifest().is_some() && self.commit(commit).await?.is_some())
     }
 
     pub async fn require(&self, commit: &str, log: &Log) -> Result<()> {

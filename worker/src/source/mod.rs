@@ -6,6 +6,7 @@ pub mod conda;
 mod listing;
 pub mod mirror;
 mod names;
+mod objects;
 pub mod pins;
 pub mod prebuilt;
 pub mod pypi;
@@ -13,17 +14,16 @@ pub mod pypi;
 use anyhow::{Context, Result, bail};
 use bisectrix_engine::history::History;
 use bisectrix_engine::job::Job;
-use bisectrix_engine::task::{Fact, Resolve, Source};
+use bisectrix_engine::task::{Fact, Resolve};
 use bisectrix_engine::toolchain::Recipe;
 
 use crate::{Log, Worker};
 use mirror::Mirror;
-use names::Names;
+use names::NameResolver;
 
 pub async fn resolve(worker: &Worker, job: &Job, query: &Resolve, log: &Log) -> Result<Fact> {
-    let own = Source { layer: job.toolchain.name.clone(), ..Source::default() };
-    let (source, query) = if let Resolve::Of(source, query) = query { (&**source, &**query) } else { (&own, query) };
-    let toolchain = job.toolchain_of(source).with_context(|| format!("the job has no layer {}", source.layer))?;
+    let (source, query) = query.split(job);
+    let toolchain = job.toolchain_of(&source).with_context(|| format!("the job has no layer {}", source.layer))?;
     let recipe = &toolchain.recipe;
     Ok(match query {
         Resolve::Releases => match &recipe.releases {
@@ -34,7 +34,7 @@ pub async fn resolve(worker: &Worker, job: &Job, query: &Resolve, log: &Log) -> 
         Resolve::Commits { good, bad, skip, test } => {
             let mirror = mirror_of(worker, recipe).await?;
             mirror.update(log).await?;
-            let names = Names { mirror: &mirror, recipe, trees: &source.trees };
+            let names = NameResolver { mirror: &mirror, recipe, trees: &source.trees };
             let good = names.find("good", good.as_deref().unwrap_or("HEAD")).await?;
             let bad = names.find("bad", bad.as_deref().unwrap_or("HEAD")).await?;
             let mut history = commits::history(&names, &good, &bad, skip).await?;
@@ -46,7 +46,7 @@ pub async fn resolve(worker: &Worker, job: &Job, query: &Resolve, log: &Log) -> 
         Resolve::Ancestors { bad, count, skip } => {
             let mirror = mirror_of(worker, recipe).await?;
             mirror.require(bad, log).await?;
-            let names = Names { mirror: &mirror, recipe, trees: &source.trees };
+            let names = NameResolver { mirror: &mirror, recipe, trees: &source.trees };
             let line =
                 mirror.git(&["rev-list", "--first-parent", &format!("-{}", u64::from(*count) + 1), bad, "--"]).await?;
             let history = commits::history(&names, line.lines().last().unwrap_or(bad), bad, skip).await?;

@@ -10,14 +10,14 @@ use bisectrix_engine::toolchain::Recipe;
 
 use super::mirror::{Mirror, without_credentials};
 
-pub struct Names<'a> {
+pub struct NameResolver<'a> {
     pub mirror: &'a Mirror,
     pub recipe: &'a Recipe,
     /// The tree that a version was released from, where a package index says.
     pub trees: &'a BTreeMap<String, String>,
 }
 
-impl Names<'_> {
+impl NameResolver<'_> {
     /// `key` is the job's key that holds the name.
     pub async fn find(&self, key: &str, name: &str) -> Result<String> {
         let (mirror, source) = (self.mirror, without_credentials(&self.mirror.url));
@@ -49,9 +49,10 @@ impl Names<'_> {
             }
         }
 
-        let names = mirror.git(&["for-each-ref", "--format=%(refname:lstrip=2)", "refs/tags", "refs/heads"]).await?;
+        let names = mirror.objects().branches_and_tags().await?;
+        let names: Vec<&str> = names.iter().map(String::as_str).collect();
         let (tags, versions): (Vec<&str>, Vec<&str>) =
-            names.lines().filter_map(|tag| Some((tag, self.version_of(tag)?))).unzip();
+            names.iter().filter_map(|&tag| Some((tag, self.version_of(tag)?))).unzip();
         let is_full_hash = name.len() == 40 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
         let found = match find_version(name, &versions) {
             Some(at) => mirror.commit(tags[at]).await?,
@@ -61,8 +62,7 @@ impl Names<'_> {
         match found {
             Some(commit) => Ok(commit),
             None => {
-                let near =
-                    Some(suggest(name, &names.lines().collect::<Vec<_>>())).filter(|hint| hint.starts_with("did"));
+                let near = Some(suggest(name, &names)).filter(|hint| hint.starts_with("did"));
                 let cure = near.unwrap_or("give a tag, a branch, a date, or a commit's hash".into());
                 refuse!("`{key}`: {source} has no revision {name}; {cure}")
             }
@@ -78,7 +78,7 @@ impl Names<'_> {
     /// The highest version that was tagged before the commit was made. Releases are often cut on branches
     /// of their own, so it need not be an ancestor.
     pub async fn release_before(&self, commit: &str) -> Result<Option<String>> {
-        let made: i64 = self.mirror.git(&["log", "-1", "--format=%ct", commit, "--"]).await?.trim().parse()?;
+        let made = self.mirror.objects().commit_time(commit).await?;
         let format = "--format=%(creatordate:unix) %(refname:lstrip=2)";
         let tags = self.mirror.git(&["for-each-ref", format, "--no-contains", commit, "refs/tags"]).await?;
         let older = tags

@@ -10,21 +10,25 @@ use bisectrix_engine::toolchain::{Pin, Recipe};
 
 use super::checkout::{is_local, submodules};
 use super::mirror::Mirror;
-use super::names::Names;
+use super::names::NameResolver;
+use crate::build::BuildError;
 use crate::{Log, Worker};
 
 pub async fn has_any(mirror: &Mirror, recipe: &Recipe, history: &History) -> Result<bool> {
     let ends = [history.good, history.bad].map(|end| history.at(end).id.as_str());
-    Ok(!recipe.pins.is_empty() || mirror.files(".gitmodules", &ends).await?.iter().any(Option::is_some))
+    Ok(!recipe.pins.is_empty()
+        || mirror.objects().file_in_each(".gitmodules", &ends).await?.iter().any(Option::is_some))
 }
 
 /// For each name, the first of the recipe's pins that the commit has, and the revision in it.
 async fn pinned<'a>(mirror: &Mirror, recipe: &'a Recipe, commit: &str) -> Result<BTreeMap<&'a str, (&'a Pin, String)>> {
     let mut found = BTreeMap::new();
     for pin in recipe.pins.iter().rev() {
-        let text = mirror.files(&pin.file, &[commit]).await?.pop().flatten().unwrap_or_default();
+        let text = mirror.objects().file(&pin.file, commit).await?.unwrap_or_default();
         let revision = pin.regex()?.captures(&text).and_then(|groups| groups.get(1));
-        found.extend(pin.name.as_deref().zip(revision.map(|revision| (pin, revision.as_str().trim().to_owned()))));
+        if let (Some(name), Some(revision)) = (&pin.name, revision) {
+            found.insert(name.as_str(), (pin, revision.as_str().trim().to_owned()));
+        }
     }
     Ok(found)
 }
@@ -56,9 +60,10 @@ pub async fn bumps(
         let Some(earlier) = earlier.iter().find(|one| one.path == later.path && one.commit != later.commit) else {
             continue;
         };
-        let git = match later.fetch(&worker.cache, (&mirror.url, mirror), is_local(&mirror.url), log).await? {
-            Ok((_, found)) => Some(found.url.clone()),
-            Err(why) => refuse!("{why}"),
+        let git = match later.fetch(&worker.cache, &mirror.url, mirror, is_local(&mirror.url), log).await {
+            Ok(fetched) => Some(fetched.mirror.url.clone()),
+            Err(BuildError::Unbuildable(why)) => refuse!("{why}"),
+            Err(BuildError::Fault(error)) => return Err(error),
         };
         bumps.push(Bump { name: later.path, before: earlier.commit.clone(), after: later.commit, git });
     }
@@ -72,10 +77,12 @@ pub async fn bumps(
         if let Some(url) = &source.git {
             let mirror = Mirror::open(&worker.cache, url).await?;
             mirror.update(log).await?;
-            let names = Names { mirror: &mirror, recipe: &source, trees: &BTreeMap::new() };
+            let names = NameResolver { mirror: &mirror, recipe: &source, trees: &BTreeMap::new() };
             (before, after) = (names.find(&pin.file, &before).await?, names.find(&pin.file, &after).await?);
         }
-        bumps.extend((before != after).then(|| Bump { name: name.to_owned(), before, after, git: None }));
+        if before != after {
+            bumps.push(Bump { name: name.to_owned(), before, after, git: None });
+        }
     }
     Ok(bumps)
 }

@@ -35,7 +35,7 @@ pub async fn urls(mirror: &Mirror, template: &str, commits: &[&str]) -> Result<V
     let template = template.replace("{arch}", std::env::consts::ARCH);
     let file = template.split_once("{series:").and_then(|(_, rest)| rest.split_once('}')).map(|(file, _)| file);
     let mut texts = match file {
-        Some(file) => mirror.files(file, commits).await?,
+        Some(file) => mirror.objects().file_in_each(file, commits).await?,
         None => Vec::new(),
     }
     .into_iter();

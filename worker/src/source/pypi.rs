@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use bisectrix_engine::releases::{Release, version_key};
 use bisectrix_engine::task::Package;
 use futures::future::try_join_all;
@@ -14,6 +14,7 @@ use serde_json::Value;
 use tokio::process::Command;
 
 use crate::Log;
+use crate::build::{BuildResult, unbuildable};
 use crate::host::{self, Finished};
 use crate::sandbox::SYSTEM_PATH;
 
@@ -77,12 +78,7 @@ impl Python {
             .collect())
     }
 
-    /// The inner error says why this release cannot be installed.
-    pub(crate) async fn solve(
-        &self,
-        package: &str,
-        version: &str,
-    ) -> Result<Result<BTreeMap<String, Package>, String>> {
+    pub(crate) async fn solve(&self, package: &str, version: &str) -> BuildResult<BTreeMap<String, Package>> {
         let wanted = format!("{package}=={version}");
         let options = [
             "install",
@@ -99,7 +95,10 @@ impl Python {
             let is_conflict =
                 ["No matching distribution", "ResolutionImpossible"].iter().any(|sign| solved.stderr.contains(sign));
             self.releases_of(package).await?;
-            return if is_conflict { Ok(Err(why)) } else { bail!("pip cannot fetch {wanted}\n{why}") };
+            if is_conflict {
+                return unbuildable(format!("it cannot be installed: {why}"));
+            }
+            return Err(anyhow!("pip cannot fetch {wanted}\n{why}").into());
         }
         let report: Value = serde_json::from_str(&solved.stdout).context("pip's report is not JSON")?;
         let package = |item: &Value| {
@@ -111,7 +110,7 @@ impl Python {
             Some((name, Package { version: metadata["version"].as_str()?.to_owned(), build }))
         };
         let packages = report["install"].as_array().and_then(|items| items.iter().map(package).collect());
-        Ok(Ok(packages.context("pip's report has an unknown form")?))
+        Ok(packages.context("pip's report has an unknown form")?)
     }
 
     pub(crate) async fn install(&self, packages: &BTreeMap<String, Package>, prefix: &Path, log: &Log) -> Result<()> {

@@ -1,0 +1,256 @@
+//! Fills one revision's prefix: from packages, from an archive, or by building a commit.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use bisectrix_conda::Solution;
+use bisectrix_engine::job::Job;
+use bisectrix_engine::task::{Build, Exit, Package};
+use bisectrix_engine::toolchain::Toolchain;
+
+use super::error::{BuildResult, unbuildable};
+use super::prefix_of;
+use crate::cache::{Access, Entry};
+use crate::environment::{self, prefix_name};
+use crate::sandbox::{Ended, INSIDE, SandboxCommand};
+use crate::source::checkout::{self, Checkout};
+use crate::source::mirror::Mirror;
+use crate::source::{conda, pins, prebuilt};
+use crate::{Log, Worker, files, host};
+
+/// A library without a `build` is its files.
+const COPY_FILES: &str = r#"tar --exclude=.git -cf - . | tar -xf - -C "$PREFIX""#;
+
+pub struct Maker<'a> {
+    pub worker: &'a Worker,
+    pub job: &'a Job,
+    pub toolchain: &'a Toolchain,
+    pub build: &'a Build,
+    /// The build that a library is compiled for.
+    pub host: Option<Entry>,
+    pub log: &'a Log,
+    /// See [`super::family`].
+    pub family: String,
+}
+
+pub struct Ingredients {
+    pub method: Method,
+    pub packages: BTreeMap<String, Package>,
+}
+
+pub enum Method {
+    Commit,
+    Conda(Solution),
+    Wheels,
+    /// Its address, which may end in `#sha256=SUM`.
+    Archive(String),
+    /// A library's release, which `setup` fetches for itself.
+    Nothing,
+}
+
+pub struct Made {
+    /// It is a commit that someone else had built already.
+    pub prebuilt: bool,
+}
+
+impl Maker<'_> {
+    pub async fn solve(&self) -> BuildResult<Ingredients> {
+        let (recipe, version) = (&self.toolchain.recipe, &self.build.revision);
+        let without_packages = |method| Ok(Ingredients { method, packages: BTreeMap::new() });
+        let Some(package) = &self.build.package else { return without_packages(Method::Commit) };
+        if recipe.library.is_some() {
+            return without_packages(Method::Nothing);
+        }
+        if recipe.releases.is_some() {
+            return without_packages(Method::Archive(package.clone()));
+        }
+        if recipe.conda.is_some() {
+            let solution = conda::solve(self.worker, package, version).await?;
+            let entry =
+                |(name, version, build): (&str, String, &str)| (name.into(), Package { version, build: build.into() });
+            return Ok(Ingredients {
+                packages: solution.packages().map(entry).collect(),
+                method: Method::Conda(solution),
+            });
+        }
+        Ok(Ingredients { method: Method::Wheels, packages: self.worker.python().await?.solve(package, version).await? })
+    }
+
+    pub async fn make(&self, Ingredients { method, packages }: Ingredients, prefix: &Path) -> BuildResult<Made> {
+        for (name, package) in &packages {
+            self.log.line(format_args!("{name} {} ({})", package.version, package.build));
+        }
+        match method {
+            Method::Conda(solution) => {
+                let inside = Path::new(INSIDE).join(prefix_name(&self.toolchain.name));
+                conda::install(self.worker, solution, prefix, &self.worker.sandbox.seen_at(prefix, &inside)).await?;
+            }
+            Method::Wheels => self.worker.python().await?.install(&packages, prefix, self.log).await?,
+            Method::Archive(url) => {
+                let scratch = self.worker.cache.scratch().await?;
+                if !self.unpack(&url, &mut self.command(scratch.path(), prefix)?, scratch.path(), prefix).await? {
+                    return unbuildable("its archive is missing or damaged");
+                }
+            }
+            Method::Nothing => {}
+            Method::Commit => return self.make_commit(prefix).await,
+        }
+        Ok(Made { prebuilt: false })
+    }
+
+    fn command(&self, scratch: &Path, prefix: &Path) -> Result<SandboxCommand<'_>> {
+        // One user for the whole family, since `$CACHE` and work trees outlive a build.
+        let mut command = self.worker.sandbox.command(scratch, u32::from_str_radix(&self.family[..8], 16)?)?;
+        command.network = true;
+        command.writable("PREFIX", prefix, &prefix_name(&self.toolchain.name))?;
+        Ok(command)
+    }
+
+    async fn make_commit(&self, prefix: &Path) -> BuildResult<Made> {
+        let Maker { worker, toolchain, build, .. } = *self;
+        let scratch = worker.cache.scratch().await?;
+        let mut command = self.command(scratch.path(), prefix)?;
+        let url = toolchain.recipe.git.as_ref().context("the toolchain has no `git`")?;
+        if build.pins.is_empty() && self.unpack_prebuilt(url, &mut command, scratch.path(), prefix).await? {
+            return Ok(Made { prebuilt: true });
+        }
+        let script = match &toolchain.recipe.build {
+            Some(script) => script,
+            None if toolchain.recipe.library.is_some() => COPY_FILES,
+            None => return unbuildable("it has no prebuilt archive, and the toolchain has no `build`"),
+        };
+        let checkout = Checkout::gather(&worker.cache, url, &build.revision, &build.pins, self.log).await?;
+
+        // A foreign commit gets both in its scratch folder, so that it leaves no trace.
+        let (mut shared_cache, mut tree) = (None, None);
+        if !build.foreign {
+            shared_cache = Some(worker.cache.lock(&format!("shared-{}", self.family), Access::Shared).await?);
+            if !build.fresh {
+                tree = Some(self.idle_tree().await?);
+            }
+        }
+        let folder_of = |entry: &Option<Entry>| entry.as_ref().map_or(scratch.path(), |entry| &entry.path).to_owned();
+        command.writable("CACHE", &folder_of(&shared_cache).join("cache"), "cache")?;
+        command.folder = command.writable("PWD", &folder_of(&tree).join("source"), "source")?;
+        command.env.insert("JOBS".into(), host::cores().to_string());
+        if let Some((entry, (_, host))) = self.host.as_ref().zip(self.job.host()) {
+            command.read_only("HOST", &prefix_of(entry), &prefix_name(&host.name));
+        }
+        environment::add_helpers(&mut command, &[toolchain], scratch.path())?;
+        environment::add_environment(worker, &mut command, toolchain, "PREFIX").await?;
+
+        let compiled = self.check_out_and_compile(&mut command, &checkout, script).await;
+        if let Some(shared_cache) = &shared_cache {
+            shared_cache.complete(format!("{} $CACHE", toolchain.name), None).await?;
+        }
+        compiled?;
+        // A tree is kept only after a build that worked, so that one failure cannot spoil the next.
+        if let Some(tree) = tree {
+            tree.complete(format!("{} work tree", toolchain.name), None).await?;
+        }
+        Ok(Made { prebuilt: false })
+    }
+
+    async fn check_out_and_compile(
+        &self,
+        command: &mut SandboxCommand<'_>,
+        checkout: &Checkout,
+        script: &str,
+    ) -> BuildResult<()> {
+        let repositories = checkout.mount(command);
+        self.run_step(command, checkout::SCRIPT, &repositories).await?;
+        let Build { revision, pins, .. } = self.build;
+        for (pin, revision) in pins::overrides(checkout.mirror(), &self.toolchain.recipe, revision, pins).await? {
+            command.env.insert("PIN".into(), revision.clone());
+            self.run_step(command, &pin.r#override, &[]).await?;
+            command.env.remove("PIN");
+        }
+        self.run_step(command, script, &[]).await
+    }
+
+    async fn run_step(&self, command: &SandboxCommand<'_>, script: &str, arguments: &[String]) -> BuildResult<()> {
+        let limit = self.build.limit_seconds.filter(|&limit| limit < self.job.budget_seconds);
+        let timeout = Duration::from_secs_f64(limit.unwrap_or(self.job.budget_seconds));
+        let ended = command.run(script, arguments, timeout, self.log).await?;
+        match (ended.exit, limit) {
+            (Exit::SUCCESS, _) => Ok(()),
+            (Exit::TimedOut, Some(seconds)) => unbuildable(format!(
+                "the build hangs: it was stopped after {seconds} s, far longer than the job's other builds took"
+            )),
+            _ => unbuildable(describe_failure(&ended)),
+        }
+    }
+
+    async fn unpack_prebuilt(
+        &self,
+        git: &str,
+        command: &mut SandboxCommand<'_>,
+        scratch: &Path,
+        prefix: &Path,
+    ) -> Result<bool> {
+        let (recipe, commit) = (&self.toolchain.recipe, self.build.revision.as_str());
+        let Some(template) = &recipe.prebuilt else { return Ok(false) };
+        let mirror = Mirror::open(&self.worker.cache, git).await?;
+        if template.contains("{series:") {
+            mirror.require(commit, self.log).await?;
+        }
+        match self.unpack(&prebuilt::urls(&mirror, template, &[commit]).await?.concat(), command, scratch, prefix).await
+        {
+            Err(error) if recipe.build.is_some() => {
+                self.log.line(format_args!("{error:#}"));
+                Ok(false)
+            }
+            unpacked => unpacked,
+        }
+    }
+
+    /// False if there is no sound archive at the address.
+    async fn unpack(&self, url: &str, command: &mut SandboxCommand<'_>, scratch: &Path, prefix: &Path) -> Result<bool> {
+        let (url, sum) = url.split_once("#sha256=").unwrap_or((url, ""));
+        let archive = scratch.join("archive");
+        let limit = self.worker.sandbox.settings.limits.disk_bytes;
+        if !prebuilt::download(self.worker.http().await?, url, &archive, limit).await? {
+            return Ok(false);
+        }
+        std::fs::set_permissions(&archive, std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
+        self.log.line("unpacking the archive");
+        let archive = command.mount(&archive, &Path::new(INSIDE).join("archive"), false).to_string_lossy().into_owned();
+        let timeout = Duration::from_secs_f64(self.job.budget_seconds);
+        let unpacked =
+            command.run(prebuilt::UNPACK, &[archive, sum.to_owned()], timeout, self.log).await?.exit == Exit::SUCCESS;
+        if !unpacked {
+            files::remove_tree_in_background(prefix).await?;
+            files::own_folder(prefix, command.user)?;
+        }
+        Ok(unpacked)
+    }
+
+    /// The first of the family's work trees that no other build is using.
+    async fn idle_tree(&self) -> Result<Entry> {
+        let mut number = 0;
+        let tree = loop {
+            match self.worker.cache.try_lock(&format!("tree-{}-{number}", self.family), Access::Exclusive)? {
+                Some(tree) => break tree,
+                None => number += 1,
+            }
+        };
+        if tree.manifest().is_none() {
+            return tree.emptied().await;
+        }
+        tree.reopen();
+        Ok(tree)
+    }
+}
+
+/// The first error is the cause, and the last line usually only says that make gave up.
+fn describe_failure(ended: &Ended) -> String {
+    let mut lines = ended.stderr.lines().chain(ended.stdout.lines());
+    let first_error = lines.find(|line| line.to_lowercase().contains("error:") || line.starts_with("CMake Error"));
+    let last_words = if ended.stderr.trim().is_empty() { &ended.stdout } else { &ended.stderr };
+    match host::last_lines(first_error.unwrap_or(last_words), 1).as_str() {
+        "" => format!("the build {}", ended.exit),
+        line => format!("the build {}: {line}", ended.exit),
+    }
+}

@@ -1,0 +1,107 @@
+//! One folder of the cache, with its lock held.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result};
+use bisectrix_engine::task::Built;
+use serde::{Deserialize, Serialize};
+use tokio::task::spawn_blocking;
+
+use super::lock::Lock;
+use crate::files::{disk_usage, remove_tree};
+
+pub const MANIFEST: &str = "manifest.json";
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Manifest {
+    pub label: String,
+    pub bytes: u64,
+    pub build: Option<StoredBuild>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct StoredBuild {
+    /// Builds of one family differ only in their revision.
+    pub family: String,
+    pub revision: String,
+    pub built: Built,
+}
+
+pub struct Entry {
+    pub path: PathBuf,
+    pub(super) lock: Lock,
+}
+
+/// A folder that is removed when dropped, or by the next trim if the process is killed first.
+pub struct Scratch(pub(super) Option<Entry>);
+
+pub fn read_manifest(folder: &Path) -> Option<Manifest> {
+    serde_json::from_slice(&fs::read(folder.join(MANIFEST)).ok()?).ok()
+}
+
+impl Entry {
+    pub fn manifest(&self) -> Option<Manifest> {
+        read_manifest(&self.path)
+    }
+
+    pub fn mark_used(&self) {
+        let _ = File::open(self.path.join(MANIFEST)).and_then(|manifest| manifest.set_modified(SystemTime::now()));
+    }
+
+    /// Fails if another process has taken the entry over, so that what was seen in it cannot be trusted.
+    pub fn require_held(&self) -> Result<()> {
+        self.lock.require_held()
+    }
+
+    /// Marks the entry as incomplete.
+    pub fn reopen(&self) {
+        let _ = fs::remove_file(self.path.join(MANIFEST));
+    }
+
+    /// Takes the manifest first, so that an interrupted removal leaves nothing that looks whole. It blocks.
+    pub fn remove(&self) -> Result<()> {
+        self.require_held()?;
+        self.reopen();
+        remove_tree(&self.path).with_context(|| format!("cannot remove {}", self.path.display()))
+    }
+
+    /// Removes its files without holding up other tasks. The lock is held until that is done, even if this is dropped.
+    pub async fn emptied(self) -> Result<Entry> {
+        spawn_blocking(move || self.remove().map(|()| self)).await?
+    }
+
+    /// Removes its files and its lock. It blocks.
+    pub(super) fn delete(self) -> Result<()> {
+        self.remove()?;
+        self.require_held()?;
+        Ok(fs::remove_file(&self.lock.path)?)
+    }
+
+    pub async fn complete(&self, label: String, build: Option<StoredBuild>) -> Result<()> {
+        let path = self.path.clone();
+        let bytes = spawn_blocking(move || disk_usage(&path)).await?;
+        let mut file = tempfile::NamedTempFile::new_in(&self.path)?;
+        serde_json::to_writer(&mut file, &Manifest { label, bytes, build })?;
+        // A takeover after this check moves the folder away with the file in it, so the rename then fails.
+        self.require_held()?;
+        file.persist(self.path.join(MANIFEST))?;
+        Ok(())
+    }
+}
+
+impl Scratch {
+    pub fn path(&self) -> &Path {
+        self.0.as_ref().map_or(Path::new(""), |entry| &entry.path)
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        // A work tree can take seconds to remove, and no task should wait for that.
+        if let Some(entry) = self.0.take() {
+            spawn_blocking(move || entry.delete());
+        }
+    }
+}

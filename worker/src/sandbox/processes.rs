@@ -1,0 +1,36 @@
+//! A tree of processes, as /proc shows it.
+
+use std::collections::HashMap;
+
+use procfs::process::{Process, all_processes};
+
+pub struct Usage {
+    pub pid: u32,
+    /// Mapped files are left out: the kernel can drop them, and processes share them.
+    pub memory_bytes: u64,
+    pub threads: u64,
+}
+
+/// A process and everything under it. Inside a sandbox, orphans pass to its own first process.
+pub fn descendants(root: u32) -> Vec<u32> {
+    let mut children: HashMap<u32, Vec<u32>> = HashMap::new();
+    for stat in all_processes().into_iter().flatten().filter_map(|process| process.ok()?.stat().ok()) {
+        children.entry(stat.ppid as u32).or_default().push(stat.pid as u32);
+    }
+    let mut found = vec![root];
+    let mut next = 0;
+    while let Some(process) = found.get(next) {
+        found.extend(children.remove(process).unwrap_or_default());
+        next += 1;
+    }
+    found
+}
+
+pub fn usage(root: u32) -> Vec<Usage> {
+    let usage_of = |pid: u32| {
+        let status = Process::new(pid as i32).ok()?.status().ok()?;
+        let kilobytes: u64 = [status.rssanon, status.rssshmem, status.vmswap].into_iter().flatten().sum();
+        Some(Usage { pid, memory_bytes: kilobytes * 1024, threads: status.threads })
+    };
+    descendants(root).into_iter().filter_map(usage_of).collect()
+}
