@@ -172,9 +172,6 @@ impl Reading {
 /// Tables are merged key by key, and any other value is replaced.
 pub(crate) fn merge(into: &mut Map<String, Value>, from: &Map<String, Value>) {
     for (key, value) in from {
-        match (into.get_mut(key), value) {
-            (Some(Value::Object(old)), Value::Object(new)) => merge(old, new),
-            _ => drop(into.insert(key.clone(), value.clone())),
-        }
+        json_patch::merge(into.entry(key).or_insert(Value::Null), value);
     }
 }

@@ -11,7 +11,7 @@ use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use sqlx::PgPool;
 
 use crate::App;
-use crate::db::{self, jobs::Reach};
+use crate::db::{self, jobs::Visibility};
 use crate::problem::{ApiError, ApiResult};
 
 /// Someone who may submit jobs.
@@ -74,15 +74,15 @@ impl RateLimit {
 }
 
 impl Reader {
-    pub fn reach(&self) -> Reach {
-        self.0.as_ref().map_or_else(Reach::default, Person::reach)
+    pub fn visibility(&self) -> Visibility {
+        self.0.as_ref().map_or_else(Visibility::default, Person::visibility)
     }
 }
 
 impl Person {
-    pub fn reach(&self) -> Reach {
+    pub fn visibility(&self) -> Visibility {
         let repositories = self.github.as_ref().map(|rights| rights.reads.clone()).unwrap_or_default();
-        Reach { everything: self.is_admin, owner: Some(self.owner.clone()), repositories }
+        Visibility { everything: self.is_admin, owner: Some(self.owner.clone()), repositories }
     }
 
     pub fn of_token(token: db::tokens::Bearer) -> Self {

@@ -9,11 +9,11 @@ use sqlx::PgConnection;
 
 use crate::App;
 use crate::access::Person;
-use crate::db::jobs::{Filter, JobRow, NewJob, Reach};
+use crate::db::jobs::{Filter, JobRow, NewJob, Visibility};
 use crate::db::{self, from_json};
 use crate::github::IssueName;
 use crate::problem::{ApiError, ApiResult};
-use crate::scheduler::Standing;
+use crate::scheduler::JobStatus;
 use crate::signals::Signal;
 
 pub fn page_url(app: &App, job: i64) -> String {
@@ -95,10 +95,10 @@ pub async fn store(app: &App, tx: &mut PgConnection, new: NewJob<'_>, unlimited:
     }
     let active = db::jobs::lock_owner(tx, new.owner).await?;
     if let Some((key, hash)) = new.idempotency
-        && let Some((id, earlier_hash)) = db::jobs::with_key(tx, new.owner, key).await?
+        && let Some(earlier) = db::jobs::with_key(tx, new.owner, key).await?
     {
         let reused = || ApiError::invalid("this Idempotency-Key was used for a different job; use a new key");
-        return if earlier_hash == hash { Ok(id) } else { Err(reused()) };
+        return if earlier.request_hash == hash { Ok(earlier.id) } else { Err(reused()) };
     }
     let limit = app.settings.active_jobs_per_user;
     if active >= limit && !unlimited {
@@ -124,22 +124,22 @@ fn require_allowed_packages(job: &Job, allowed: &[String]) -> ApiResult<()> {
 }
 
 /// A job that the reader may not see does not exist for them.
-pub async fn find(app: &App, reach: &Reach, id: i64) -> ApiResult<JobRow> {
-    let mut found = db::jobs::list(&app.db, reach, &Filter { id: Some(id), ..Filter::default() }, 1).await?;
+pub async fn find(app: &App, visibility: &Visibility, id: i64) -> ApiResult<JobRow> {
+    let mut found = db::jobs::list(&app.db, visibility, &Filter { id: Some(id), ..Filter::default() }, 1).await?;
     found.pop().ok_or_else(|| ApiError::not_found("job"))
 }
 
 /// The job, if this person may cancel it or run it again.
 pub async fn find_own(app: &App, person: &Person, id: i64) -> ApiResult<JobRow> {
-    let job = find(app, &person.reach(), id).await?;
+    let job = find(app, &person.visibility(), id).await?;
     if person.may_steer(&job) {
         return Ok(job);
     }
     Err(ApiError::forbidden("only the job's submitter, its repository's writers and admins may do that"))
 }
 
-pub async fn view(app: &App, reach: &Reach, id: i64) -> ApiResult<JobView> {
-    view_of(app, find(app, reach, id).await?).await
+pub async fn view(app: &App, visibility: &Visibility, id: i64) -> ApiResult<JobView> {
+    view_of(app, find(app, visibility, id).await?).await
 }
 
 pub async fn view_of(app: &App, row: JobRow) -> ApiResult<JobView> {
@@ -156,8 +156,9 @@ pub async fn views(app: &App, rows: Vec<JobRow>) -> ApiResult<Vec<JobView>> {
     let view = |row: JobRow| {
         let (leased, queued): (Vec<_>, Vec<_>) =
             in_flight.iter().filter(|task| task.job_id == row.id).partition(|task| task.leased);
-        let standing: Option<Standing> = row.progress.as_deref().map(from_json).transpose()?;
-        let (progress, waiting_for) = standing.map(|standing| (standing.progress, standing.waiting_for)).unzip();
+        let job_status: Option<JobStatus> = row.progress.as_deref().map(from_json).transpose()?;
+        let (progress, waiting_for) =
+            job_status.map(|job_status| (job_status.progress, job_status.waiting_for)).unzip();
         let lack = fleet.as_ref().and_then(|fleet| queued.iter().find_map(|task| fleet.lack(&task.requires)));
         Ok(JobView {
             id: row.id,

@@ -110,7 +110,7 @@ fn gpu_resource(pool: &Pool) -> Option<&str> {
     })
 }
 
-/// Tables merge, lists grow, and anything else is replaced.
+/// Tables merge, lists grow, and anything else is replaced. A JSON merge patch would replace the lists.
 fn merge(base: &mut Value, extra: Value) {
     match (base, extra) {
         (Value::Object(base), Value::Object(extra)) => {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use bisectrix_engine::input::{self, InputError};
 use bisectrix_engine::refuse;
+use bisectrix_protocol::capability::Capability;
 use bisectrix_protocol::work::label;
 use bytesize::ByteSize;
 use clap::{Args, FromArgMatches};
@@ -139,7 +140,7 @@ impl Pool {
             self.might_have(label::CPU)
         } else {
             [label::PLATFORM, label::MACHINE].iter().any(|kind| wanted.starts_with(kind))
-                || wanted == label::STACKS
+                || Capability::with_label(wanted).is_some()
                 || self.labels.iter().any(|own| own == wanted)
         }
     }

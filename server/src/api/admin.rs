@@ -12,7 +12,7 @@ use bisectrix_protocol::api::{TokenRequest, TokenView, ToolchainView, WorkerTask
 
 use super::json_body;
 use crate::access::{Admin, Reader};
-use crate::db::jobs::Reach;
+use crate::db::jobs::Visibility;
 use crate::problem::{ApiError, ApiResult};
 use crate::signals::Signal;
 use crate::{App, db};
@@ -26,13 +26,13 @@ const LISTED_FOR: Duration = Duration::from_secs(3600);
     responses((status = 200, body = Vec<WorkerView>, description = "Workers heard from in the last hour")),
 )]
 pub async fn workers(State(app): State<App>, reader: Reader) -> ApiResult<Json<Vec<WorkerView>>> {
-    Ok(Json(worker_views(&app, &reader.reach()).await?))
+    Ok(Json(worker_views(&app, &reader.visibility()).await?))
 }
 
-pub async fn worker_views(app: &App, reach: &Reach) -> ApiResult<Vec<WorkerView>> {
+pub async fn worker_views(app: &App, visibility: &Visibility) -> ApiResult<Vec<WorkerView>> {
     let leased = db::tasks::leased(&app.db).await?;
     let describe = |lease: &db::tasks::Leased| match db::from_json::<Task>(&lease.spec) {
-        Ok(task) if reach.covers(lease.private, &lease.owner, lease.issue.as_deref()) => {
+        Ok(task) if visibility.covers(lease.private, &lease.owner, lease.issue.as_deref()) => {
             WorkerTask { job: Some(lease.job_id), doing: task.to_string() }
         }
         _ => WorkerTask { job: None, doing: "a private job".into() },

@@ -17,7 +17,7 @@ use utoipa::IntoParams;
 
 use super::json_body;
 use crate::access::{Person, Reader};
-use crate::db::jobs::{Filter, Reach};
+use crate::db::jobs::{Filter, Visibility};
 use crate::problem::{ApiError, ApiResult};
 use crate::{App, db, scheduler, submission};
 
@@ -61,7 +61,7 @@ pub async fn list(State(app): State<App>, reader: Reader, Query(query): Query<Li
         issue: query.issue,
         ..Filter::default()
     };
-    let mut rows = db::jobs::list(&app.db, &reader.reach(), &filter, limit + 1).await?;
+    let mut rows = db::jobs::list(&app.db, &reader.visibility(), &filter, limit + 1).await?;
     let has_more = rows.len() as i64 > limit;
     rows.truncate(limit as usize);
     let next_cursor = rows.last().filter(|_| has_more).map(|last| last.id.to_string());
@@ -69,7 +69,7 @@ pub async fn list(State(app): State<App>, reader: Reader, Query(query): Query<Li
 }
 
 async fn created(app: &App, person: &Person, id: i64) -> ApiResult<Response> {
-    let job = submission::view(app, &person.reach(), id).await?;
+    let job = submission::view(app, &person.visibility(), id).await?;
     Ok((StatusCode::CREATED, [(header::LOCATION, format!("/api/v1/jobs/{id}"))], Json(job)).into_response())
 }
 
@@ -95,7 +95,7 @@ pub async fn create(State(app): State<App>, person: Person, headers: HeaderMap, 
     responses((status = 200, body = JobView, description = "The job")),
 )]
 pub async fn get(State(app): State<App>, reader: Reader, Path(id): Path<i64>) -> ApiResult<Json<JobView>> {
-    Ok(Json(submission::view(&app, &reader.reach(), id).await?))
+    Ok(Json(submission::view(&app, &reader.visibility(), id).await?))
 }
 
 /// Cancel a job
@@ -109,7 +109,7 @@ pub async fn get(State(app): State<App>, reader: Reader, Path(id): Path<i64>) ->
 pub async fn cancel(State(app): State<App>, person: Person, Path(id): Path<i64>) -> ApiResult<Json<JobView>> {
     submission::find_own(&app, &person, id).await?;
     scheduler::cancel(&app, id).await?;
-    Ok(Json(submission::view(&app, &person.reach(), id).await?))
+    Ok(Json(submission::view(&app, &person.visibility(), id).await?))
 }
 
 /// Run a finished job again, as a new job
@@ -131,7 +131,7 @@ pub async fn retry(State(app): State<App>, person: Person, Path(id): Path<i64>) 
 )]
 pub async fn dispute(State(app): State<App>, person: Person, Path(id): Path<i64>) -> ApiResult<Json<JobView>> {
     submission::dispute(&app, &person, id).await?;
-    Ok(Json(submission::view(&app, &person.reach(), id).await?))
+    Ok(Json(submission::view(&app, &person.visibility(), id).await?))
 }
 
 /// Follow a job
@@ -143,17 +143,17 @@ pub async fn dispute(State(app): State<App>, person: Person, Path(id): Path<i64>
     responses((status = 200, content_type = "text/event-stream", description = "Server-sent events")),
 )]
 pub async fn events(State(app): State<App>, reader: Reader, Path(id): Path<i64>) -> ApiResult<Response> {
-    submission::find(&app, &reader.reach(), id).await?;
-    let events = changes(app, reader.reach(), id).map(|job| Event::default().json_data(job));
+    submission::find(&app, &reader.visibility(), id).await?;
+    let events = changes(app, reader.visibility(), id).map(|job| Event::default().json_data(job));
     Ok(Sse::new(events).keep_alive(KeepAlive::default()).into_response())
 }
 
 /// The job as it is, and again whenever it differs. It ends early if the server or its database goes away.
-pub fn changes(app: App, reach: Reach, id: i64) -> impl Stream<Item = JobView> {
+pub fn changes(app: App, visibility: Visibility, id: i64) -> impl Stream<Item = JobView> {
     let stopping = app.stopping.clone().cancelled_owned();
     let start = (app.signals.jobs.subscribe(), None::<JobView>);
     let changes = stream::unfold(start, move |(mut signals, last)| {
-        let (app, reach) = (app.clone(), reach.clone());
+        let (app, visibility) = (app.clone(), visibility.clone());
         async move {
             if last.as_ref().is_some_and(|last| last.state == JobState::Finished) {
                 return None;
@@ -164,7 +164,7 @@ pub fn changes(app: App, reach: Reach, id: i64) -> impl Stream<Item = JobView> {
                     // Leasing a task sends no signal.
                     let _ = tokio::time::timeout(Duration::from_secs(1), signalled).await;
                 }
-                let job = submission::view(&app, &reach, id).await.ok()?;
+                let job = submission::view(&app, &visibility, id).await.ok()?;
                 if last.as_ref() != Some(&job) {
                     return Some((job.clone(), (signals, Some(job))));
                 }

@@ -21,7 +21,7 @@ use crate::{App, db, submission};
     responses((status = 200, body = Vec<TaskView>, description = "The tasks")),
 )]
 pub async fn tasks(State(app): State<App>, reader: Reader, Path(id): Path<i64>) -> ApiResult<Json<Vec<TaskView>>> {
-    submission::find(&app, &reader.reach(), id).await?;
+    submission::find(&app, &reader.visibility(), id).await?;
     Ok(Json(db::tasks::of_job(&app.db, id).await?))
 }
 
@@ -46,7 +46,7 @@ pub async fn text(
     Path(id): Path<i64>,
     Query(only): Query<Selection>,
 ) -> ApiResult<Response> {
-    submission::find(&app, &reader.reach(), id).await?;
+    submission::find(&app, &reader.visibility(), id).await?;
     let mut tasks = db::tasks::of_job(&app.db, id).await?;
     let is_revision = |task: &TaskView, wanted: &str| {
         task.revision.as_deref().is_some_and(|own| own == wanted || own.len() >= 40 && own.starts_with(wanted))
@@ -71,9 +71,9 @@ fn chunks(app: App, task: i64, attempt: i32) -> impl Stream<Item = sqlx::Result<
     stream::try_unfold(0, move |first| {
         let app = app.clone();
         async move {
-            let (numbers, chunks): (Vec<i32>, Vec<Vec<u8>>) =
-                db::logs::read(&app.db, task, attempt, first).await?.into_iter().unzip();
-            Ok(numbers.last().and_then(|last| Some((chunks.concat(), last.checked_add(1)?))))
+            let chunks = db::logs::read(&app.db, task, attempt, first).await?;
+            let Some(next) = chunks.last().and_then(|last| last.number.checked_add(1)) else { return Ok(None) };
+            Ok(Some((chunks.into_iter().flat_map(|chunk| chunk.bytes).collect(), next)))
         }
     })
 }

@@ -153,7 +153,7 @@ async fn health(State(app): State<App>) -> ApiResult<Json<serde_json::Value>> {
 }
 
 async fn metrics(State(app): State<App>) -> ApiResult<Response> {
-    for (name, value) in db::levels(&app.db).await? {
+    for db::Gauge { name, value } in db::gauges(&app.db).await? {
         app.metrics.levels.iter().filter(|(known, _)| *known == name).for_each(|(_, gauge)| _ = gauge.set(value));
     }
     Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], app.metrics.text())

@@ -8,6 +8,7 @@ use bisectrix_protocol::queue::{Need, QueueView};
 use bisectrix_protocol::work::label;
 
 use crate::access::{Admin, WorkerToken};
+use crate::db::tasks::Waiting;
 use crate::problem::ApiResult;
 use crate::scheduler::fleet;
 use crate::{App, db};
@@ -39,14 +40,19 @@ pub async fn read(
         // A builder is asked for last, since it would only idle until the scarcer worker came.
         let wanted = [fleet::run_needs(&job), vec![label::CPU.to_owned()]];
         let lacking = wanted.into_iter().find(|requires| !fleet.can_do(requires));
-        waiting.extend(lacking.map(|requires| (id, requires)));
+        if let Some(requires) = lacking {
+            waiting.push(Waiting { job_id: id, requires });
+        }
     }
 
     waiting.sort_unstable();
     let mut needs: Vec<Need> = Vec::new();
-    for (job, requires) in waiting {
+    for Waiting { job_id: job, requires } in waiting {
         match needs.iter_mut().find(|need| need.requires == requires) {
-            Some(need) => (need.count, need.newest_job) = (need.count + 1, job),
+            Some(need) => {
+                need.count += 1;
+                need.newest_job = job;
+            }
             None => needs.push(Need { requires, count: 1, newest_job: job }),
         }
     }

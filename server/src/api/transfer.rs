@@ -10,14 +10,15 @@ use bisectrix_protocol::work::{StoredBuild, Upload};
 use serde::Deserialize;
 
 use super::work::lease_is_over;
-use crate::db::artifacts::Shelf;
+use crate::db::artifacts::{Artifact, BuildOrigin};
 use crate::db::tasks::Fence;
 use crate::problem::{ApiError, ApiResult};
 use crate::{App, db};
 
+/// A build that the lease may reach.
 pub struct Granted {
     key: String,
-    shelf: Shelf,
+    origin: BuildOrigin,
 }
 
 impl FromRequestParts<App> for Granted {
@@ -44,35 +45,39 @@ impl FromRequestParts<App> for Granted {
         let toolchain = scope.job.layer(layer).ok_or_else(|| ApiError::not_found("layer"))?;
         Ok(Granted {
             key,
-            shelf: Shelf { recipe: db::artifacts::recipe_of(&toolchain), revision, builder: scope.builder.clone() },
+            origin: BuildOrigin {
+                recipe: db::artifacts::recipe_of(&toolchain),
+                revision,
+                builder: scope.builder.clone(),
+            },
         })
     }
 }
 
 impl Granted {
-    async fn find(&self, app: &App) -> ApiResult<(String, StoredBuild)> {
-        db::artifacts::find(&app.queue_db, &self.key, &self.shelf).await?.ok_or_else(|| ApiError::not_found("build"))
+    async fn find(&self, app: &App) -> ApiResult<Artifact> {
+        db::artifacts::find(&app.queue_db, &self.key, &self.origin).await?.ok_or_else(|| ApiError::not_found("build"))
     }
 }
 
 pub async fn describe(State(app): State<App>, build: Granted) -> ApiResult<Json<StoredBuild>> {
-    Ok(Json(build.find(&app).await?.1))
+    Ok(Json(build.find(&app).await?.build))
 }
 
 pub async fn download(State(app): State<App>, build: Granted) -> ApiResult<Body> {
-    app.store.get(&build.find(&app).await?.0).await
+    app.store.get(&build.find(&app).await?.object).await
 }
 
 pub async fn upload(State(app): State<App>, build: Granted, body: Body) -> ApiResult<Json<Upload>> {
     let object = format!("{}-{:016x}.tar.zst", build.key, rand::random::<u64>());
-    db::artifacts::begin(&app.queue_db, &object, &build.key, &build.shelf).await?;
+    db::artifacts::begin(&app.queue_db, &object, &build.key, &build.origin).await?;
     let (hash, bytes) = app.store.put(&object, body, app.settings.store_bytes).await?;
     db::artifacts::uploaded(&app.queue_db, &object, &hash, bytes).await?;
     Ok(Json(Upload { hash }))
 }
 
 pub async fn confirm(State(app): State<App>, build: Granted, Json(stored): Json<StoredBuild>) -> ApiResult<StatusCode> {
-    db::artifacts::confirm(&app.queue_db, &build.key, &build.shelf, &stored).await?;
+    db::artifacts::confirm(&app.queue_db, &build.key, &build.origin, &stored).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -82,13 +87,17 @@ pub struct Damaged {
     hash: String,
 }
 
-pub async fn condemn(State(app): State<App>, build: Granted, Query(damaged): Query<Damaged>) -> ApiResult<StatusCode> {
-    if let Some((object, _)) = db::artifacts::find(&app.queue_db, &build.key, &build.shelf)
+pub async fn mark_for_deletion(
+    State(app): State<App>,
+    build: Granted,
+    Query(damaged): Query<Damaged>,
+) -> ApiResult<StatusCode> {
+    if let Some(Artifact { object, .. }) = db::artifacts::find(&app.queue_db, &build.key, &build.origin)
         .await?
-        .filter(|(_, stored)| stored.hash == damaged.hash)
+        .filter(|artifact| artifact.build.hash == damaged.hash)
     {
         tracing::warn!(object, "a stored build is damaged, and will be made again");
-        db::artifacts::condemn(&app.queue_db, &object).await?;
+        db::artifacts::mark_for_deletion(&app.queue_db, &object).await?;
     }
     Ok(StatusCode::NO_CONTENT)
 }

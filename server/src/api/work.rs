@@ -9,14 +9,16 @@ use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post, put};
 use axum::{Json, Router};
-use bisectrix_protocol::work::{Claim, Finish, Hello, MOST_BYTES_IN_A_CHUNK, Status, VERSION, Welcome, label};
+use bisectrix_protocol::capability;
+use bisectrix_protocol::work::{Claim, Finish, Hello, MOST_BYTES_IN_A_CHUNK, Status, VERSION, Welcome};
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 
 use super::{json_body, transfer};
 use crate::access::WorkerToken;
-use crate::db::tasks::Fence;
+use crate::db::tasks::{Claimed, Fence};
+use crate::db::workers::CheckedIn;
 use crate::problem::{ApiError, ApiResult};
 use crate::signals::Signal;
 use crate::{App, db};
@@ -35,7 +37,7 @@ pub fn router() -> Router<App> {
         .route("/log/{chunk}", put(log).layer(DefaultBodyLimit::max(MOST_BYTES_IN_A_CHUNK)))
         .route("/finish", post(finish).layer(DefaultBodyLimit::max(MOST_FACT_BYTES)))
         .route("/release", post(release))
-        .route("/builds/{key}", get(transfer::describe).put(transfer::confirm).delete(transfer::condemn))
+        .route("/builds/{key}", get(transfer::describe).put(transfer::confirm).delete(transfer::mark_for_deletion))
         .route("/builds/{key}/archive", get(transfer::download).put(transfer::upload));
     Router::new()
         .route("/hello", post(hello).layer(DefaultBodyLimit::max(1 << 20)))
@@ -109,7 +111,7 @@ async fn claim(
     Path(worker): Path<i64>,
     Json(claim): Json<Claim>,
 ) -> ApiResult<Response> {
-    let (hello, has_returned) =
+    let CheckedIn { hello, has_returned } =
         db::workers::check_in(&app.queue_db, worker, token).await?.ok_or_else(|| ApiError::not_found("worker"))?;
     if has_returned {
         fleet_grew(&app).await?;
@@ -117,11 +119,11 @@ async fn claim(
     let labels = &hello.slots.get(claim.slot).ok_or_else(|| ApiError::not_found("slot"))?.labels;
     let (mut waiting, deadline) = (app.signals.wait_for_task(worker, labels), Instant::now() + LONG_POLL);
     while Instant::now() < deadline {
-        if let Some((mut lease, waited)) = db::tasks::claim(&app.queue_db, worker, labels, app.settings.lease).await? {
-            app.metrics.queue_seconds.observe(waited);
-            if !labels.iter().any(|known| known == label::STACKS) {
-                lease.job.toolchain.recipe = lease.job.toolchain.recipe.basic();
-            }
+        if let Some(Claimed { mut lease, seconds_in_queue }) =
+            db::tasks::claim(&app.queue_db, worker, labels, app.settings.lease).await?
+        {
+            app.metrics.queue_seconds.observe(seconds_in_queue);
+            capability::restrict(&mut lease.job, labels);
             return Ok(Json(lease).into_response());
         }
         if app.stopping.run_until_cancelled(timeout(LOOK_AGAIN, waiting.woken.recv())).await.is_none() {

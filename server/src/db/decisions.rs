@@ -4,27 +4,25 @@ use std::time::Duration;
 
 use bisectrix_engine::report::{Change, Report};
 use bisectrix_engine::task::{Fact, Observation, Task};
-use sqlx::{FromRow, PgConnection, Result};
+use sqlx::{PgConnection, PgPool, Result, query, query_as};
 
 use super::outline::Outline;
-use super::{from_json, to_json};
+use super::{from_json, storable, to_json};
 use crate::signals::Queued;
 
-#[derive(Debug, FromRow)]
+#[derive(Debug)]
 pub struct HeldJob {
     pub id: i64,
-    pub recipe: String,
     pub issue: Option<String>,
     pub builder: Option<String>,
     pub platform: Option<String>,
     /// Absent until a worker has reported on it.
     pub seconds_spent: Option<f64>,
-    /// Another job is due as well.
-    pub has_company: bool,
+    pub is_another_due: bool,
 }
 
 /// A task of the job, without its fact.
-#[derive(Debug, FromRow)]
+#[derive(Debug)]
 pub struct TaskRow {
     pub id: i64,
     pub kind: String,
@@ -39,13 +37,15 @@ pub struct TaskRow {
 }
 
 macro_rules! hold {
-    ($condition:literal) => {
-        sqlx::query_as(concat!(
-            "SELECT id, recipe, issue, builder, platform, extract(epoch FROM now() - started_at)::float8 AS seconds_spent,
-                    EXISTS (SELECT FROM jobs AS other WHERE other.wake_at <= now() AND other.id <> jobs.id) AS has_company
-             FROM jobs WHERE ",
-            $condition
-        ))
+    ($condition:literal $(, $argument:expr)*) => {
+        query_as!(
+            HeldJob,
+            r#"SELECT id, issue, builder, platform, extract(epoch FROM now() - started_at)::float8 AS seconds_spent,
+                   EXISTS (SELECT FROM jobs AS other WHERE other.wake_at <= now() AND other.id <> jobs.id)
+                       AS "is_another_due!"
+               FROM jobs WHERE "# + $condition
+            $(, $argument)*
+        )
     };
 }
 
@@ -55,17 +55,21 @@ pub async fn hold_next(tx: &mut PgConnection) -> Result<Option<HeldJob>> {
 }
 
 pub async fn hold_unfinished(tx: &mut PgConnection, id: i64) -> Result<Option<HeldJob>> {
-    hold!("id = $1 AND finished_at IS NULL FOR NO KEY UPDATE").bind(id).fetch_optional(tx).await
+    hold!("id = $1 AND finished_at IS NULL FOR NO KEY UPDATE", id).fetch_optional(tx).await
 }
 
 pub async fn tasks(tx: &mut PgConnection, job: i64) -> Result<Vec<TaskRow>> {
-    let select = "SELECT id, kind, revision, CASE WHEN state <> 'done' THEN spec END AS spec, speculative, worker_id,
-                         observation, faulted, seconds
-                  FROM tasks WHERE job_id = $1 AND state <> 'dropped' ORDER BY id";
-    sqlx::query_as(select).bind(job).fetch_all(tx).await
+    query_as!(
+        TaskRow,
+        "SELECT id, kind, revision, CASE WHEN state <> 'done' THEN spec END AS spec, speculative, worker_id,
+                observation, faulted, seconds
+         FROM tasks WHERE job_id = $1 AND state <> 'dropped' ORDER BY id",
+        job
+    )
+    .fetch_all(tx)
+    .await
 }
 
-#[derive(FromRow)]
 pub struct StoredObservation {
     pub number: i32,
     task: String,
@@ -79,9 +83,10 @@ impl StoredObservation {
     }
 
     pub fn parse(&self) -> Result<Observation> {
-        let fact = match self.fact.starts_with(Outline::START) {
-            true => Fact::Commits(from_json::<Outline>(&self.fact)?.into_history().into()),
-            false => from_json(&self.fact)?,
+        let fact = if self.fact.starts_with(Outline::START) {
+            Fact::Commits(from_json::<Outline>(&self.fact)?.into_history().into())
+        } else {
+            from_json(&self.fact)?
         };
         Ok(Observation { task: from_json(&self.task)?, fact, seconds: self.seconds })
     }
@@ -94,9 +99,17 @@ pub async fn observations_after(
     seen: i32,
     in_full: bool,
 ) -> Result<Vec<StoredObservation>> {
-    let select = "SELECT observation AS number, spec AS task, CASE WHEN $3 THEN fact ELSE coalesce(outline, fact) END AS fact, seconds
-                  FROM tasks WHERE job_id = $1 AND observation > $2 ORDER BY observation";
-    sqlx::query_as(select).bind(job).bind(seen).bind(in_full).fetch_all(db).await
+    query_as!(
+        StoredObservation,
+        r#"SELECT observation AS "number!", spec AS task, seconds AS "seconds!",
+                CASE WHEN $3 THEN fact ELSE coalesce(outline, fact) END AS "fact!"
+         FROM tasks WHERE job_id = $1 AND observation > $2 ORDER BY observation"#,
+        job,
+        seen,
+        in_full
+    )
+    .fetch_all(db)
+    .await
 }
 
 pub struct NewTask<'a> {
@@ -108,71 +121,88 @@ pub struct NewTask<'a> {
 }
 
 pub async fn queue(tx: &mut PgConnection, job: i64, new: NewTask<'_>) -> Result<()> {
-    sqlx::query(
+    query!(
         "INSERT INTO tasks (job_id, kind, revision, spec, requires, prefers, avoids, speculative, turn)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, now() + make_interval(secs => $9))",
+        job,
+        new.task.kind(),
+        new.task.revision().map(storable),
+        to_json(new.task)?,
+        &new.routing.requires,
+        &new.routing.prefers,
+        &new.routing.avoids,
+        new.speculative,
+        new.delay.as_secs_f64()
     )
-    .bind(job)
-    .bind(new.task.kind())
-    .bind(new.task.revision())
-    .bind(to_json(new.task)?)
-    .bind(&new.routing.requires)
-    .bind(&new.routing.prefers)
-    .bind(&new.routing.avoids)
-    .bind(new.speculative)
-    .bind(new.delay.as_secs_f64())
     .execute(tx)
-    .await
-    .map(drop)
+    .await?;
+    Ok(())
 }
 
 /// Their workers hear of it at the next heartbeat.
 pub async fn drop_tasks(tx: &mut PgConnection, ids: &[i64]) -> Result<()> {
-    let update = "UPDATE tasks SET state = 'dropped' WHERE id = ANY($1) AND state IN ('queued', 'leased')";
-    sqlx::query(update).bind(ids).execute(tx).await.map(drop)
+    query!("UPDATE tasks SET state = 'dropped' WHERE id = ANY($1) AND state IN ('queued', 'leased')", ids)
+        .execute(tx)
+        .await?;
+    Ok(())
 }
 
 pub async fn make_essential(tx: &mut PgConnection, task: i64) -> Result<()> {
-    sqlx::query("UPDATE tasks SET speculative = false WHERE id = $1").bind(task).execute(tx).await.map(drop)
+    query!("UPDATE tasks SET speculative = false WHERE id = $1", task).execute(tx).await?;
+    Ok(())
 }
 
 /// This commit does not wait for the disk. If it is lost the job is still due, and the first lease of one of its tasks does wait.
-pub async fn carry_on(tx: &mut PgConnection, job: &HeldJob, progress: &str, wake_in_seconds: f64) -> Result<()> {
-    let update =
+pub async fn save_progress(tx: &mut PgConnection, job: &HeldJob, progress: &str, wake_in_seconds: f64) -> Result<()> {
+    query!(
         "UPDATE jobs SET progress = $2, builder = $3, platform = $4, wake_at = now() + make_interval(secs => $5)
-                  WHERE id = $1 RETURNING set_config('synchronous_commit', 'off', true)";
-    sqlx::query(update)
-        .bind(job.id)
-        .bind(progress)
-        .bind(&job.builder)
-        .bind(&job.platform)
-        .bind(wake_in_seconds)
-        .execute(tx)
-        .await
-        .map(drop)
+         WHERE id = $1 RETURNING set_config('synchronous_commit', 'off', true)",
+        job.id,
+        progress,
+        job.builder,
+        job.platform,
+        wake_in_seconds
+    )
+    .fetch_one(tx)
+    .await?;
+    Ok(())
 }
 
 pub async fn finish(tx: &mut PgConnection, job: i64, report: &Report) -> Result<()> {
-    let update = "WITH dropped AS (UPDATE tasks SET state = 'dropped' WHERE job_id = $1 AND state IN ('queued', 'leased')),
-                  indexed AS (UPDATE job_words SET words = words || ' ' || lower($4) WHERE job_id = $1)
-                  UPDATE jobs SET report = $2, outcome = $3, finished_at = now(), wake_at = NULL, progress = NULL WHERE id = $1";
     let culprits = report.changes.iter().flat_map(Change::levels).map(|change| &change.after);
     let words: Vec<&str> =
         culprits.flat_map(|after| [Some(&after.id), after.subject.as_ref()]).flatten().map(String::as_str).collect();
-    sqlx::query(update)
-        .bind(job)
-        .bind(to_json(report)?)
-        .bind(report.outcome.as_str())
-        .bind(super::storable(&words.join(" ")))
-        .execute(tx)
-        .await
-        .map(drop)
+    query!(
+        "WITH dropped AS (UPDATE tasks SET state = 'dropped' WHERE job_id = $1 AND state IN ('queued', 'leased')),
+         indexed AS (UPDATE job_words SET words = words || ' ' || lower($4) WHERE job_id = $1)
+         UPDATE jobs SET report = $2, outcome = $3, finished_at = now(), wake_at = NULL, progress = NULL WHERE id = $1",
+        job,
+        to_json(report)?,
+        report.outcome.as_str(),
+        storable(&words.join(" "))
+    )
+    .execute(tx)
+    .await?;
+    Ok(())
+}
+
+/// Leaves a job alone for a while, so that the others are decided first.
+pub async fn postpone(db: &PgPool, job: i64, by: Duration) -> Result<()> {
+    query!("UPDATE jobs SET wake_at = now() + $2::interval WHERE id = $1 AND finished_at IS NULL", job, by as _)
+        .execute(db)
+        .await?;
+    Ok(())
 }
 
 /// A new worker may be what a job was waiting for, or room for it to do more at once.
 pub async fn wake_idle_jobs(db: impl sqlx::PgExecutor<'_>) -> Result<()> {
-    let update = "UPDATE jobs SET wake_at = now() WHERE id IN (
-                      SELECT id FROM jobs WHERE wake_at > now()
-                      AND NOT EXISTS (SELECT FROM tasks WHERE job_id = jobs.id AND state = 'queued') FOR NO KEY UPDATE SKIP LOCKED)";
-    sqlx::query(update).execute(db).await.map(drop)
+    query!(
+        "UPDATE jobs SET wake_at = now() WHERE id IN (
+             SELECT id FROM jobs WHERE wake_at > now()
+             AND NOT EXISTS (SELECT FROM tasks WHERE job_id = jobs.id AND state = 'queued')
+             FOR NO KEY UPDATE SKIP LOCKED)"
+    )
+    .execute(db)
+    .await?;
+    Ok(())
 }

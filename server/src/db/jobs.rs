@@ -4,13 +4,13 @@ use bisectrix_engine::job::Job;
 use bisectrix_engine::releases::Listing;
 use bisectrix_engine::task::Fact;
 use chrono::{DateTime, Utc};
-use sqlx::{FromRow, PgConnection, PgPool, Postgres, QueryBuilder, Result};
+use sqlx::{FromRow, PgConnection, PgPool, Postgres, QueryBuilder, Result, query, query_as, query_scalar};
 
 use super::{from_json, to_json};
 
 /// Which jobs of private repositories a reader may see.
 #[derive(Debug, Clone, Default)]
-pub struct Reach {
+pub struct Visibility {
     pub everything: bool,
     pub owner: Option<String>,
     /// As `owner/repo`, in lower case.
@@ -62,7 +62,7 @@ pub fn repository_of(issue: Option<&str>) -> String {
     issue.and_then(|issue| issue.split('#').next()).unwrap_or_default().to_lowercase()
 }
 
-impl Reach {
+impl Visibility {
     pub fn covers(&self, private: bool, owner: &str, issue: Option<&str>) -> bool {
         !private
             || self.everything
@@ -73,60 +73,84 @@ impl Reach {
 
 /// Marks a finished job's answer as wrong. Returns whether it had one.
 pub async fn dispute(db: impl sqlx::PgExecutor<'_>, id: i64, by: &str) -> Result<bool> {
-    let update = "UPDATE jobs SET disputed_by = coalesce(disputed_by, $2) WHERE id = $1 AND outcome NOT IN ('cancelled', 'error')";
-    Ok(sqlx::query(update).bind(id).bind(by).execute(db).await?.rows_affected() == 1)
+    let done = query!(
+        "UPDATE jobs SET disputed_by = coalesce(disputed_by, $2)
+         WHERE id = $1 AND outcome NOT IN ('cancelled', 'error')",
+        id,
+        by
+    )
+    .execute(db)
+    .await?;
+    Ok(done.rows_affected() == 1)
 }
 
 /// The versions that the latest job to list a toolchain's releases was told of.
 pub async fn known_releases(db: &PgPool, toolchain: &str) -> Result<Vec<String>> {
-    let select = r#"SELECT fact FROM tasks WHERE kind = 'resolve' AND spec = '{"resolve":"releases"}' AND state = 'done' AND NOT faulted
-                    AND job_id IN (SELECT id FROM jobs WHERE toolchain = $1 ORDER BY id DESC LIMIT 20) ORDER BY id DESC LIMIT 1"#;
-    let fact: Option<String> = sqlx::query_scalar(select).bind(toolchain).fetch_optional(db).await?;
-    let Some(Fact::Releases(releases) | Fact::Listed(Listing { releases, .. })) =
-        fact.as_deref().map(from_json).transpose()?
-    else {
-        return Ok(Vec::new());
-    };
-    Ok(releases.into_iter().map(|release| release.version).collect())
+    let fact = query_scalar!(
+        r#"SELECT fact AS "fact!" FROM tasks
+         WHERE kind = 'resolve' AND spec = '{"resolve":"releases"}' AND state = 'done' AND NOT faulted
+         AND job_id IN (SELECT id FROM jobs WHERE toolchain = $1 ORDER BY id DESC LIMIT 20)
+         ORDER BY id DESC LIMIT 1"#,
+        toolchain
+    )
+    .fetch_optional(db)
+    .await?;
+    match fact.as_deref().map(from_json).transpose()? {
+        Some(Fact::Releases(releases) | Fact::Listed(Listing { releases, .. })) => {
+            Ok(releases.into_iter().map(|release| release.version).collect())
+        }
+        _ => Ok(Vec::new()),
+    }
 }
 
 /// Until the transaction ends, no other can add a job for this owner. Returns how many are active.
 pub async fn lock_owner(tx: &mut PgConnection, owner: &str) -> Result<i64> {
-    sqlx::query("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))").bind(owner).execute(&mut *tx).await?;
-    sqlx::query_scalar("SELECT count(*) FROM jobs WHERE owner = $1 AND finished_at IS NULL")
-        .bind(owner)
+    query!("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))", owner).execute(&mut *tx).await?;
+    query_scalar!(r#"SELECT count(*) AS "count!" FROM jobs WHERE owner = $1 AND finished_at IS NULL"#, owner)
         .fetch_one(tx)
         .await
 }
 
-/// The job that was made with this key, and the hash of its request.
-pub async fn with_key(tx: &mut PgConnection, owner: &str, key: &str) -> Result<Option<(i64, String)>> {
-    let select = "SELECT id, request_hash FROM jobs WHERE owner = $1 AND idempotency_key = $2";
-    sqlx::query_as(select).bind(owner).bind(key).fetch_optional(tx).await
+pub struct Submitted {
+    pub id: i64,
+    pub request_hash: String,
+}
+
+/// The job that was made with this idempotency key.
+pub async fn with_key(tx: &mut PgConnection, owner: &str, key: &str) -> Result<Option<Submitted>> {
+    query_as!(
+        Submitted,
+        r#"SELECT id, request_hash AS "request_hash!" FROM jobs WHERE owner = $1 AND idempotency_key = $2"#,
+        owner,
+        key
+    )
+    .fetch_optional(tx)
+    .await
 }
 
 pub async fn insert(tx: &mut PgConnection, new: NewJob<'_>) -> Result<i64> {
     let job = new.job;
     let (key, request_hash) = new.idempotency.unzip();
-    sqlx::query_scalar(
-        "WITH job AS (INSERT INTO jobs (spec, contents, recipe, toolchain, good, bad, owner, submitter, issue, private, idempotency_key, request_hash)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) RETURNING id)
-         INSERT INTO job_words SELECT id, lower(concat_ws(' ', '#' || id, $4, $5, $6, $8, $9)) FROM job RETURNING job_id",
-    )
-    .bind(to_json(&Job { contents: Default::default(), ..job.clone() })?)
-    .bind(to_json(&job.contents)?)
-    .bind(super::artifacts::recipe_of(&job.toolchain))
-    .bind(&job.toolchain.name)
-    .bind(&job.good)
-    .bind(&job.bad)
-    .bind(new.owner)
-    .bind(new.submitter)
-    .bind(new.issue)
-    .bind(new.private)
-    .bind(key)
-    .bind(request_hash)
-    .fetch_one(tx)
-    .await
+    query_scalar!(
+        "WITH job AS (
+             INSERT INTO jobs (spec, contents, recipe, toolchain, good, bad, owner, submitter, issue, private,
+                               idempotency_key, request_hash)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) RETURNING id)
+         INSERT INTO job_words SELECT id, lower(concat_ws(' ', '#' || id, $4::text, $5::text, $6::text, $8::text, $9::text))
+         FROM job RETURNING job_id",
+        to_json(&Job { contents: Default::default(), ..job.clone() })?,
+        to_json(&job.contents)?,
+        super::artifacts::recipe_of(&job.toolchain),
+        job.toolchain.name,
+        job.good,
+        job.bad,
+        new.owner,
+        new.submitter,
+        new.issue,
+        new.private,
+        key,
+        request_hash
+    ).fetch_one(tx).await
 }
 
 pub fn assemble(spec: &str, contents: &str) -> Result<Job> {
@@ -134,13 +158,12 @@ pub fn assemble(spec: &str, contents: &str) -> Result<Job> {
 }
 
 pub async fn load(db: impl sqlx::PgExecutor<'_>, id: i64) -> Result<Job> {
-    let select = "SELECT spec, contents FROM jobs WHERE id = $1";
-    let (spec, contents): (String, String) = sqlx::query_as(select).bind(id).fetch_one(db).await?;
-    assemble(&spec, &contents)
+    let row = query!("SELECT spec, contents FROM jobs WHERE id = $1", id).fetch_one(db).await?;
+    assemble(&row.spec, &row.contents)
 }
 
-/// Newest first.
-pub async fn list(db: &PgPool, reach: &Reach, filter: &Filter, limit: i64) -> Result<Vec<JobRow>> {
+/// Newest first. It is the one query that is put together at run time, so that each filter can use its index.
+pub async fn list(db: &PgPool, visibility: &Visibility, filter: &Filter, limit: i64) -> Result<Vec<JobRow>> {
     use bisectrix_protocol::api::JobState;
     const HAS_STARTED: &str =
         "(started_at IS NOT NULL OR EXISTS (SELECT FROM tasks WHERE job_id = jobs.id AND state = 'leased'))";
@@ -149,16 +172,15 @@ pub async fn list(db: &PgPool, reach: &Reach, filter: &Filter, limit: i64) -> Re
                 disputed_by
          FROM jobs WHERE true",
     );
-    if !reach.everything {
-        query.push(" AND (NOT private OR owner = ").push_bind(&reach.owner);
-        query.push(" OR lower(split_part(issue, '#', 1)) = ANY(").push_bind(&reach.repositories).push("))");
+    if !visibility.everything {
+        query.push(" AND (NOT private OR owner = ").push_bind(&visibility.owner);
+        query.push(" OR lower(split_part(issue, '#', 1)) = ANY(").push_bind(&visibility.repositories).push("))");
     }
     if !filter.words.is_empty() {
         query.push(" AND id IN (SELECT job_id FROM job_words WHERE true");
-        filter
-            .words
-            .iter()
-            .for_each(|word| _ = query.push(" AND strpos(words, ").push_bind(word.to_lowercase()).push(") > 0"));
+        for word in &filter.words {
+            query.push(" AND strpos(words, ").push_bind(word.to_lowercase()).push(") > 0");
+        }
         query.push(")");
     }
     for (test, value) in [(" AND id = ", filter.id), (" AND id < ", filter.before)] {

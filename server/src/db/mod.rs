@@ -1,4 +1,4 @@
-//! All of the service's SQL.
+//! All of the service's SQL. The compiler checks it against `.sqlx`: after changing a query, run `.ci/prepare-sql`.
 //!
 //! A statement that changes both a job and its tasks locks the job first, so that none can deadlock.
 
@@ -22,7 +22,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sqlx::migrate::Migrator;
 use sqlx::postgres::PgPoolOptions;
-use sqlx::{PgExecutor, PgPool, Result};
+use sqlx::{PgExecutor, PgPool, Result, query, query_as};
 
 use crate::signals::{CHANNEL, Signal};
 
@@ -60,29 +60,51 @@ pub async fn open(url: &str) -> anyhow::Result<PgPool> {
 /// Inside a transaction, the signals leave when it commits.
 pub(crate) async fn signal(db: impl PgExecutor<'_>, signals: &[Signal]) -> Result<()> {
     let payloads: Vec<String> = signals.iter().map(Signal::payload).collect();
-    sqlx::query("SELECT pg_notify($1, unnest($2::text[]))").bind(CHANNEL).bind(payloads).execute(db).await.map(drop)
+    query!("SELECT pg_notify($1, unnest($2::text[]))", CHANNEL, &payloads).execute(db).await?;
+    Ok(())
 }
 
 pub(crate) async fn is_up(db: &PgPool) -> Result<()> {
-    sqlx::query("SELECT 1").execute(db).await.map(drop)
+    query!("SELECT 1 AS one").fetch_one(db).await?;
+    Ok(())
 }
 
-/// The values of the metrics' gauges, by name.
-pub(crate) async fn levels(db: &PgPool) -> Result<Vec<(String, f64)>> {
-    sqlx::query_as(
-        "WITH connected AS (SELECT * FROM workers WHERE NOT has_left AND last_seen > now() - $1)
-         SELECT 'jobs_active', count(*)::float8 FROM jobs WHERE finished_at IS NULL
+pub(crate) struct Gauge {
+    pub name: String,
+    pub value: f64,
+}
+
+/// For the metrics.
+pub(crate) async fn gauges(db: &PgPool) -> Result<Vec<Gauge>> {
+    query_as!(
+        Gauge,
+        r#"WITH connected AS (SELECT * FROM workers WHERE NOT has_left AND last_seen > now() - $1::interval)
+         SELECT 'jobs_active' AS "name!", count(*)::float8 AS "value!" FROM jobs WHERE finished_at IS NULL
          UNION ALL SELECT 'tasks_queued', count(*) FROM tasks WHERE state = 'queued'
          UNION ALL SELECT 'tasks_leased', count(*) FROM tasks WHERE state = 'leased'
          UNION ALL SELECT 'workers_connected', count(*) FROM connected
          UNION ALL SELECT 'workers_sick', count(sickness) FROM connected
          UNION ALL SELECT 'artifact_bytes', coalesce(sum(bytes), 0) FROM artifacts
          UNION ALL SELECT 'comments_pending', count(*) FROM outbox WHERE send_at IS NOT NULL AND comment_id IS NULL
-         UNION ALL SELECT 'deliveries_pending', count(*) FROM deliveries WHERE due_at IS NOT NULL",
+         UNION ALL SELECT 'deliveries_pending', count(*) FROM deliveries WHERE due_at IS NOT NULL"#,
+        workers::SILENCE as _
     )
-    .bind(workers::SILENCE)
     .fetch_all(db)
     .await
+}
+
+/// Whether the same statement may work if it is tried again later.
+pub(crate) fn may_pass(error: &sqlx::Error) -> bool {
+    /// Postgres's classes for connections, rolled-back transactions, resources, locks, shutdowns and I/O.
+    const CLASSES: [&str; 6] = ["08", "40", "53", "55", "57", "58"];
+    const READ_ONLY_AFTER_FAILOVER: &str = "25006";
+    match error {
+        sqlx::Error::Database(error) => error.code().is_some_and(|code| {
+            code == READ_ONLY_AFTER_FAILOVER || CLASSES.iter().any(|class| code.starts_with(class))
+        }),
+        sqlx::Error::Encode(_) | sqlx::Error::Decode(_) | sqlx::Error::ColumnDecode { .. } => false,
+        _ => true,
+    }
 }
 
 pub(crate) fn to_json(value: &impl Serialize) -> Result<String> {

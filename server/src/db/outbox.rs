@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sqlx::{FromRow, PgConnection, PgPool, Result};
+use sqlx::{PgConnection, PgPool, Result, query, query_as, query_scalar};
 
 use super::storable;
 use crate::signals::Signal;
@@ -17,8 +17,8 @@ pub enum Kind {
     Reply,
 }
 
-#[derive(Debug, FromRow)]
-pub struct Letter {
+#[derive(Debug)]
+pub struct PendingComment {
     pub id: i64,
     pub job_id: Option<i64>,
     pub kind: String,
@@ -38,51 +38,77 @@ pub async fn add(tx: &mut PgConnection, issue: &str, kind: Kind, body: &str) -> 
         Kind::Progress(job) => ("progress", Some(job)),
         Kind::Reply => ("reply", None),
     };
-    let insert = "INSERT INTO outbox (job_id, issue, kind, body) VALUES ($1, $2, $3, $4)";
-    sqlx::query(insert).bind(job).bind(issue).bind(kind).bind(storable(body)).execute(&mut *tx).await?;
+    query!("INSERT INTO outbox (job_id, issue, kind, body) VALUES ($1, $2, $3, $4)", job, issue, kind, storable(body))
+        .execute(&mut *tx)
+        .await?;
     super::signal(tx, &[Signal::Outbox]).await
 }
 
 /// Changes the last line of the job's progress comment, if it has one that can still be edited.
 pub async fn set_status(tx: &mut PgConnection, job: i64, status: &str) -> Result<()> {
-    let update = "UPDATE outbox SET status = $2, send_at = coalesce(send_at, sent_at + $3)
-                  WHERE job_id = $1 AND kind = 'progress' AND status IS DISTINCT FROM $2 AND (send_at IS NOT NULL OR error IS NULL)";
-    sqlx::query(update).bind(job).bind(storable(status)).bind(BETWEEN_EDITS).execute(tx).await.map(drop)
+    query!(
+        "UPDATE outbox SET status = $2, send_at = coalesce(send_at, sent_at + $3::interval)
+         WHERE job_id = $1 AND kind = 'progress' AND status IS DISTINCT FROM $2
+         AND (send_at IS NOT NULL OR error IS NULL)",
+        job,
+        storable(status),
+        BETWEEN_EDITS as _
+    )
+    .execute(tx)
+    .await?;
+    Ok(())
 }
 
-/// Takes the oldest letter that is due, keeping each issue's in order. No other server tries it for `hold`.
-pub async fn take(db: &PgPool, hold: Duration) -> Result<Option<Letter>> {
-    let update = "UPDATE outbox SET attempts = attempts + 1, send_at = now() + $1 WHERE id = (
-                      SELECT id FROM outbox AS own WHERE send_at <= now() AND NOT EXISTS (
-                          SELECT FROM outbox WHERE send_at IS NOT NULL AND comment_id IS NULL AND issue = own.issue AND id < own.id)
-                      ORDER BY comment_id IS NOT NULL, id LIMIT 1 FOR UPDATE SKIP LOCKED)
-                  RETURNING id, job_id, kind, issue, body, status, marker, comment_id, attempts";
-    sqlx::query_as(update).bind(hold).fetch_optional(db).await
+/// Takes the oldest comment that is due, keeping each issue's in order. No other server tries it for `hold`.
+pub async fn take(db: &PgPool, hold: Duration) -> Result<Option<PendingComment>> {
+    query_as!(
+        PendingComment,
+        "UPDATE outbox SET attempts = attempts + 1, send_at = now() + $1::interval WHERE id = (
+             SELECT id FROM outbox AS own WHERE send_at <= now() AND NOT EXISTS (
+                 SELECT FROM outbox
+                 WHERE send_at IS NOT NULL AND comment_id IS NULL AND issue = own.issue AND id < own.id)
+             ORDER BY comment_id IS NOT NULL, id LIMIT 1 FOR UPDATE SKIP LOCKED)
+         RETURNING id, job_id, kind, issue, body, status, marker, comment_id, attempts",
+        hold as _
+    )
+    .fetch_optional(db)
+    .await
 }
 
-pub async fn sent(db: &PgPool, letter: &Letter, comment: i64) -> Result<()> {
-    let update = "UPDATE outbox SET comment_id = $2, attempts = 0, error = NULL, sent_at = now(),
-                                    send_at = CASE WHEN status IS DISTINCT FROM $3 THEN now() + $4 END
-                  WHERE id = $1";
-    sqlx::query(update)
-        .bind(letter.id)
-        .bind(comment)
-        .bind(&letter.status)
-        .bind(BETWEEN_EDITS)
-        .execute(db)
-        .await
-        .map(drop)
+pub async fn sent(db: &PgPool, pending: &PendingComment, comment: i64) -> Result<()> {
+    query!(
+        "UPDATE outbox SET comment_id = $2, attempts = 0, error = NULL, sent_at = now(),
+                           send_at = CASE WHEN status IS DISTINCT FROM $3 THEN now() + $4::interval END
+         WHERE id = $1",
+        pending.id,
+        comment,
+        pending.status,
+        BETWEEN_EDITS as _
+    )
+    .execute(db)
+    .await?;
+    Ok(())
 }
 
-/// Without `retry_in`, the letter is given up.
+/// Without `retry_in`, the comment is given up.
 pub async fn failed(db: &PgPool, id: i64, error: &str, retry_in: Option<Duration>) -> Result<()> {
-    let update = "UPDATE outbox SET send_at = now() + make_interval(secs => $3), error = $2 WHERE id = $1";
-    let retry_in = retry_in.map(|pause| pause.as_secs_f64());
-    sqlx::query(update).bind(id).bind(storable(error)).bind(retry_in).execute(db).await.map(drop)
+    query!(
+        "UPDATE outbox SET send_at = now() + make_interval(secs => $3), error = $2 WHERE id = $1",
+        id,
+        storable(error),
+        retry_in.map(|pause| pause.as_secs_f64())
+    )
+    .execute(db)
+    .await?;
+    Ok(())
 }
 
 /// Why a job's answer has not reached its issue, if an attempt failed.
 pub async fn trouble(db: &PgPool, job: i64) -> Result<Option<String>> {
-    let select = "SELECT error FROM outbox WHERE job_id = $1 AND kind = 'answer' AND error IS NOT NULL";
-    sqlx::query_scalar(select).bind(job).fetch_optional(db).await
+    query_scalar!(
+        r#"SELECT error AS "error!" FROM outbox WHERE job_id = $1 AND kind = 'answer' AND error IS NOT NULL"#,
+        job
+    )
+    .fetch_optional(db)
+    .await
 }

@@ -45,7 +45,9 @@ impl Outline {
                 reverts: *reverts,
                 ..Revision::default()
             };
-            outline.unusual.extend((marks != Revision::default()).then_some((at, marks)));
+            if marks != Revision::default() {
+                outline.unusual.push((at, marks));
+            }
         }
         Some(outline)
     }

@@ -6,8 +6,7 @@ use bisectrix_engine::job::Job;
 use bisectrix_engine::task::{Fact, Task};
 use bisectrix_protocol::api::TaskView;
 use bisectrix_protocol::work::Lease;
-use chrono::{DateTime, Utc};
-use sqlx::{FromRow, PgExecutor, PgPool, Result};
+use sqlx::{PgExecutor, PgPool, Result, query, query_as};
 
 use super::outline::Outline;
 use super::{from_json, jobs, storable, to_json};
@@ -26,55 +25,59 @@ pub struct Fence {
     pub token: i64,
 }
 
-/// The condition that a [`Fence`], bound as the first three parameters, is still the task's lease.
-macro_rules! fenced {
-    () => {
-        "tasks.id = $1 AND tasks.attempt = $2 AND tasks.state = 'leased'
-         AND EXISTS (SELECT FROM workers WHERE workers.id = tasks.worker_id AND token_id = $3)"
+/// `query!`, where `LEASE_HOLDS` stands for the condition that a [`Fence`] is still its task's lease.
+/// The fence is bound as $1 to $3, and the other arguments follow.
+macro_rules! fenced_query {
+    ($fence:expr, $first:literal $(LEASE_HOLDS $rest:literal)+ $(, $($argument:tt)*)?) => {
+        sqlx::query!(
+            $first $(+ " tasks.id = $1 AND tasks.attempt = $2 AND tasks.state = 'leased'
+                AND EXISTS (SELECT FROM workers WHERE workers.id = tasks.worker_id AND token_id = $3) " + $rest)+,
+            $fence.task, $fence.attempt, $fence.token, $($($argument)*)?
+        )
     };
 }
-pub(super) use fenced;
+pub(super) use fenced_query;
 
-/// The lease, and the seconds that its task spent in the queue.
-pub async fn claim(db: &PgPool, worker: i64, labels: &[String], term: Duration) -> Result<Option<(Lease, f64)>> {
-    let row: Option<(i64, i32, String, String, String, f64)> = sqlx::query_as(
-        "UPDATE tasks SET state = 'leased', attempt = attempt + 1, worker_id = $1, lease_until = now() + $3, started_at = now()
-         FROM jobs WHERE jobs.id = tasks.job_id AND tasks.id = (
-             SELECT id FROM tasks WHERE state = 'queued' AND requires <@ $2
-             AND (prefers = '{}' OR $1 = ANY(prefers) OR queued_at <= now() - $4)
-             AND ($1 <> ALL(avoids) OR queued_at <= now() - $5)
-             AND EXISTS (SELECT FROM workers WHERE id = $1 AND NOT draining AND NOT has_left)
-             ORDER BY speculative, turn LIMIT 1 FOR UPDATE SKIP LOCKED)
-         RETURNING tasks.id, attempt, tasks.spec, jobs.spec, CASE WHEN kind = 'run' THEN contents ELSE '{}' END,
-                   extract(epoch FROM now() - queued_at)::float8",
-    )
-    .bind(worker)
-    .bind(labels)
-    .bind(term)
-    .bind(HEAD_START)
-    .bind(AVOIDANCE)
-    .fetch_optional(db)
-    .await?;
-    let Some((id, attempt, task, spec, contents, waited)) = row else { return Ok(None) };
-    Ok(Some((Lease { id, attempt, task: from_json(&task)?, job: jobs::assemble(&spec, &contents)? }, waited)))
+pub struct Claimed {
+    pub lease: Lease,
+    pub seconds_in_queue: f64,
 }
 
-pub async fn heartbeat(db: &PgPool, fence: Fence, term: Duration) -> Result<bool> {
-    let update = concat!(
-        "WITH kept AS (UPDATE tasks SET lease_until = now() + $4 WHERE ",
-        fenced!(),
-        " RETURNING worker_id)
-         UPDATE workers SET last_seen = now() FROM kept WHERE id = worker_id"
+pub async fn claim(db: &PgPool, worker: i64, labels: &[String], lease_length: Duration) -> Result<Option<Claimed>> {
+    let row = query!(
+        r#"UPDATE tasks SET state = 'leased', attempt = attempt + 1, worker_id = $1, started_at = now(),
+                          lease_until = now() + $3::interval
+         FROM jobs WHERE jobs.id = tasks.job_id AND tasks.id = (
+             SELECT id FROM tasks WHERE state = 'queued' AND requires <@ $2
+             AND (prefers = '{}' OR $1 = ANY(prefers) OR queued_at <= now() - $4::interval)
+             AND ($1 <> ALL(avoids) OR queued_at <= now() - $5::interval)
+             AND EXISTS (SELECT FROM workers WHERE id = $1 AND NOT draining AND NOT has_left)
+             ORDER BY speculative, turn LIMIT 1 FOR UPDATE SKIP LOCKED)
+         RETURNING tasks.id, attempt, tasks.spec AS task, jobs.spec AS job,
+                   CASE WHEN kind = 'run' THEN contents ELSE '{}' END AS "contents!",
+                   extract(epoch FROM now() - queued_at)::float8 AS "seconds_in_queue!""#,
+        worker,
+        labels,
+        lease_length as _,
+        HEAD_START as _,
+        AVOIDANCE as _
+    )
+    .fetch_optional(db)
+    .await?;
+    let Some(row) = row else { return Ok(None) };
+    let (task, job) = (from_json(&row.task)?, jobs::assemble(&row.job, &row.contents)?);
+    let lease = Lease { id: row.id, attempt: row.attempt, task, job };
+    Ok(Some(Claimed { lease, seconds_in_queue: row.seconds_in_queue }))
+}
+
+pub async fn heartbeat(db: &PgPool, fence: Fence, lease_length: Duration) -> Result<bool> {
+    let update = fenced_query!(
+        fence,
+        "WITH kept AS (UPDATE tasks SET lease_until = now() + $4::interval WHERE" LEASE_HOLDS "RETURNING worker_id)
+         UPDATE workers SET last_seen = now() FROM kept WHERE id = worker_id",
+        lease_length as _
     );
-    Ok(sqlx::query(update)
-        .bind(fence.task)
-        .bind(fence.attempt)
-        .bind(fence.token)
-        .bind(term)
-        .execute(db)
-        .await?
-        .rows_affected()
-        == 1)
+    Ok(update.execute(db).await?.rows_affected() == 1)
 }
 
 pub struct Outcome<'a> {
@@ -88,57 +91,50 @@ pub async fn finish(db: impl PgExecutor<'_>, fence: Fence, outcome: Outcome<'_>)
     let (chunk, bytes) = outcome.last_chunk.unzip();
     let outline = if let Fact::Commits(history) = outcome.fact { Outline::of(history) } else { None };
     let gpu = if let Fact::Ran { machine, .. } = outcome.fact { machine.gpu.as_deref().map(storable) } else { None };
-    sqlx::query_scalar(concat!(
+    let update = fenced_query!(
+        fence,
         "WITH job AS (
              UPDATE jobs SET observations = observations + 1, wake_at = least(wake_at, now()),
                              started_at = coalesce(started_at, now() - make_interval(secs => $5))
-             WHERE finished_at IS NULL AND id = (SELECT job_id FROM tasks WHERE ", fenced!(), ") RETURNING observations),
+             WHERE finished_at IS NULL AND id = (SELECT job_id FROM tasks WHERE" LEASE_HOLDS ") RETURNING observations),
          done AS (
-             UPDATE tasks SET state = 'done', observation = observations, fact = $4, seconds = $5, result = $6, gpu = $7, faulted = $8,
-                              outline = $13
-             FROM job WHERE ", fenced!(), " RETURNING kind),
+             UPDATE tasks SET state = 'done', observation = observations, fact = $4, seconds = $5, result = $6,
+                              gpu = $7, faulted = $8, outline = $13
+             FROM job WHERE" LEASE_HOLDS "RETURNING kind),
          logged AS (
-             INSERT INTO logs (task_id, attempt, chunk, bytes) SELECT $1, $2, $9, $10 FROM done WHERE $9 IS NOT NULL
+             INSERT INTO logs (task_id, attempt, chunk, bytes)
+             SELECT $1, $2, $9::int, $10 FROM done WHERE $9 IS NOT NULL
              ON CONFLICT (task_id, attempt, chunk) DO UPDATE SET bytes = excluded.bytes)
-         SELECT kind, pg_notify($11, $12) FROM done"
-    ))
-    .bind(fence.task)
-    .bind(fence.attempt)
-    .bind(fence.token)
-    .bind(to_json(outcome.fact)?)
-    .bind(outcome.seconds)
-    .bind(storable(&outcome.fact.to_string()))
-    .bind(gpu)
-    .bind(matches!(outcome.fact, Fact::Fault(_) | Fact::GpuSick { .. } | Fact::BuildGone))
-    .bind(chunk)
-    .bind(bytes)
-    .bind(CHANNEL)
-    .bind(Signal::Decide.payload())
-    .bind(outline.as_ref().map(to_json).transpose()?)
-    .fetch_optional(db)
-    .await
+         SELECT kind, pg_notify($11, $12) FROM done",
+        to_json(outcome.fact)?,
+        outcome.seconds,
+        storable(&outcome.fact.to_string()),
+        gpu,
+        matches!(outcome.fact, Fact::Fault(_) | Fact::GpuSick { .. } | Fact::BuildGone),
+        chunk,
+        bytes,
+        CHANNEL,
+        Signal::Decide.payload(),
+        outline.as_ref().map(to_json).transpose()?
+    );
+    Ok(update.fetch_optional(db).await?.map(|row| row.kind))
 }
 
 /// Puts a task back in the queue, if the lease held. `lost` counts against its ceiling.
 pub async fn requeue(db: &PgPool, fence: Fence, lost: bool) -> Result<bool> {
-    let update = concat!(
-        "UPDATE tasks SET state = 'queued', losses = losses + $4::int, prefers = '{}' WHERE ",
-        fenced!(),
-        " AND (NOT $4 OR lease_until < now()) RETURNING requires, avoids"
+    let update = fenced_query!(
+        fence,
+        "UPDATE tasks SET state = 'queued', losses = losses + $4::bool::int, prefers = '{}'
+         WHERE" LEASE_HOLDS "AND (NOT $4 OR lease_until < now()) RETURNING requires, avoids",
+        lost
     );
-    let row = sqlx::query_as(update)
-        .bind(fence.task)
-        .bind(fence.attempt)
-        .bind(fence.token)
-        .bind(lost)
-        .fetch_optional(db)
-        .await?;
-    let Some((requires, avoids)) = row else { return Ok(false) };
-    super::signal(db, &[Signal::Queued(Queued { requires, prefers: Vec::new(), avoids })]).await?;
+    let Some(row) = update.fetch_optional(db).await? else { return Ok(false) };
+    let queued = Queued { requires: row.requires, prefers: Vec::new(), avoids: row.avoids };
+    super::signal(db, &[Signal::Queued(queued)]).await?;
     Ok(true)
 }
 
-#[derive(Debug, FromRow)]
+#[derive(Debug)]
 pub struct Leased {
     pub id: i64,
     pub job_id: i64,
@@ -163,22 +159,38 @@ impl Leased {
 
 /// Latest first.
 pub async fn leased(db: &PgPool) -> Result<Vec<Leased>> {
-    let select = "SELECT tasks.id, job_id, attempt, token_id, worker_id, losses, speculative, requires, tasks.spec, private, owner, issue,
-                         lease_until < now() AS expired
-                  FROM tasks JOIN workers ON workers.id = worker_id JOIN jobs ON jobs.id = job_id
-                  WHERE state = 'leased' ORDER BY tasks.started_at DESC";
-    sqlx::query_as(select).fetch_all(db).await
+    query_as!(
+        Leased,
+        r#"SELECT tasks.id, job_id, attempt, token_id, worker_id AS "worker_id!", losses, speculative, requires,
+                tasks.spec, private, owner, issue, lease_until < now() AS "expired!"
+         FROM tasks JOIN workers ON workers.id = worker_id JOIN jobs ON jobs.id = job_id
+         WHERE state = 'leased' ORDER BY tasks.started_at DESC"#
+    )
+    .fetch_all(db)
+    .await
 }
 
-/// The job and the requirements of essential tasks that have waited at least this long, up to `most` of them.
-pub async fn starved(db: impl PgExecutor<'_>, waited: Duration, most: Option<i64>) -> Result<Vec<(i64, Vec<String>)>> {
-    let select =
-        "SELECT job_id, requires FROM tasks WHERE state = 'queued' AND NOT speculative AND queued_at < now() - $1
-                  ORDER BY speculative, turn LIMIT $2";
-    sqlx::query_as(select).bind(waited).bind(most).fetch_all(db).await
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Waiting {
+    pub job_id: i64,
+    pub requires: Vec<String>,
 }
 
-#[derive(Debug, FromRow)]
+/// Essential tasks that have waited at least this long, up to `most` of them.
+pub async fn starved(db: impl PgExecutor<'_>, waited: Duration, most: Option<i64>) -> Result<Vec<Waiting>> {
+    query_as!(
+        Waiting,
+        "SELECT job_id, requires FROM tasks
+         WHERE state = 'queued' AND NOT speculative AND queued_at < now() - $1::interval
+         ORDER BY speculative, turn LIMIT $2",
+        waited as _,
+        most
+    )
+    .fetch_all(db)
+    .await
+}
+
+#[derive(Debug)]
 pub struct InFlight {
     pub job_id: i64,
     pub leased: bool,
@@ -190,10 +202,15 @@ pub struct InFlight {
 
 pub async fn in_flight(db: &PgPool, jobs: &[i64]) -> Result<Vec<InFlight>> {
     // As a join, the whole queue may be numbered again for each task.
-    let select = "SELECT job_id, state = 'leased' AS leased, spec, requires,
-                         array_position(ARRAY(SELECT id FROM tasks WHERE state = 'queued' ORDER BY speculative, turn), id)::bigint AS place
-                  FROM tasks WHERE job_id = ANY($1) AND state IN ('queued', 'leased') ORDER BY id";
-    sqlx::query_as(select).bind(jobs).fetch_all(db).await
+    query_as!(
+        InFlight,
+        r#"SELECT job_id, state = 'leased' AS "leased!", spec, requires, array_position(
+                    ARRAY(SELECT id FROM tasks WHERE state = 'queued' ORDER BY speculative, turn), id)::bigint AS place
+         FROM tasks WHERE job_id = ANY($1) AND state IN ('queued', 'leased') ORDER BY id"#,
+        jobs
+    )
+    .fetch_all(db)
+    .await
 }
 
 /// What decides which builds a lease may reach in the store.
@@ -205,21 +222,23 @@ pub struct Scope {
 }
 
 pub async fn scope(db: &PgPool, fence: Fence) -> Result<Option<Scope>> {
-    let select =
-        concat!("SELECT tasks.spec, jobs.spec, builder FROM tasks JOIN jobs ON jobs.id = job_id WHERE ", fenced!());
-    let row: Option<(String, String, Option<String>)> =
-        sqlx::query_as(select).bind(fence.task).bind(fence.attempt).bind(fence.token).fetch_optional(db).await?;
-    row.map(|(task, job, builder)| Ok(Scope { task: from_json(&task)?, job: from_json(&job)?, builder })).transpose()
+    let select = fenced_query!(
+        fence,
+        "SELECT tasks.spec AS task, jobs.spec AS job, builder
+         FROM tasks JOIN jobs ON jobs.id = job_id WHERE" LEASE_HOLDS ""
+    );
+    let Some(row) = select.fetch_optional(db).await? else { return Ok(None) };
+    Ok(Some(Scope { task: from_json(&row.task)?, job: from_json(&row.job)?, builder: row.builder }))
 }
 
 pub async fn of_job(db: &PgPool, job: i64) -> Result<Vec<TaskView>> {
-    type Time = DateTime<Utc>;
-    type Text = Option<String>;
-    type Row = (i64, String, Text, String, i32, Text, Text, Time, Option<Time>, Option<f64>, Text);
-    let select = "SELECT tasks.id, kind, revision, state, attempt, name, gpu, queued_at, started_at, seconds, result
-                  FROM tasks LEFT JOIN workers ON workers.id = worker_id WHERE job_id = $1 ORDER BY tasks.id";
-    let view = |(id, kind, revision, state, attempt, worker, gpu, queued_at, started_at, seconds, result): Row| {
-        TaskView { id, kind, revision, state, attempt, worker, gpu, queued_at, started_at, seconds, result }
-    };
-    Ok(sqlx::query_as(select).bind(job).fetch_all(db).await?.into_iter().map(view).collect())
+    query_as!(
+        TaskView,
+        r#"SELECT tasks.id AS "id!", kind AS "kind!", revision, state AS "state!", attempt AS "attempt!",
+                name AS "worker?", gpu, queued_at AS "queued_at!", started_at, seconds, result
+         FROM tasks LEFT JOIN workers ON workers.id = worker_id WHERE job_id = $1 ORDER BY tasks.id"#,
+        job
+    )
+    .fetch_all(db)
+    .await
 }

@@ -2,7 +2,7 @@
 
 use bisectrix_protocol::api::{Role, TokenView};
 use chrono::{DateTime, Utc};
-use sqlx::{PgPool, Result};
+use sqlx::{PgPool, Result, query, query_as};
 
 pub struct Bearer {
     pub id: i64,
@@ -10,13 +10,19 @@ pub struct Bearer {
     pub name: String,
 }
 
-type Row = (i64, String, String, DateTime<Utc>, Option<DateTime<Utc>>);
+struct Row {
+    id: i64,
+    role: String,
+    name: String,
+    created_at: DateTime<Utc>,
+    revoked_at: Option<DateTime<Utc>>,
+}
 
 pub(super) fn role(name: &str) -> Result<Role> {
     name.parse().map_err(|error: String| sqlx::Error::Decode(error.into()))
 }
 
-fn view((id, role_name, name, created_at, revoked_at): Row) -> Result<TokenView> {
+fn view(Row { id, role: role_name, name, created_at, revoked_at }: Row) -> Result<TokenView> {
     Ok(TokenView { id, role: role(&role_name)?, name, created_at, revoked_at, token: None })
 }
 
@@ -32,41 +38,64 @@ pub fn new_secret() -> String {
 /// An `internal` token is for a server's own workers, and is not listed.
 pub async fn create(db: &PgPool, role: Role, name: &str, internal: bool) -> Result<TokenView> {
     let secret = new_secret();
-    let insert = "INSERT INTO tokens (role, name, hash, internal) VALUES ($1, $2, $3, $4)
-                  RETURNING id, role, name, created_at, revoked_at";
-    let row =
-        sqlx::query_as(insert).bind(role.as_str()).bind(name).bind(hash(&secret)).bind(internal).fetch_one(db).await?;
+    let row = query_as!(
+        Row,
+        "INSERT INTO tokens (role, name, hash, internal) VALUES ($1, $2, $3, $4)
+         RETURNING id, role, name, created_at, revoked_at",
+        role.as_str(),
+        name,
+        hash(&secret),
+        internal
+    )
+    .fetch_one(db)
+    .await?;
     Ok(TokenView { token: Some(secret), ..view(row)? })
 }
 
 /// Makes `secret` an admin's token. Without `always`, only if there has never been one. Returns whether it was added.
 pub async fn add_first_admin(db: &PgPool, secret: &str, always: bool) -> Result<bool> {
-    let insert = "INSERT INTO tokens (role, name, hash) SELECT 'admin', 'admin', $1
-                  WHERE $2 OR NOT EXISTS (SELECT FROM tokens WHERE role = 'admin') ON CONFLICT DO NOTHING";
-    Ok(sqlx::query(insert).bind(hash(secret)).bind(always).execute(db).await?.rows_affected() == 1)
+    let done = query!(
+        "INSERT INTO tokens (role, name, hash) SELECT 'admin', 'admin', $1
+         WHERE $2 OR NOT EXISTS (SELECT FROM tokens WHERE role = 'admin') ON CONFLICT DO NOTHING",
+        hash(secret),
+        always
+    )
+    .execute(db)
+    .await?;
+    Ok(done.rows_affected() == 1)
 }
 
 pub(crate) async fn find(db: &PgPool, secret: &str) -> Result<Option<Bearer>> {
-    let select = "SELECT id, role, name FROM tokens WHERE hash = $1 AND revoked_at IS NULL";
-    let row: Option<(i64, String, String)> = sqlx::query_as(select).bind(hash(secret)).fetch_optional(db).await?;
-    row.map(|(id, role_name, name)| Ok(Bearer { id, role: role(&role_name)?, name })).transpose()
+    let row = query!("SELECT id, role, name FROM tokens WHERE hash = $1 AND revoked_at IS NULL", hash(secret))
+        .fetch_optional(db)
+        .await?;
+    row.map(|row| Ok(Bearer { id: row.id, role: role(&row.role)?, name: row.name })).transpose()
 }
 
 pub(crate) async fn list(db: &PgPool) -> Result<Vec<TokenView>> {
-    let select = "SELECT id, role, name, created_at, revoked_at FROM tokens WHERE NOT internal ORDER BY id";
-    sqlx::query_as(select).fetch_all(db).await?.into_iter().map(view).collect()
+    let select =
+        query_as!(Row, "SELECT id, role, name, created_at, revoked_at FROM tokens WHERE NOT internal ORDER BY id");
+    select.fetch_all(db).await?.into_iter().map(view).collect()
 }
 
 pub async fn revoke(db: &PgPool, id: i64) -> Result<Option<TokenView>> {
-    let update = "UPDATE tokens SET revoked_at = coalesce(revoked_at, now()) WHERE id = $1
-                  RETURNING id, role, name, created_at, revoked_at";
-    sqlx::query_as(update).bind(id).fetch_optional(db).await?.map(view).transpose()
+    let update = query_as!(
+        Row,
+        "UPDATE tokens SET revoked_at = coalesce(revoked_at, now()) WHERE id = $1
+         RETURNING id, role, name, created_at, revoked_at",
+        id
+    );
+    update.fetch_optional(db).await?.map(view).transpose()
 }
 
 /// A server that was killed could not revoke its own workers' token.
 pub(crate) async fn revoke_abandoned(db: &PgPool) -> Result<()> {
-    let update = "UPDATE tokens SET revoked_at = now()
-                  WHERE internal AND revoked_at IS NULL AND created_at < now() - interval '1 day' AND NOT EXISTS
-                      (SELECT FROM workers WHERE token_id = tokens.id AND last_seen > now() - interval '1 day')";
-    sqlx::query(update).execute(db).await.map(drop)
+    query!(
+        "UPDATE tokens SET revoked_at = now()
+         WHERE internal AND revoked_at IS NULL AND created_at < now() - interval '1 day' AND NOT EXISTS
+             (SELECT FROM workers WHERE token_id = tokens.id AND last_seen > now() - interval '1 day')"
+    )
+    .execute(db)
+    .await?;
+    Ok(())
 }

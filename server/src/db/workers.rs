@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bisectrix_protocol::work::{Hello, Status};
 use chrono::{DateTime, Utc};
-use sqlx::{PgExecutor, PgPool, Result};
+use sqlx::{PgExecutor, PgPool, Result, query, query_scalar};
 
 use super::{from_json, storable, to_json};
 
@@ -22,53 +22,85 @@ pub struct WorkerRow {
 }
 
 pub async fn register(db: &PgPool, token: i64, hello: &Hello) -> Result<i64> {
-    let insert = "INSERT INTO workers (token_id, instance, name, hello) VALUES ($1, $2, $3, $4)
-                  ON CONFLICT (token_id, instance) DO UPDATE SET last_seen = now() RETURNING id";
-    sqlx::query_scalar(insert)
-        .bind(token)
-        .bind(&hello.instance)
-        .bind(&hello.name)
-        .bind(to_json(hello)?)
-        .fetch_one(db)
-        .await
+    query_scalar!(
+        "INSERT INTO workers (token_id, instance, name, hello) VALUES ($1, $2, $3, $4)
+         ON CONFLICT (token_id, instance) DO UPDATE SET last_seen = now() RETURNING id",
+        token,
+        hello.instance,
+        hello.name,
+        to_json(hello)?
+    )
+    .fetch_one(db)
+    .await
 }
 
-/// Notes that a worker is asking for work, and so is well. Returns its hello, and whether it had been counted out.
-pub async fn check_in(db: &PgPool, id: i64, token: i64) -> Result<Option<(Hello, bool)>> {
+pub struct CheckedIn {
+    pub hello: Hello,
+    /// It had been sick or silent.
+    pub has_returned: bool,
+}
+
+/// Notes that a worker is asking for work, and so is well.
+pub async fn check_in(db: &PgPool, id: i64, token: i64) -> Result<Option<CheckedIn>> {
     // A busy worker claims many times a second, and its row need not be written each time.
-    let update = "WITH known AS (SELECT hello, last_seen, sickness FROM workers WHERE id = $1 AND token_id = $2),
-                  seen AS (UPDATE workers SET last_seen = now(), sickness = NULL FROM known WHERE id = $1
-                           AND (known.last_seen < now() - interval '5 seconds' OR known.sickness IS NOT NULL))
-                  SELECT hello, sickness IS NOT NULL OR last_seen < now() - $3 FROM known";
-    let row: Option<(String, bool)> =
-        sqlx::query_as(update).bind(id).bind(token).bind(SILENCE).fetch_optional(db).await?;
-    row.map(|(hello, returned)| Ok((from_json(&hello)?, returned))).transpose()
+    let row = query!(
+        r#"WITH known AS (SELECT hello, last_seen, sickness FROM workers WHERE id = $1 AND token_id = $2),
+         seen AS (UPDATE workers SET last_seen = now(), sickness = NULL FROM known WHERE id = $1
+                  AND (known.last_seen < now() - interval '5 seconds' OR known.sickness IS NOT NULL))
+         SELECT hello, sickness IS NOT NULL OR last_seen < now() - $3::interval AS "has_returned!" FROM known"#,
+        id,
+        token,
+        SILENCE as _
+    )
+    .fetch_optional(db)
+    .await?;
+    row.map(|row| Ok(CheckedIn { hello: from_json(&row.hello)?, has_returned: row.has_returned })).transpose()
 }
 
 pub async fn set_status(db: &PgPool, id: i64, token: i64, status: &Status) -> Result<bool> {
-    let update = "UPDATE workers SET sickness = $3, has_left = $4, last_seen = now() WHERE id = $1 AND token_id = $2";
-    let sickness = status.sickness.as_deref().map(storable);
-    Ok(sqlx::query(update).bind(id).bind(token).bind(sickness).bind(status.leaving).execute(db).await?.rows_affected()
-        == 1)
+    let done = query!(
+        "UPDATE workers SET sickness = $3, has_left = $4, last_seen = now() WHERE id = $1 AND token_id = $2",
+        id,
+        token,
+        status.sickness.as_deref().map(storable),
+        status.leaving
+    )
+    .execute(db)
+    .await?;
+    Ok(done.rows_affected() == 1)
 }
 
 pub async fn set_draining(db: &PgPool, id: i64, draining: bool) -> Result<bool> {
-    let update = "UPDATE workers SET draining = $2 WHERE id = $1";
-    Ok(sqlx::query(update).bind(id).bind(draining).execute(db).await?.rows_affected() == 1)
+    let done = query!("UPDATE workers SET draining = $2 WHERE id = $1", id, draining).execute(db).await?;
+    Ok(done.rows_affected() == 1)
 }
 
 /// Those that were heard from within `age` and have not said goodbye, or said it because they were sick.
 pub async fn list(db: impl PgExecutor<'_>, age: Duration) -> Result<Vec<WorkerRow>> {
-    let select = "SELECT id, hello, sickness, draining, NOT has_left AND last_seen > now() - $2, last_seen FROM workers
-                  WHERE last_seen > now() - $1 AND (NOT has_left OR sickness IS NOT NULL) ORDER BY name, id";
-    let rows = sqlx::query_as(select).bind(age).bind(SILENCE).fetch_all(db).await?;
-    let worker = |(id, hello, sickness, draining, connected, last_seen): (_, String, _, _, _, _)| {
-        Ok(WorkerRow { id, hello: from_json(&hello)?, sickness, draining, connected, last_seen })
-    };
-    rows.into_iter().map(worker).collect()
+    let rows = query!(
+        r#"SELECT id, hello, sickness, draining, last_seen,
+                NOT has_left AND last_seen > now() - $2::interval AS "connected!"
+         FROM workers WHERE last_seen > now() - $1::interval AND (NOT has_left OR sickness IS NOT NULL)
+         ORDER BY name, id"#,
+        age as _,
+        SILENCE as _
+    )
+    .fetch_all(db)
+    .await?;
+    let workers = rows.into_iter().map(|row| {
+        Ok(WorkerRow {
+            id: row.id,
+            hello: from_json(&row.hello)?,
+            sickness: row.sickness,
+            draining: row.draining,
+            connected: row.connected,
+            last_seen: row.last_seen,
+        })
+    });
+    workers.collect()
 }
 
 /// The jobs that have not finished.
-pub async fn demand(db: impl PgExecutor<'_>) -> Result<i64> {
-    sqlx::query_scalar("SELECT count(*) FROM jobs WHERE finished_at IS NULL").fetch_one(db).await
+pub async fn active_job_count(db: impl PgExecutor<'_>) -> Result<i64> {
+    query_scalar!(r#"SELECT count(*) AS "count!" FROM jobs WHERE finished_at IS NULL"#).fetch_one(db).await
 }

@@ -13,7 +13,7 @@ use serde_json::{Map, Value, json};
 use super::client::{Comment, Github, User};
 use super::webhook::Issue;
 use super::{IssueName, replies};
-use crate::db::jobs::{Filter, JobRow, Reach};
+use crate::db::jobs::{Filter, JobRow, Visibility};
 use crate::{App, db};
 
 pub enum Action {
@@ -43,7 +43,9 @@ impl Order<'_> {
         let _ = self.github.call(repository, Method::POST, &route, Some(&json!({ "content": "eyes" }))).await;
 
         let filter = Filter { issue: Some(self.name.to_string()), ..Filter::default() };
-        let jobs = db::jobs::list(&self.app.db, &Reach { everything: true, ..Reach::default() }, &filter, 100).await?;
+        let jobs =
+            db::jobs::list(&self.app.db, &Visibility { everything: true, ..Visibility::default() }, &filter, 100)
+                .await?;
         let active: Vec<i64> = jobs.iter().filter(|job| job.finished_at.is_none()).map(|job| job.id).collect();
         let reply = |text| Ok(Action::Reply(text));
         match parse_command(text, &catalog.names()).unwrap_or(Ok(Command::Help)) {
@@ -99,7 +101,7 @@ impl Order<'_> {
                     (json!(stored.toolchain.name), stored.labels.clone(), stored.contents.clone());
                 let mut keys = json!(JobRequest { toolchain, labels, contents, ..stored.to_request() });
                 catalog.add(&stored.toolchain.name, Ok(stored.toolchain.clone()));
-                overlay(&mut keys, Value::Object(overrides.keys));
+                json_patch::merge(&mut keys, &Value::Object(overrides.keys));
                 keys.as_object().cloned().unwrap_or_default()
             }
             None => {
@@ -151,13 +153,4 @@ impl Order<'_> {
 
 fn freeze(keys: &Map<String, Value>, catalog: &Catalog) -> Result<Job, InputError> {
     input::from_json::<JobRequest>(Value::Object(keys.clone()))?.freeze(catalog)
-}
-
-fn overlay(base: &mut Value, over: Value) {
-    match (base, over) {
-        (Value::Object(base), Value::Object(over)) => {
-            over.into_iter().for_each(|(key, value)| overlay(base.entry(key).or_insert(Value::Null), value))
-        }
-        (base, over) => *base = over,
-    }
 }

@@ -10,11 +10,11 @@ use serde_json::{Value, json};
 use super::client::{CallError, Called, Comment, Github};
 use super::{IssueName, MARKER, answer};
 use crate::App;
-use crate::db::jobs::Reach;
-use crate::db::{self, outbox::Letter};
+use crate::db::jobs::Visibility;
+use crate::db::{self, outbox::PendingComment};
 
 const TIME_FOR_AN_ATTEMPT: Duration = Duration::from_secs(50);
-/// Longer than an attempt, so that two servers never post one letter at once.
+/// Longer than an attempt, so that two servers never post one comment at once.
 const HOLD: Duration = Duration::from_secs(60);
 /// What GitHub asks for.
 const BETWEEN_WRITES: Duration = Duration::from_secs(1);
@@ -34,30 +34,33 @@ pub async fn run(app: App) {
 
 async fn send_next(app: &App) -> Result<bool> {
     let Some(github) = app.github().await? else { return Ok(false) };
-    let Some(letter) = db::outbox::take(&app.db, HOLD).await? else { return Ok(false) };
-    let issue: IssueName = letter.issue.parse()?;
-    let attempt = tokio::time::timeout(TIME_FOR_AN_ATTEMPT, deliver(app, &github, &letter, &issue)).await;
-    let error = match attempt.unwrap_or(Err(CallError::Unavailable("it took too long".into()))) {
-        Ok(comment) => return Ok(db::outbox::sent(&app.db, &letter, comment).await.map(|()| true)?),
+    let Some(pending) = db::outbox::take(&app.db, HOLD).await? else { return Ok(false) };
+    let issue: IssueName = pending.issue.parse()?;
+    let attempt = tokio::time::timeout(TIME_FOR_AN_ATTEMPT, deliver(app, &github, &pending, &issue)).await;
+    let mut error = match attempt.unwrap_or(Err(CallError::Unavailable("it took too long".into()))) {
+        Ok(comment) => return Ok(db::outbox::sent(&app.db, &pending, comment).await.map(|()| true)?),
         Err(error) => error,
     };
-    tracing::warn!(issue = letter.issue, "cannot post a comment: {error}");
+    tracing::warn!(issue = pending.issue, "cannot post a comment: {error}");
     let may_have_moved =
         matches!(error, CallError::Moved(_) | CallError::Refused(StatusCode::NOT_FOUND | StatusCode::GONE, _));
-    let (error, moved) = match may_have_moved && letter.comment_id.is_none() {
-        true => new_place(&github, &issue).await.map_or_else(|later| (later, None), |moved| (error, moved)),
-        false => (error, None),
-    };
-    db::outbox::failed(&app.db, letter.id, &error.to_string(), error.retry_in(letter.attempts)).await?;
+    let mut moved = None;
+    if may_have_moved && pending.comment_id.is_none() {
+        match new_place(&github, &issue).await {
+            Ok(place) => moved = place,
+            Err(later) => error = later,
+        }
+    }
+    db::outbox::failed(&app.db, pending.id, &error.to_string(), error.retry_in(pending.attempts)).await?;
     if let Some(moved) = moved {
         let private = github.may_be_private(&moved).await;
-        db::github::move_issue(&mut *app.db.acquire().await?, &letter.issue, &moved.to_string(), private).await?;
+        db::github::move_issue(&mut *app.db.acquire().await?, &pending.issue, &moved.to_string(), private).await?;
     }
     Ok(true)
 }
 
 /// Returns the comment's id.
-async fn deliver(app: &App, github: &Github, letter: &Letter, issue: &IssueName) -> Called<i64> {
+async fn deliver(app: &App, github: &Github, pending: &PendingComment, issue: &IssueName) -> Called<i64> {
     let repository = &issue.repository;
     if !app.settings.github.allows(repository) {
         return Err(CallError::Refused(
@@ -65,17 +68,19 @@ async fn deliver(app: &App, github: &Github, letter: &Letter, issue: &IssueName)
             format!("{repository} is not in BISECTRIX_GITHUB_ALLOW"),
         ));
     }
-    let marker = format!("{MARKER}{} -->", letter.marker);
-    let text = with_pull_request(app, github, letter, issue).await.unwrap_or_else(|| letter.body.clone());
-    let body = json!({ "body": ([Some(&text), letter.status.as_ref(), Some(&marker)].into_iter().flatten().cloned().collect::<Vec<_>>().join("\n\n")) });
-    if let Some(id) = letter.comment_id {
+    let marker = format!("{MARKER}{} -->", pending.marker);
+    let text = with_pull_request(app, github, pending, issue).await.unwrap_or_else(|| pending.body.clone());
+    let paragraphs: Vec<&str> =
+        [Some(text.as_str()), pending.status.as_deref(), Some(&marker)].into_iter().flatten().collect();
+    let body = json!({ "body": paragraphs.join("\n\n") });
+    if let Some(id) = pending.comment_id {
         return github
             .call(repository, Method::PATCH, &format!("/repos/{repository}/issues/comments/{id}"), Some(&body))
             .await
             .map(|_| id);
     }
     // An earlier attempt may have got through though its reply did not.
-    if letter.attempts > 1 {
+    if pending.attempts > 1 {
         let has_marker = |comment: &Comment| comment.body.as_ref().is_some_and(|body| body.contains(&marker));
         if let Some(own) = github.comments(issue).await?.into_iter().find(has_marker) {
             return Ok(own.id);
@@ -97,9 +102,9 @@ async fn new_place(github: &Github, issue: &IssueName) -> Called<Option<IssueNam
 }
 
 /// The answer again, with the pull request that GitHub knows its commit by. Any failure leaves the answer as it was.
-async fn with_pull_request(app: &App, github: &Github, letter: &Letter, issue: &IssueName) -> Option<String> {
-    let id = letter.job_id.filter(|_| letter.kind == "answer")?;
-    let row = crate::submission::find(app, &Reach { everything: true, ..Reach::default() }, id).await.ok()?;
+async fn with_pull_request(app: &App, github: &Github, pending: &PendingComment, issue: &IssueName) -> Option<String> {
+    let id = pending.job_id.filter(|_| pending.kind == "answer")?;
+    let row = crate::submission::find(app, &Visibility { everything: true, ..Visibility::default() }, id).await.ok()?;
     let (job, mut report) = (db::jobs::load(&app.db, id).await.ok()?, db::from_json::<Report>(&row.report?).ok()?);
     let first = report.changes.first_mut()?;
     let depth = first.levels().position(|level| std::ptr::eq(level, first.answer()))?;

@@ -6,7 +6,7 @@ use bisectrix_engine::report::{Outcome, Report, duration};
 use serde_json::{Map, Value, json};
 
 use super::markdown::{block, cell, code, folded};
-use crate::scheduler::Standing;
+use crate::scheduler::JobStatus;
 
 pub const FINISHED: &str = "Finished. The result is in a comment below.";
 const MOST_FILES_SHOWN: usize = 4;
@@ -84,13 +84,13 @@ pub fn understood(job: &Job, page: &str) -> String {
 }
 
 /// It names the levels that are proved, and no mere candidate.
-pub fn status(standing: &Standing) -> String {
-    let proved = standing.progress.proved.iter().map(|line| format!("Proved so far: {}", code(line)));
-    let now = match (&standing.waiting_for, standing.progress.revisions_left, standing.progress.seconds_left) {
+pub fn status(job_status: &JobStatus) -> String {
+    let proved = job_status.progress.proved.iter().map(|line| format!("Proved so far: {}", code(line)));
+    let now = match (&job_status.waiting_for, job_status.progress.revisions_left, job_status.progress.seconds_left) {
         (Some(lack), ..) => format!("Waiting for {}.", code(lack)),
         (None, Some(1), _) => "Confirming the result.".into(),
         (None, Some(left), Some(seconds)) => format!("{left} revisions left, about {} to go.", duration(seconds)),
-        _ if standing.progress.proved.is_empty() => "Starting.".into(),
+        _ if job_status.progress.proved.is_empty() => "Starting.".into(),
         _ => "Looking further.".into(),
     };
     proved.chain([now]).collect::<Vec<_>>().join("\n\n")

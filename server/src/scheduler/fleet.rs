@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use bisectrix_engine::job::Job;
 use bisectrix_engine::task::Task;
+use bisectrix_protocol::capability::Capability;
 use bisectrix_protocol::work::label;
 use sqlx::PgConnection;
 
@@ -15,8 +16,19 @@ const FRESH_FOR: Duration = Duration::from_secs(1);
 
 /// The slots of the workers that are connected, well and not draining.
 pub struct Fleet {
-    slots: Vec<(i64, Vec<String>)>,
+    slots: Vec<Slot>,
     pub active_jobs: usize,
+}
+
+struct Slot {
+    worker: i64,
+    labels: Vec<String>,
+}
+
+/// The labels that keep a job's builds on one kind of builder, and its runs where those builds work.
+pub struct Placement {
+    pub builder: String,
+    pub platform: String,
 }
 
 #[derive(Default)]
@@ -37,8 +49,11 @@ impl FleetCache {
         }
         let workers = db::workers::list(&mut *db, db::workers::SILENCE).await?.into_iter();
         let working = workers.filter(|worker| worker.connected && !worker.draining && worker.sickness.is_none());
-        let slots = working.flat_map(|worker| worker.hello.slots.into_iter().map(move |slot| (worker.id, slot.labels)));
-        let fleet = Arc::new(Fleet { slots: slots.collect(), active_jobs: db::workers::demand(db).await? as usize });
+        let slots = working.flat_map(|worker| {
+            worker.hello.slots.into_iter().map(move |slot| Slot { worker: worker.id, labels: slot.labels })
+        });
+        let fleet =
+            Arc::new(Fleet { slots: slots.collect(), active_jobs: db::workers::active_job_count(db).await? as usize });
         if let Ok(mut cached) = self.0.lock() {
             *cached = Some((Instant::now(), fleet.clone()));
         }
@@ -54,22 +69,31 @@ pub fn run_needs(job: &Job) -> Vec<String> {
 
 /// The job's own labels are left out, since they describe the machine that has the bug.
 fn control_needs(gpu: &str) -> Vec<String> {
-    vec![format!("{}{gpu}", label::GPU), label::STACKS.to_owned()]
+    vec![format!("{}{gpu}", label::GPU), Capability::Stacks.label().to_owned()]
 }
 
-/// `place` is the job's builder and platform labels. A build or a run cannot be routed without one.
-pub fn requirements(job: &Job, task: &Task, place: Option<(&String, &String)>) -> Option<Vec<String>> {
+/// Nothing, for a build or a run of a job that has no placement yet.
+pub fn requirements(job: &Job, task: &Task, placement: Option<&Placement>) -> Option<Vec<String>> {
     let mut labels = match task {
         Task::Resolve(_) => vec![label::CPU.to_owned()],
-        Task::Build(_) => vec![place?.0.clone()],
+        Task::Build(_) => vec![placement?.builder.clone()],
         Task::Run(run) => {
-            let of_control = run.stack.control.and(run.stack.gpu.as_deref()).map(control_needs);
-            let machine = run.machine.iter().map(|kind| format!("{}{kind}", label::MACHINE));
-            of_control.unwrap_or_else(|| run_needs(job)).into_iter().chain([place?.1.clone()]).chain(machine).collect()
+            let mut labels = match &run.stack.gpu {
+                Some(gpu) if run.stack.control.is_some() => control_needs(gpu),
+                _ => run_needs(job),
+            };
+            labels.push(placement?.platform.clone());
+            if let Some(kind) = &run.machine {
+                labels.push(format!("{}{kind}", label::MACHINE));
+            }
+            labels
         }
     };
-    let stacks = label::STACKS.to_owned();
-    labels.extend((!task.is_basic(job) && !labels.contains(&stacks)).then_some(stacks));
+    for capability in Capability::ALL {
+        if capability.is_needed(job, task) && !labels.iter().any(|label| label == capability.label()) {
+            labels.push(capability.label().to_owned());
+        }
+    }
     Some(labels)
 }
 
@@ -78,8 +102,8 @@ impl Fleet {
     pub fn able<'a>(&'a self, requires: &'a [String]) -> impl Iterator<Item = i64> + 'a {
         self.slots
             .iter()
-            .filter(|(_, labels)| requires.iter().all(|label| labels.contains(label)))
-            .map(|(worker, _)| *worker)
+            .filter(|slot| requires.iter().all(|label| slot.labels.contains(label)))
+            .map(|slot| slot.worker)
     }
 
     pub fn can_do(&self, requires: &[String]) -> bool {
@@ -98,10 +122,10 @@ impl Fleet {
         self.able(&[one, other].concat()).any(|able| able == worker)
     }
 
-    /// The commonest builder whose builds some worker can run the job on, and its platform.
-    pub fn place_for(&self, job: &Job) -> Option<(String, String)> {
+    /// The commonest builder whose builds some worker can run the job on.
+    pub fn place_for(&self, job: &Job) -> Option<Placement> {
         let mut builders: BTreeMap<(&String, &String), usize> = BTreeMap::new();
-        for (_, labels) in &self.slots {
+        for Slot { labels, .. } in &self.slots {
             let find = |kind: &str| labels.iter().find(|label| label.starts_with(kind));
             if let Some(place) = find(label::BUILDER).zip(find(label::PLATFORM)) {
                 *builders.entry(place).or_default() += 1;
@@ -109,7 +133,8 @@ impl Fleet {
         }
         let can_run = |platform: &String| self.can_do(&[run_needs(job), vec![platform.clone()]].concat());
         let usable = builders.into_iter().filter(|((_, platform), _)| can_run(platform));
-        usable.max_by_key(|(_, slots)| *slots).map(|((builder, platform), _)| (builder.clone(), platform.clone()))
+        let ((builder, platform), _) = usable.max_by_key(|(_, slots)| *slots)?;
+        Some(Placement { builder: builder.clone(), platform: platform.clone() })
     }
 
     /// What is lacking for a task with these requirements, in words.
@@ -117,13 +142,10 @@ impl Fleet {
         if self.can_do(requires) {
             return None;
         }
-        let lacks_only_age =
-            self.can_do(&requires.iter().filter(|label| *label != label::STACKS).cloned().collect::<Vec<_>>());
+        let (capabilities, others): (Vec<String>, Vec<String>) =
+            requires.iter().cloned().partition(|label| Capability::with_label(label).is_some());
         let describe = |label: &String| match label.split_once('=') {
             _ if label == label::CPU => None,
-            _ if label == label::STACKS => {
-                lacks_only_age.then(|| "a Bisectrix that knows layers and packages".to_owned())
-            }
             Some(("gpu", "any")) => Some("a GPU".to_owned()),
             Some(("gpu", gpu)) => Some(format!("a GPU that is {gpu}")),
             Some(("platform", platform)) => Some(format!("the platform {platform}")),
@@ -131,7 +153,12 @@ impl Fleet {
             Some(("machine", machine)) => Some(format!("the hardware of the job's other runs ({machine})")),
             _ => Some(format!("the label {label}")),
         };
-        let needs: Vec<String> = requires.iter().filter_map(describe).collect();
+        let mut needs: Vec<String> = others.iter().filter_map(describe).collect();
+        // A worker that has all the rest needs only an upgrade.
+        if self.can_do(&others) {
+            let lacking = capabilities.iter().filter_map(|label| Capability::with_label(label));
+            needs.extend(lacking.map(|capability| format!("a Bisectrix that knows {}", capability.description())));
+        }
         Some(if needs.is_empty() { "a worker".to_owned() } else { format!("a worker with {}", needs.join(" and ")) })
     }
 }

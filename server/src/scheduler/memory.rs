@@ -1,15 +1,16 @@
 //! Keeps jobs' engines between decisions. One that is forgotten is rebuilt from its stored observations.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 use bisectrix_engine::Investigation;
+use quick_cache::Weighter;
+use quick_cache::unsync::Cache;
 use sqlx::PgConnection;
 
 use crate::db::{self, decisions::StoredObservation};
 
-const MOST_BYTES: usize = 40 << 20;
+const MOST_BYTES: u64 = 40 << 20;
 /// An engine takes about this many times the size of the JSON that it was read from.
 const GROWTH: usize = 7;
 
@@ -21,30 +22,49 @@ pub struct Engine {
     unread: Vec<StoredObservation>,
 }
 
-#[derive(Default)]
-pub struct Memory(Mutex<HashMap<i64, Engine>>);
+/// Jobs take turns, so a cache that forgot the least recently used would always forget the next one needed.
+/// This one keeps a steady set of them.
+pub struct Memory(Mutex<Cache<i64, Kept, ByBytes>>);
+
+struct Kept {
+    /// Absent while a decision is using it.
+    engine: Option<Engine>,
+    bytes: usize,
+}
+
+#[derive(Clone)]
+struct ByBytes;
+
+impl Weighter<i64, Kept> for ByBytes {
+    fn weight(&self, _job: &i64, kept: &Kept) -> u64 {
+        // What has no weight is never evicted.
+        kept.bytes.max(1024) as u64
+    }
+}
 
 impl Memory {
+    pub fn new() -> Self {
+        Memory(Mutex::new(Cache::with_weighter(MOST_BYTES, ByBytes)))
+    }
+
+    fn engines(&self) -> MutexGuard<'_, Cache<i64, Kept, ByBytes>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// The job's engine, with the observations that it has not seen yet.
     pub async fn recall(&self, db: &mut PgConnection, job: i64) -> Result<Engine> {
-        let Some(mut engine) = self.0.lock().ok().and_then(|mut engines| engines.remove(&job)) else {
-            return Engine::load(db, job, false).await;
-        };
+        let kept = self.engines().get_mut(&job).and_then(|mut kept| kept.engine.take());
+        let Some(mut engine) = kept else { return Engine::load(db, job, false).await };
         engine.unread = db::decisions::observations_after(db, job, engine.seen, false).await?;
         Ok(engine)
     }
 
-    /// Jobs take turns, so forgetting the least recently used would always forget the next one needed.
-    /// When memory is full, a newcomer mostly goes unkept instead.
     pub fn keep(&self, job: i64, engine: Engine) {
-        let Ok(mut engines) = self.0.lock() else { return };
-        if engines.values().map(|kept| kept.bytes).sum::<usize>() + engine.bytes <= MOST_BYTES {
-            engines.insert(job, engine);
-        } else if rand::random_ratio(1, 20) && !engines.is_empty() {
-            // This clears out jobs that another server has finished.
-            let victim = engines.keys().copied().nth(rand::random_range(0..engines.len()));
-            engines.retain(|&kept, _| Some(kept) != victim);
-        }
+        self.engines().insert(job, Kept { bytes: engine.bytes, engine: Some(engine) });
+    }
+
+    pub fn forget(&self, job: i64) {
+        self.engines().remove(&job);
     }
 }
 

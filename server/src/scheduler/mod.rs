@@ -4,6 +4,7 @@ pub mod fleet;
 pub mod memory;
 pub mod upkeep;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -19,23 +20,24 @@ use tokio::task::JoinSet;
 use crate::db::decisions::{HeldJob, NewTask, TaskRow};
 use crate::signals::{Queued, Signal};
 use crate::{App, db, github};
-use fleet::Fleet;
+use fleet::{Fleet, Placement};
 use memory::{Engine, Memory};
 
 const DECIDERS: usize = 4;
 /// How often a job that waits for a worker looks again, in case it missed the news of one.
 const RECHECK_SECONDS: f64 = 10.0;
+const PAUSE_AFTER_AN_ERROR: Duration = Duration::from_secs(5);
 
 /// What a job's row says of it between decisions.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Standing {
+pub struct JobStatus {
     pub progress: Progress,
     /// Set while it has no task, because no worker could run what would be built.
     pub waiting_for: Option<String>,
 }
 
 pub fn start_deciders(app: &App, loops: &mut JoinSet<()>) {
-    let memory = Arc::new(Memory::default());
+    let memory = Arc::new(Memory::new());
     for _ in 0..DECIDERS {
         let (app, memory) = (app.clone(), memory.clone());
         loops.spawn(async move {
@@ -56,35 +58,54 @@ async fn decide_next(app: &App, memory: &Memory) -> Result<bool> {
     let mut tx = app.queue_db.begin().await?;
     let Some(mut held) = db::decisions::hold_next(&mut tx).await? else { return Ok(false) };
     let started = Instant::now();
-    match decide(app, memory, &mut tx, &mut held).await {
-        Ok(()) => {}
-        Err(error) if error.downcast_ref().is_some_and(|error| !matches!(error, sqlx::Error::Decode(_))) => {
-            return Err(error);
-        }
-        // Trying again would fail again, and hold up every other job.
+    let decided = match decide(app, memory, &mut tx, &mut held).await {
+        Ok(()) => tx.commit().await.map_err(Into::into),
         Err(error) => {
-            tracing::error!(job = held.id, "the engine failed: {error:#}");
-            let report =
-                Report::bare(Outcome::Error, Some(format!("the server could not decide the next step: {error:#}")));
-            conclude(app, &mut tx, &held, None, &Report { error: Some(ErrorKind::Infrastructure), ..report }).await?;
+            tx.rollback().await?;
+            Err(error)
+        }
+    };
+    match decided {
+        Ok(()) => app.metrics.decision_seconds.observe(started.elapsed().as_secs_f64()),
+        Err(error) => {
+            memory.forget(held.id);
+            set_aside(app, held.id, error).await?;
         }
     }
-    tx.commit().await?;
-    app.metrics.decision_seconds.observe(started.elapsed().as_secs_f64());
-    Ok(held.has_company)
+    Ok(held.is_another_due)
+}
+
+/// A job whose decision failed is still the one that has waited longest, and every decider would pick it again at
+/// once. So it is postponed, and ended unless the error may pass.
+async fn set_aside(app: &App, job: i64, error: anyhow::Error) -> Result<()> {
+    tracing::error!(job, "cannot decide the job's next step: {error:#}");
+    db::decisions::postpone(&app.queue_db, job, PAUSE_AFTER_AN_ERROR).await?;
+    if error.downcast_ref().is_some_and(db::may_pass) {
+        return Ok(());
+    }
+    let mut tx = app.queue_db.begin().await?;
+    if let Some(held) = db::decisions::hold_unfinished(&mut tx, job).await? {
+        let reason = format!("the server could not decide the next step: {error:#}");
+        let report = Report { error: Some(ErrorKind::Infrastructure), ..Report::bare(Outcome::Error, Some(reason)) };
+        conclude(app, &mut tx, &held, None, &report).await?;
+    }
+    Ok(tx.commit().await?)
 }
 
 async fn decide(app: &App, memory: &Memory, tx: &mut PgConnection, held: &mut HeldJob) -> Result<()> {
     let engine = memory.recall(tx, held.id).await?;
     let job = engine.investigation.job().clone();
     let fleet = app.fleet.get(tx).await?;
-    if held.builder.is_none() {
-        (held.builder, held.platform) = fleet.place_for(&job).unzip();
+    if held.builder.is_none()
+        && let Some(placement) = fleet.place_for(&job)
+    {
+        held.builder = Some(placement.builder);
+        held.platform = Some(placement.platform);
     }
     let tasks = db::decisions::tasks(tx, held.id).await?;
     let in_flight =
         tasks.iter().filter_map(|task| task.spec.as_deref()).map(db::from_json).collect::<Result<Vec<Task>, _>>()?;
-    let cached = db::artifacts::revisions(&mut *tx, &held.recipe, held.builder.as_deref()).await?;
+    let cached = db::artifacts::revisions(&mut *tx, &job, held.builder.as_deref()).await?;
 
     // Slots that other jobs need are not offered to this one.
     let builders = held.builder.as_ref().map_or(0, |builder| fleet.able(std::slice::from_ref(builder)).count());
@@ -96,23 +117,28 @@ async fn decide(app: &App, memory: &Memory, tx: &mut PgConnection, held: &mut He
     };
     let (engine, mut decision) = engine.ask(question.clone()).await?;
     if matches!(decision, Decision::Finish(_)) {
+        // Decisions read histories without subjects and authors, which the report needs.
         (_, decision) = Engine::load(tx, held.id, true).await?.ask(question).await?;
     }
     match decision {
         Decision::Finish(mut report) => {
-            let lack = fleet.lack(&fleet::run_needs(&job)).filter(|_| seconds_spent >= job.budget_seconds);
-            report.notes.extend(lack.map(|lack| format!("The job was waiting for {lack} when its budget ran out.")));
+            memory.forget(held.id);
+            if seconds_spent >= job.budget_seconds
+                && let Some(lack) = fleet.lack(&fleet::run_needs(&job))
+            {
+                report.notes.push(format!("The job was waiting for {lack} when its budget ran out."));
+            }
             conclude(app, tx, held, Some(&job), &report).await?;
         }
         Decision::Continue(plan) => {
             memory.keep(held.id, engine);
-            follow(tx, held, &job, &fleet, &tasks, plan).await?;
+            carry_out(tx, held, &job, &fleet, &tasks, plan).await?;
         }
     }
     Ok(())
 }
 
-async fn follow(
+async fn carry_out(
     tx: &mut PgConnection,
     held: &HeldJob,
     job: &Job,
@@ -134,13 +160,15 @@ async fn follow(
     // workers' time, and one job's quick runs do not each wait behind another's hour-long build.
     let last = tasks.iter().max_by_key(|task| task.observation).and_then(|task| task.seconds);
     let delay = Duration::from_secs_f64(last.unwrap_or(0.0));
-    let mut standing = Standing { progress: plan.progress, waiting_for: None };
+    let mut job_status = JobStatus { progress: plan.progress, waiting_for: None };
     let mut signals = vec![Signal::JobChanged(held.id)];
+    let placement =
+        held.builder.clone().zip(held.platform.clone()).map(|(builder, platform)| Placement { builder, platform });
     for new in &plan.start {
-        let Some(requires) = fleet::requirements(job, &new.task, held.builder.as_ref().zip(held.platform.as_ref()))
-        else {
+        let Some(requires) = fleet::requirements(job, &new.task, placement.as_ref()) else {
             let lack = fleet.lack(&fleet::run_needs(job));
-            standing.waiting_for = lack.or(Some("a worker that can build for the platform of the GPU's worker".into()));
+            job_status.waiting_for =
+                lack.or(Some("a worker that can build for the platform of the GPU's worker".into()));
             continue;
         };
         let routing = route(&new.task, requires, fleet, tasks);
@@ -154,34 +182,37 @@ async fn follow(
     }
     let budget_left = (job.budget_seconds - held.seconds_spent.unwrap_or(0.0)).max(0.0);
     // A control is given up when its worker leaves.
-    let watches_fleet = standing.waiting_for.is_some() || !job.controls.is_empty();
+    let watches_fleet = job_status.waiting_for.is_some() || !job.controls.is_empty();
     let wake_in = if watches_fleet { budget_left.min(RECHECK_SECONDS) } else { budget_left };
     if held.issue.is_some() {
-        db::outbox::set_status(tx, held.id, &github::replies::status(&standing)).await?;
+        db::outbox::set_status(tx, held.id, &github::replies::status(&job_status)).await?;
     }
-    db::decisions::carry_on(tx, held, &db::to_json(&standing)?, wake_in).await?;
+    db::decisions::save_progress(tx, held, &db::to_json(&job_status)?, wake_in).await?;
     db::signal(tx, &signals).await
 }
 
+/// A task avoids the workers that it has failed on, and a run prefers those that have its builds.
+/// Earlier tasks are matched by title, which is enough for a preference.
 fn route(task: &Task, requires: Vec<String>, fleet: &Fleet, earlier: &[TaskRow]) -> Queued {
-    let same_revision =
-        || earlier.iter().filter(|row| row.observation.is_some() && row.revision.as_deref() == task.revision());
-    let able: Vec<i64> = fleet.able(&requires).collect();
-    let workers = |rows: &mut dyn Iterator<Item = &TaskRow>| {
-        let mut workers: Vec<i64> =
-            rows.filter_map(|row| row.worker_id).filter(|worker| able.contains(worker)).collect();
-        workers.sort_unstable();
-        workers.dedup();
-        workers.truncate(16);
-        workers
-    };
-    let mut avoids = workers(&mut same_revision().filter(|row| row.faulted && row.kind == task.kind()));
-    if able.iter().all(|worker| avoids.contains(worker)) {
+    const MOST_WORKERS: usize = 16;
+    let able: BTreeSet<i64> = fleet.able(&requires).collect();
+    let (mut avoids, mut prefers) = (BTreeSet::new(), BTreeSet::new());
+    for row in earlier.iter().filter(|row| row.observation.is_some() && row.revision.as_deref() == task.revision()) {
+        let Some(worker) = row.worker_id.filter(|worker| able.contains(worker)) else { continue };
+        if row.faulted && row.kind == task.kind() {
+            avoids.insert(worker);
+        } else if !row.faulted && matches!(task, Task::Run(_)) {
+            prefers.insert(worker);
+        }
+    }
+    if avoids == able {
         avoids.clear();
     }
-    let mut prefers = workers(&mut same_revision().filter(|row| !row.faulted && matches!(task, Task::Run(_))));
-    prefers.retain(|worker| !avoids.contains(worker));
-    Queued { requires, prefers, avoids }
+    Queued {
+        requires,
+        prefers: prefers.difference(&avoids).copied().take(MOST_WORKERS).collect(),
+        avoids: avoids.into_iter().take(MOST_WORKERS).collect(),
+    }
 }
 
 /// The comment is queued in the transaction that finishes the job, so there is never one without the other.

@@ -6,7 +6,8 @@ use anyhow::Result;
 use bisectrix_engine::task::Fact;
 
 use crate::App;
-use crate::db::{self, tasks::Leased};
+use crate::db;
+use crate::db::tasks::{Leased, Waiting};
 
 /// A task that has lost this many workers is probably what kills them.
 const MOST_LOSSES: i32 = 5;
@@ -26,9 +27,9 @@ async fn watch_leases(app: &App) {
         let round = async {
             let leased = db::tasks::leased(&app.db).await?;
             if up_since.elapsed() > app.settings.lease {
-                reap(app, &leased).await?;
+                end_expired(app, &leased).await?;
             }
-            make_room(app, leased).await
+            preempt_speculation(app, leased).await
         };
         if let Err(error) = round.await {
             tracing::warn!("cannot look at the leases: {error}");
@@ -37,7 +38,7 @@ async fn watch_leases(app: &App) {
     }
 }
 
-async fn reap(app: &App, leased: &[Leased]) -> sqlx::Result<()> {
+async fn end_expired(app: &App, leased: &[Leased]) -> sqlx::Result<()> {
     for task in leased.iter().filter(|task| task.expired) {
         let ended = if task.losses + 1 < MOST_LOSSES {
             db::tasks::requeue(&app.db, task.fence(), true).await?
@@ -55,13 +56,13 @@ async fn reap(app: &App, leased: &[Leased]) -> sqlx::Result<()> {
     Ok(())
 }
 
-async fn make_room(app: &App, mut leased: Vec<Leased>) -> sqlx::Result<()> {
+async fn preempt_speculation(app: &App, mut leased: Vec<Leased>) -> sqlx::Result<()> {
     leased.retain(|task| task.speculative);
     if leased.is_empty() {
         return Ok(());
     }
     let fleet = app.fleet.get(&mut *app.db.acquire().await?).await?;
-    for (job, requires) in db::tasks::starved(&app.db, PATIENCE, Some(100)).await? {
+    for Waiting { job_id: job, requires } in db::tasks::starved(&app.db, PATIENCE, Some(100)).await? {
         let yields = |task: &Leased| task.job_id != job && fleet.could_swap(task.worker_id, &task.requires, &requires);
         if let Some(at) = leased.iter().position(yields) {
             db::tasks::requeue(&app.db, leased.remove(at).fence(), false).await?;
@@ -88,7 +89,7 @@ async fn sweep(app: &App) -> Result<()> {
     db::github::expire_deliveries(&app.db).await?;
     while db::logs::expire(&app.db, app.settings.log_life).await? > 0 {}
     for object in db::artifacts::surplus(&app.db, app.settings.store_bytes).await? {
-        db::artifacts::condemn(&app.db, &object).await?;
+        db::artifacts::mark_for_deletion(&app.db, &object).await?;
         app.store.delete(&object).await?;
         db::artifacts::forget(&app.db, &object).await?;
     }

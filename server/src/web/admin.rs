@@ -34,7 +34,7 @@ fn health(worker: &WorkerView) -> Badge {
 
 pub async fn workers(State(app): State<App>, visitor: Visitor) -> Page {
     let workers =
-        worker_views(&app, &visitor.reach()).await?.into_iter().map(|worker| (health(&worker), worker)).collect();
+        worker_views(&app, &visitor.visibility()).await?.into_iter().map(|worker| (health(&worker), worker)).collect();
     render(WorkersPage { frame: visitor.frame("workers"), workers, url: app.settings.url.clone() })
 }
 

@@ -55,7 +55,7 @@ struct Group {
 }
 
 pub async fn show(State(app): State<App>, visitor: Visitor, Path(id): Path<i64>) -> Page {
-    let row = submission::find(&app, &visitor.reach(), id).await?;
+    let row = submission::find(&app, &visitor.visibility(), id).await?;
     let may_steer = visitor.person.as_ref().is_some_and(|person| person.may_steer(&row));
     let job = submission::view_of(&app, row).await?;
     let engine = Engine::load(&mut *app.db.acquire().await?, id, true).await?;
@@ -166,13 +166,14 @@ fn preview(content: &Content) -> String {
 
 /// An event for each change. The page then fetches itself again.
 pub async fn events(State(app): State<App>, visitor: Visitor, Path(id): Path<i64>) -> Page {
-    submission::find(&app, &visitor.reach(), id).await?;
-    let events = crate::api::jobs::changes(app, visitor.reach(), id).map(|job| Event::default().json_data(job.state));
+    submission::find(&app, &visitor.visibility(), id).await?;
+    let events =
+        crate::api::jobs::changes(app, visitor.visibility(), id).map(|job| Event::default().json_data(job.state));
     Ok(Sse::new(events).keep_alive(KeepAlive::default()).into_response())
 }
 
 pub async fn file(State(app): State<App>, visitor: Visitor, Path(id): Path<i64>) -> Page {
-    submission::find(&app, &visitor.reach(), id).await?;
+    submission::find(&app, &visitor.visibility(), id).await?;
     let headers = [
         (header::CONTENT_TYPE, "application/toml"),
         (header::CONTENT_DISPOSITION, "attachment; filename=\"bisect.toml\""),

@@ -82,7 +82,7 @@ pub async fn list(State(app): State<App>, visitor: Visitor, Query(search): Query
         words: search.q.split_whitespace().take(8).map(str::to_owned).collect(),
         ..Filter::default()
     };
-    let mut jobs = db::jobs::list(&app.db, &visitor.reach(), &filter, PAGE as i64 + 1).await?;
+    let mut jobs = db::jobs::list(&app.db, &visitor.visibility(), &filter, PAGE as i64 + 1).await?;
     let before = (jobs.len() > PAGE).then(|| jobs[PAGE - 1].id);
     jobs.truncate(PAGE);
     let catalog = (app.settings.catalog)();

@@ -42,7 +42,7 @@ pub async fn show(
     Path((job, task)): Path<(i64, i64)>,
     Query(place): Query<Place>,
 ) -> Page {
-    submission::find(&app, &visitor.reach(), job).await?;
+    submission::find(&app, &visitor.visibility(), job).await?;
     let task = db::tasks::of_job(&app.db, job)
         .await?
         .into_iter()

@@ -3,7 +3,7 @@
 //! Probes crowd around the culprit, so on a long history they would fall on one spot. The picture
 //! therefore has two scales: a strip of the whole range, and below it the tried revisions evenly spaced.
 
-use bisectrix_engine::Weighed;
+use bisectrix_engine::SpaceSnapshot;
 use bisectrix_engine::report::rounded;
 use bisectrix_engine::task::short;
 
@@ -48,7 +48,7 @@ fn tidy(place: f64) -> f64 {
     (place * 100.0).round() / 100.0
 }
 
-pub fn draw(level: &Weighed, toolchain: &str, unit: &str, answers: &[&str]) -> Picture {
+pub fn draw(level: &SpaceSnapshot, toolchain: &str, unit: &str, answers: &[&str]) -> Picture {
     let history = &level.history;
     let mut stops: Vec<u32> = level.tried.iter().map(|tried| tried.index).chain([history.good, history.bad]).collect();
     stops.sort_unstable();

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::PageError;
 use crate::access::{self, Person};
-use crate::db::jobs::Reach;
+use crate::db::jobs::Visibility;
 use crate::problem::ApiError;
 use crate::{App, db};
 
@@ -101,8 +101,8 @@ impl Visitor {
         Frame { section, name, is_admin, csrf: self.csrf.clone(), is_bare: false }
     }
 
-    pub fn reach(&self) -> Reach {
-        self.person.as_ref().map_or_else(Reach::default, Person::reach)
+    pub fn visibility(&self) -> Visibility {
+        self.person.as_ref().map_or_else(Visibility::default, Person::visibility)
     }
 
     pub fn signed_in(&self) -> Result<&Person, PageError> {
