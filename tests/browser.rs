@@ -2,12 +2,11 @@
 
 mod support;
 
-use std::net::TcpListener;
 use std::process::Command;
 
 use serde_json::{Value, json};
 use support::service::{ADMIN, HTTP, Server, send, spawn, try_send};
-use support::{BREAKS, Desk, Process, WORKS, wait_for};
+use support::{BREAKS, Desk, Process, WORKS, reserved_port, wait_for};
 
 struct Browser {
     session: String,
@@ -16,7 +15,7 @@ struct Browser {
 
 impl Browser {
     fn start(desk: &Desk) -> Self {
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let port = reserved_port();
         let driver = spawn(Command::new("chromedriver").arg(format!("--port={port}")), &desk.path("driver.log"));
         let arguments = ["--headless", "--no-sandbox", "--disable-background-networking", "--window-size=1200,900"];
         let wanted = json!({ "alwaysMatch": { "goog:chromeOptions": { "args": arguments }, "goog:loggingPrefs": { "browser": "WARNING" } } });

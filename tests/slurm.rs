@@ -4,7 +4,6 @@
 mod launcher;
 mod support;
 
-use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 use std::time::Duration;
@@ -13,7 +12,7 @@ use launcher::{Launcher, QUICK};
 use nix::sys::stat::{Mode, SFlag, makedev, mknod};
 use serde_json::{Value, json};
 use support::service::{ADMIN, Server, api_job, spawn};
-use support::{Desk, Process, RUN, Ran, culprit, gpus, processes_with, wait_for};
+use support::{Desk, Process, RUN, Ran, culprit, gpus, processes_with, reserved_port, wait_for};
 
 /// The daemons and their jobs all end with the first process of their namespace.
 const DAEMONS: &str = r#"
@@ -37,8 +36,7 @@ impl Cluster {
         assert!(nix::unistd::geteuid().is_root(), "slurmd needs root");
         let desk = Desk::new();
         let server = Server::start(&desk.path("service"), &["--workers=0", "--lease=1h"], &[]);
-        let ports = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-        let [controller, node] = ports.map(|listener| listener.local_addr().unwrap().port());
+        let (controller, node) = (reserved_port(), reserved_port());
         let folder = desk.path("slurm").display().to_string();
         let settings = format!(
             "ClusterName=test

@@ -259,3 +259,16 @@ fn a_restart_in_any_stage_leads_to_the_same_task() {
         }
     }
 }
+
+#[test]
+fn a_build_s_time_limit_is_learned_from_other_builds_of_its_own_layer() {
+    let world = StackWorld::new(three_layers(), |run| run.at("driver") >= 13);
+    let mut layers_built = Vec::new();
+    for observation in world.bisect(Symptom::Failure, 1).observations() {
+        let Task::Build(build) = observation.task else { continue };
+        // Every build here takes 20 s.
+        assert_eq!(build.limit_seconds, layers_built.contains(&build.layer).then_some(220.0), "{build:?}");
+        layers_built.push(build.layer);
+    }
+    assert!(layers_built.len() > 6);
+}

@@ -1,6 +1,6 @@
 //! Mistakes get a message that names the cause and the cure, before anything is built.
 
-use crate::support::{Desk, culprit};
+use crate::support::{Desk, culprit, reserved_port};
 
 #[track_caller]
 fn check(desk: &Desk, status: i32, parts: &[&str]) {
@@ -59,10 +59,10 @@ fn mistakes_in_the_ends_exit_2() {
 #[test]
 fn a_source_that_is_not_there_is_named() {
     let desk = Desk::new();
-    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let closed = reserved_port();
     for (git, status, part) in [
         ("nowhere".to_owned(), 2, "does not exist"),
-        (format!("http://user:hunter2@{closed}/k.git"), 3, "cannot reach"),
+        (format!("http://user:hunter2@127.0.0.1:{closed}/k.git"), 3, "cannot reach"),
     ] {
         desk.write("bisect.toml", format!("good = 'a'\n[toolchain]\ngit = '{git}'\nbuild = 'true'\nrun = 'true'"));
         check(&desk, status, &[part]);

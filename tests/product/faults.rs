@@ -18,7 +18,7 @@ use tokio::net::{TcpListener, TcpStream};
 
 use crate::support::github::FakeGithub;
 use crate::support::service::{ADMIN, RUNTIME, Server, api_job, postgres, spawn};
-use crate::support::{Desk, PROGRAM, Process, bisectrix, culprit, tools, wait_for};
+use crate::support::{Desk, PROGRAM, Process, bisectrix, culprit, processes_with, reserved_port, tools, wait_for};
 
 const LEASE: Duration = Duration::from_secs(3);
 
@@ -77,7 +77,7 @@ fn every_job_ends_once_with_the_right_culprit() {
             &env,
         )
     };
-    let mut servers = [0, 1].map(|number| start_server(number, "127.0.0.1:0"));
+    let mut servers = [0, 1].map(|number| start_server(number, &format!("127.0.0.1:{}", reserved_port())));
     let (token, (cable_url, is_cut)) = (servers[0].token("worker"), cable(&servers[1].url));
     let urls = [servers[0].url.clone(), servers[1].url.clone(), cable_url, servers[0].url.clone()];
     let start_worker = |number: usize| -> Process {
@@ -96,8 +96,19 @@ fn every_job_ends_once_with_the_right_culprit() {
         command.args(["worker", "--server", &urls[number], "--name", &format!("worker{number}")]);
         spawn(command.env("BISECTRIX_TOKEN", &token), &home.join("log"))
     };
-    let mut workers: Vec<Process> = (0..3).map(start_worker).collect();
-    wait_for("the workers", || (servers[0].workers().len() == 3).then_some(()));
+    let mut workers = vec![start_worker(0)];
+
+    // Which tasks the random faults hit is left to chance, so one kill is aimed first.
+    let stuck =
+        servers[0].submit(&api_job(&desk, &commits[0], "main", json!({ "toolchain": { "build": "sleep 86314" } })));
+    wait_for("the build", || (processes_with("sleep 86314") > 0).then_some(()));
+    workers[0].signal(Signal::SIGKILL);
+    workers = (0..3).map(start_worker).collect();
+    wait_for("the build to be leased again", || {
+        (servers[0].tasks(stuck)[1]["attempt"].as_i64() > Some(1)).then_some(())
+    });
+    servers[0].post(&format!("/api/v1/jobs/{stuck}/cancel"), ADMIN, &json!({}));
+    wait_for("the workers", || (servers[0].workers().len() >= 4).then_some(()));
     workers.push(start_worker(3));
 
     let mut jobs = Vec::new();
@@ -189,7 +200,7 @@ fn every_job_ends_once_with_the_right_culprit() {
     }
     assert_eq!(
         servers[0].get("/api/v1/jobs?limit=200", ADMIN).json()["jobs"].as_array().unwrap().len(),
-        jobs.len().min(200)
+        (jobs.len() + 1).min(200)
     );
     wait_for("the comments", || {
         servers[0].get("/metrics", "").text.contains("bisectrix_comments_pending 0").then_some(())
@@ -215,5 +226,4 @@ fn every_job_ends_once_with_the_right_culprit() {
         with("fault"),
         with("damaged")
     );
-    assert!(leased_again > 0, "no fault struck");
 }

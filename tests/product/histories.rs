@@ -205,3 +205,22 @@ fn a_file_or_a_symbol_that_the_failure_names_saves_builds() {
     };
     assert_eq!([builds("no clue"), builds("at /src/lib/sync.c:12"), builds("in lower_barrier")], [8, 4, 4]);
 }
+
+#[test]
+fn an_end_may_be_written_in_git_s_own_syntax() {
+    let desk = Desk::new();
+    let commits = desk.repo.broken_at(2, 4);
+    desk.repo.git(&["tag", "-a", "-m", "Annotated", "first", &commits[0]]);
+    let described = desk.repo.git(&["describe", &commits[1]]);
+    // A blob whose hash starts like the commit's makes its short hash ambiguous.
+    let collide = "import hashlib, itertools, sys\nfor n in itertools.count():\n text = b'%d' % n\n if hashlib.sha1(b'blob %d\\0%s' % (len(text), text)).hexdigest()[:4] == sys.argv[1]: print(n, end=''); break";
+    let blob = std::process::Command::new("python3").args(["-c", collide, &commits[1][..4]]).output().unwrap().stdout;
+    desk.repo.commit("Collide", &[("blob", &String::from_utf8(blob).unwrap())]);
+    for good in ["main~3", "first^{}", &described, &commits[1][..4]] {
+        assert_eq!(culprit(&desk.bisect(good, "main", "")), commits[2], "{good}");
+    }
+    for wrong in ["main~99", "main^{tree}", "main:kernelc", "main@{nonsense}", "nothing"] {
+        desk.job(wrong, "main", "");
+        assert_eq!(desk.call(&["run", "."]).status, 2, "{wrong}");
+    }
+}

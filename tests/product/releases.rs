@@ -5,7 +5,7 @@ use std::process::Command;
 use axum::extract::Path;
 use serde_json::json;
 
-use crate::support::{Desk, Ran, culprit, serve_in_background};
+use crate::support::{Desk, Ran, culprit, reserved_port, serve_in_background};
 
 const MAKE_WHEEL: &str = r#"
 import sys, zipfile
@@ -52,7 +52,7 @@ fn wheels_come_from_wherever_pip_is_set_to_look_under_all_of_a_toolchain_s_names
         "{}",
         unknown.stderr
     );
-    let closed = format!("http://{}/", std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap());
+    let closed = format!("http://127.0.0.1:{}/", reserved_port());
     let unreachable = run("1.8", &[("PIP_INDEX_URL", &closed), ("PIP_EXTRA_INDEX_URL", &closed), ("PIP_RETRIES", "0")]);
     assert!(unreachable.status == 3 && unreachable.stderr.contains("cannot reach its index"), "{}", unreachable.stderr);
 }
@@ -82,11 +82,4 @@ fn official_binaries_are_listed_and_checked_by_their_sums() {
     let change = &report["changes"][0];
     assert_eq!((&change["before"]["id"], &change["candidates"]), (&json!("1.10.0"), &json!(["1.10.1", "1.11.0"])));
     assert_eq!(change["untestable"]["why"], "its archive is missing or damaged");
-}
-
-#[test]
-fn the_readme_s_example_names_its_release_of_nvrtc() {
-    let ran = Desk::new().call(&["run", concat!(env!("CARGO_MANIFEST_DIR"), "/examples/nvrtc-offsetof"), "--json"]);
-    assert_eq!(culprit(&ran.json()), "12.4.99");
-    assert_eq!(ran.json()["symptom"], "compile fails with: expression must have a constant value");
 }

@@ -229,3 +229,20 @@ fn the_service_follows_a_stack_across_workers_and_tries_the_controls_that_it_can
     with_recipe["layers"] = json!([{ "name": "runtime", "toolchain": recipe }]);
     assert_eq!(post(with_recipe), 403);
 }
+
+#[test]
+fn the_service_steers_a_layer_s_search_to_its_cached_builds() {
+    let desk = Desk::new();
+    let own = desk.repo.line(["! grep -q bad \"$PREFIX_RUNTIME/value\""]);
+    let runtime = library(&desk, "runtime", &["0", "1", "2", "bad 3", "bad 4", "bad 5", "bad 6", "bad 7", "bad 8"]);
+    let server = Server::start(&desk.path("service"), &[], &[]);
+    let bisect = |good: &str, bad: &str| {
+        let toolchain = json!({ "git": desk.path("runtime"), "build": "sleep 1; cp value \"$PREFIX\"" });
+        let layers = json!([{ "toolchain": toolchain, "good": good, "bad": bad }]);
+        server.report(server.submit(&api_job(&desk, &own[0], "main", json!({ "layers": layers }))))
+    };
+    bisect(&runtime[2], &runtime[3]);
+    // Halving would build commit 4 as well as the two ends.
+    let report = bisect(&runtime[0], &runtime[8]);
+    assert_eq!((culprit(&report), &report["stats"]["builds"]), (runtime[3].as_str(), &json!(2)));
+}

@@ -1,13 +1,12 @@
 //! Kubernetes's own etcd, API server, controllers and scheduler, on loopback.
 
-use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::{Value, json};
 
 use crate::support::service::{RUNTIME, spawn};
-use crate::support::{Process, Ran, tools, wait_for};
+use crate::support::{Process, Ran, reserved_port, tools, wait_for};
 
 const PACKAGES: [&str; 4] = ["kubernetes-server 1.34.*", "kubernetes-client 1.34.*", "etcd", "openssl"];
 const CONTROLLERS: &str = "deployment,replicaset,statefulset,job,serviceaccount,garbagecollector";
@@ -25,8 +24,7 @@ impl ControlPlane {
         let prefix = tools().join("kubernetes-1.34");
         RUNTIME.block_on(bisectrix_conda::ensure_tool(&prefix, &PACKAGES, &prefix)).unwrap();
         std::fs::create_dir_all(folder).unwrap();
-        let ports = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-        let [api, etcd, peer] = ports.map(|listener| listener.local_addr().unwrap().port());
+        let (api, etcd, peer) = (reserved_port(), reserved_port(), reserved_port());
         let mut plane = ControlPlane {
             processes: Vec::new(),
             folder: folder.to_owned(),
@@ -42,7 +40,7 @@ impl ControlPlane {
         ));
         // No node controller runs to take off the taint that a new node would get.
         plane.keep(&format!(
-            "kube-apiserver --etcd-servers={etcd} --bind-address=127.0.0.1 --secure-port={api} --cert-dir=.
+            "kube-apiserver --etcd-servers={etcd} --bind-address=127.0.0.1 --secure-port={api} --permit-address-sharing --cert-dir=.
              --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --service-cluster-ip-range=10.0.0.0/24
              --token-auth-file=tokens.csv --authorization-mode=RBAC --service-account-issuer={}
              --service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key

@@ -171,7 +171,9 @@ impl Memory {
         if self.is_down {
             return refuse(503, "Service Unavailable");
         }
-        if self.limited_at.is_some_and(|at| at.elapsed().as_secs() < 2) {
+        // Comments are posted one at a time, so one that comes this soon was not already on its way.
+        let is_comment = method == Method::POST && path.last() == Some(&"comments");
+        if is_comment && self.limited_at.is_some_and(|at| at.elapsed().as_secs() < 2) {
             self.calls_while_limited += 1;
         }
         let visitor = token.strip_prefix("ghu_");

@@ -115,8 +115,10 @@ pub fn app(pem: &str, webhook_secret: &str) -> Value {
 }
 
 pub fn delivery(id: usize, guid: &str, status_code: u16) -> Value {
+    // The server passes over old deliveries, and this one is never old.
+    const RECENT: &str = "2200-01-01T00:00:00Z";
     json!({
-        "id": id, "guid": guid, "delivered_at": chrono::Utc::now(), "redelivery": false, "duration": 0.1, "status_code": status_code,
+        "id": id, "guid": guid, "delivered_at": RECENT, "redelivery": false, "duration": 0.1, "status_code": status_code,
         "status": if status_code == 202 { "OK" } else { "failed to connect to host" },
         "event": "issue_comment", "action": "created", "installation_id": 5, "repository_id": 1,
     })

@@ -162,6 +162,8 @@ pub fn tools() -> PathBuf {
 }
 
 pub fn bisectrix(home: &Path) -> Command {
+    // Orphans then pass to this process, where `processes_with` still sees them.
+    nix::sys::prctl::set_child_subreaper(true).unwrap();
     fs::create_dir_all(home.join("cache")).unwrap();
     let _ = std::os::unix::fs::symlink(tools(), home.join("cache/tools"));
     let mut command = Command::new(PROGRAM);
@@ -265,11 +267,29 @@ pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     }
 }
 
-/// How many processes have this text in their command line.
+/// How many of the processes that the tests started have this text in their command line.
 pub fn processes_with(text: &str) -> usize {
-    let lines =
-        fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| fs::read(entry.path().join("cmdline")).ok());
-    lines.filter(|line| String::from_utf8_lossy(line).replace('\0', " ").contains(text)).count()
+    let mut count = 0;
+    let mut pending = vec![std::process::id()];
+    while let Some(pid) = pending.pop() {
+        let Ok(process) = procfs::process::Process::new(pid as i32) else { continue };
+        count += usize::from(process.cmdline().is_ok_and(|words| words.join(" ").contains(text)));
+        for thread in process.tasks().into_iter().flatten().flatten() {
+            pending.extend(thread.children().unwrap_or_default());
+        }
+    }
+    count
+}
+
+/// A port on loopback that stays this test's, and refuses connections until a server is told to listen on it.
+///
+/// Its socket is bound for as long as the tests run, so the kernel gives the port to no one else. It never listens,
+/// so a server that sets SO_REUSEADDR can still bind it.
+pub fn reserved_port() -> u16 {
+    let socket = Box::leak(Box::new(tokio::net::TcpSocket::new_v4().unwrap()));
+    socket.set_reuseaddr(true).unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    socket.local_addr().unwrap().port()
 }
 
 /// Serves a router on loopback from a thread of its own, for as long as the tests run.

@@ -216,7 +216,8 @@ impl Recipe {
             pin.regex()?;
             pin.source().check_source()?;
         }
-        if serde_json::json!(self).to_string().contains("\\u0000") {
+        // A script may hold a backslash and then "u0000", which JSON writes with two backslashes.
+        if serde_json::json!(self).to_string().replace(r"\\", "").contains(r"\u0000") {
             refuse!("the toolchain contains a NUL character; remove it");
         }
         check_environment(&self.env)

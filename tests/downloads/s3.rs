@@ -1,12 +1,11 @@
 //! Builds kept in S3, as SeaweedFS speaks it.
 
-use std::net::TcpListener;
 use std::process::Command;
 
 use serde_json::json;
 
 use crate::support::service::{HTTP, RUNTIME, Server, api_job, send, spawn, try_send};
-use crate::support::{Desk, culprit, tools, wait_for};
+use crate::support::{Desk, culprit, reserved_port, tools, wait_for};
 
 #[test]
 fn builds_pass_from_one_worker_to_another_through_a_bucket() {
@@ -36,7 +35,7 @@ fn builds_pass_from_one_worker_to_another_through_a_bucket() {
         "filer.port",
         "filer.port.grpc",
     ];
-    let ports = parts.map(|_| TcpListener::bind("127.0.0.1:0").unwrap()).map(|free| free.local_addr().unwrap().port());
+    let ports = parts.map(|_| reserved_port());
     let _weed =
         spawn(weed.args(parts.iter().zip(ports).map(|(part, port)| format!("-{part}={port}"))), &desk.path("weed.log"));
     let endpoint = format!("http://127.0.0.1:{}", ports[0]);
