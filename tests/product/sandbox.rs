@@ -61,6 +61,12 @@ fn nor_do_they_when_an_ordinary_user_runs_them() {
     let desk = Desk::new();
     check_confinement(&desk, || {
         std::fs::copy(PROGRAM, desk.path("bisectrix")).unwrap();
+        // This user may not be able to reach the bubblewrap that the tests share, and would fetch another.
+        let (shared, own) = (crate::support::tools().join("bubblewrap"), desk.path("home/cache/tools"));
+        if shared.exists() {
+            std::fs::create_dir_all(&own).unwrap();
+            assert!(Command::new("cp").arg("-a").args([shared, own]).status().unwrap().success());
+        }
         let mut command = Command::new(desk.path("bisectrix"));
         if nix::unistd::geteuid().is_root() {
             assert!(

@@ -86,6 +86,8 @@ fn a_backup_restores_into_a_new_home() {
     let server = Server::start(&desk.path("home"), &[], &[]);
     let id = server.submit(&api_job(&desk, &commits[0], "main", json!({})));
     let (report, user) = (server.report(id), server.token("user"));
+    // Else the restored service would count on this worker until its silence is noticed.
+    server.post(&format!("/api/v1/workers/{}/drain", server.workers()[0]["id"]), ADMIN, &json!({}));
     assert_eq!(desk.call(&["database", "backup", "saved.dump"]).status, 0);
     assert_eq!(desk.call(&["database", "restore", "saved.dump"]).status, 3, "it restored over a database in use");
     server.stop();

@@ -5,6 +5,7 @@ pub mod conversation;
 pub mod github;
 mod github_shapes;
 pub mod gpus;
+mod processes;
 pub mod service;
 
 use std::cell::Cell;
@@ -17,6 +18,9 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::Value;
 use tempfile::TempDir;
+
+#[allow(unused_imports, reason = "each test target uses a part")]
+pub use processes::processes_with;
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_bisectrix");
 
@@ -162,8 +166,7 @@ pub fn tools() -> PathBuf {
 }
 
 pub fn bisectrix(home: &Path) -> Command {
-    // Orphans then pass to this process, where `processes_with` still sees them.
-    nix::sys::prctl::set_child_subreaper(true).unwrap();
+    processes::adopt_orphans();
     fs::create_dir_all(home.join("cache")).unwrap();
     let _ = std::os::unix::fs::symlink(tools(), home.join("cache/tools"));
     let mut command = Command::new(PROGRAM);
@@ -263,22 +266,9 @@ pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
             return found;
         }
         assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(20));
+        // Looking costs a request or a read of the logs, so a long wait looks less often.
+        std::thread::sleep((started.elapsed() / 10).clamp(Duration::from_millis(20), Duration::from_millis(200)));
     }
-}
-
-/// How many of the processes that the tests started have this text in their command line.
-pub fn processes_with(text: &str) -> usize {
-    let mut count = 0;
-    let mut pending = vec![std::process::id()];
-    while let Some(pid) = pending.pop() {
-        let Ok(process) = procfs::process::Process::new(pid as i32) else { continue };
-        count += usize::from(process.cmdline().is_ok_and(|words| words.join(" ").contains(text)));
-        for thread in process.tasks().into_iter().flatten().flatten() {
-            pending.extend(thread.children().unwrap_or_default());
-        }
-    }
-    count
 }
 
 /// A port on loopback that stays this test's, and refuses connections until a server is told to listen on it.

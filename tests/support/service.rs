@@ -55,7 +55,26 @@ pub fn send(request: reqwest::RequestBuilder) -> Reply {
     try_send(request).expect("the server did not answer")
 }
 
+/// Copying an empty cluster takes a fraction of the time of making one. The first is made as a user's is.
+fn copy_empty_cluster(folder: &Path) {
+    static EMPTY: LazyLock<PathBuf> = LazyLock::new(|| {
+        let (name, made) = (format!("empty-cluster-{}", env!("CARGO_CRATE_NAME")), tempfile::tempdir().unwrap());
+        let (cluster, kept) = (made.path().join("postgres"), Path::new(env!("CARGO_TARGET_TMPDIR")).join(name));
+        RUNTIME.block_on(async { PrivatePostgres::start(&cluster, &tools()).await.unwrap().stop().await });
+        let _ = fs::remove_dir_all(&kept);
+        copy(&cluster, &kept);
+        kept
+    });
+    fn copy(from: &Path, to: &Path) {
+        assert!(Command::new("cp").arg("-a").args([from, to]).status().unwrap().success());
+    }
+    if !folder.exists() {
+        copy(&EMPTY, folder);
+    }
+}
+
 pub fn postgres(folder: &Path) -> PrivatePostgres {
+    copy_empty_cluster(folder);
     RUNTIME.block_on(PrivatePostgres::start(folder, &tools())).unwrap()
 }
 
@@ -69,6 +88,9 @@ impl Server {
     pub fn start(home: &Path, options: &[&str], env: &[(&str, &str)]) -> Self {
         let mut command = bisectrix(home);
         command.arg("serve").args(options).env("BISECTRIX_LISTEN", "127.0.0.1:0").env("BISECTRIX_ADMIN_TOKEN", ADMIN);
+        if !env.iter().any(|(name, _)| *name == "DATABASE_URL") {
+            copy_empty_cluster(&home.join("postgres"));
+        }
         let log = home.join("server.log");
         let _ = fs::remove_file(&log);
         let mut process = spawn(command.envs(env.iter().copied()), &log);

@@ -1,6 +1,7 @@
 //! A tree of processes, as /proc shows it.
 
 use std::collections::HashMap;
+use std::path::Path;
 
 use procfs::process::{Process, all_processes};
 
@@ -13,17 +14,31 @@ pub struct Usage {
 
 /// A process and everything under it. Inside a sandbox, orphans pass to its own first process.
 pub fn descendants(root: u32) -> Vec<u32> {
-    let mut children: HashMap<u32, Vec<u32>> = HashMap::new();
-    for stat in all_processes().into_iter().flatten().filter_map(|process| process.ok()?.stat().ok()) {
-        children.entry(stat.ppid as u32).or_default().push(stat.pid as u32);
-    }
+    // A kernel without CONFIG_PROC_CHILDREN lists no children, and then every process of the host must be read.
+    let mut by_parent = (!Path::new("/proc/thread-self/children").exists()).then(all_by_parent);
     let mut found = vec![root];
     let mut next = 0;
-    while let Some(process) = found.get(next) {
-        found.extend(children.remove(process).unwrap_or_default());
+    while let Some(&parent) = found.get(next) {
+        match &mut by_parent {
+            Some(by_parent) => found.extend(by_parent.remove(&parent).unwrap_or_default()),
+            None => found.extend(children(parent)),
+        }
         next += 1;
     }
     found
+}
+
+fn children(parent: u32) -> Vec<u32> {
+    let Ok(threads) = Process::new(parent as i32).and_then(|process| process.tasks()) else { return Vec::new() };
+    threads.flatten().flat_map(|thread| thread.children().unwrap_or_default()).collect()
+}
+
+fn all_by_parent() -> HashMap<u32, Vec<u32>> {
+    let mut by_parent: HashMap<u32, Vec<u32>> = HashMap::new();
+    for stat in all_processes().into_iter().flatten().filter_map(|process| process.ok()?.stat().ok()) {
+        by_parent.entry(stat.ppid as u32).or_default().push(stat.pid as u32);
+    }
+    by_parent
 }
 
 pub fn usage(root: u32) -> Vec<Usage> {
