@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::Value;
-use support::service::Server;
+use support::service::{Server, postgres, sql};
 use support::{Desk, Ran, bisectrix};
 
 fn releases() -> Vec<PathBuf> {
@@ -66,6 +66,9 @@ fn finished_jobs_give_every_field_that_they_gave_and_unfinished_ones_go_on() {
             bisectrix(&home).args(["database", "restore"]).arg(release.join("service.dump")).output().unwrap(),
         );
         assert_eq!(restored.status, 0, "{}", restored.stderr);
+        // Else the outcome would depend on the date, since an unfinished job's budget runs on.
+        let database = postgres(&home.join("postgres"));
+        sql(&database, "UPDATE jobs SET started_at = now() WHERE started_at IS NOT NULL AND finished_at IS NULL");
         let options = ["--workers=0", "--keep-logs=99years", "--public-url=http://bisectrix.example"];
         let server = Server::start(&home, &options, &[]);
         let token = fs::read_to_string(release.join("user.token")).unwrap();
@@ -84,8 +87,8 @@ fn finished_jobs_give_every_field_that_they_gave_and_unfinished_ones_go_on() {
         let _worker = server.worker(&desk, "fixture", &["--label", "fixture"]);
         for job in unfinished {
             let report = server.report(job["id"].as_i64().unwrap());
-            let culprit = &report["changes"][0]["after"]["subject"];
-            assert!(report["outcome"] == "found" && culprit == "Change 4", "{report:#}");
+            let culprit = report["changes"][0]["after"]["subject"].as_str().unwrap_or_default();
+            assert!(report["outcome"] == "found" && culprit.starts_with("Change 4 "), "{report:#}");
         }
     }
 }

@@ -13,7 +13,7 @@ pub type Answer<T, Work = Plan> = Result<T, NoAnswer<Work>>;
 pub enum NoAnswer<Work = Plan> {
     /// Ask again after this work.
     NeedsWork(Work),
-    /// No work can answer it. The caller may pass this on, or go on without the answer.
+    /// No work can answer it. Passed on from a stage, it ends the job with no culprit; see [`optional`].
     Stopped(StopReason),
 }
 
@@ -71,6 +71,14 @@ impl StopReason {
 /// Stops with the outcome `inconclusive`.
 pub fn stop<T, Work>(message: impl Into<String>) -> Answer<T, Work> {
     Err(StopReason::inconclusive(message).into())
+}
+
+/// For an answer that the job can do without: a stop becomes `None`, and work is still passed on.
+pub fn optional<T, Work>(answer: Answer<T, Work>) -> Answer<Option<T>, Work> {
+    match answer {
+        Err(NoAnswer::Stopped(_)) => Ok(None),
+        answer => answer.map(Some),
+    }
 }
 
 impl<Work> From<StopReason> for NoAnswer<Work> {

@@ -1,7 +1,7 @@
 //! What a worker can do beyond the first release. It declares each capability as a label on its slots.
 //!
-//! A worker refuses a recipe with a key that it does not know, and would do a task wrongly if it ignored one. So every
-//! new recipe key, and every new kind of task, belongs to a capability. The server gives a task only to a worker with
+//! A worker refuses a recipe or a check with a key that it does not know, and ignores a task's new field. So every
+//! new key, and every new kind of task, belongs to a capability. The server gives a task only to a worker with
 //! the capabilities that it needs, and takes the keys of the others out of the job.
 
 use bisectrix_engine::job::Job;
@@ -42,35 +42,34 @@ impl Capability {
         }
     }
 
-    fn remove_keys(self, recipe: Recipe) -> Recipe {
+    /// A key is only left out of the JSON if its field has `skip_serializing_if`.
+    fn remove_keys(self, job: &mut Job) {
         match self {
-            Capability::Stacks => recipe.basic(),
+            Capability::Stacks => recipes(job).for_each(|recipe| *recipe = std::mem::take(recipe).basic()),
         }
     }
 }
 
-/// Takes out of the job's recipes all that a slot with these labels would refuse.
+/// Takes out of the job all that a slot with these labels would refuse.
 pub fn restrict(job: &mut Job, labels: &[String]) {
-    let layers = job.layers.iter_mut().map(|layer| &mut layer.toolchain);
-    for toolchain in layers.chain([&mut job.toolchain]) {
-        toolchain.recipe = known_part(std::mem::take(&mut toolchain.recipe), labels);
-    }
-}
-
-fn known_part(mut recipe: Recipe, labels: &[String]) -> Recipe {
     for capability in Capability::ALL {
         if !labels.iter().any(|label| label == capability.label()) {
-            recipe = capability.remove_keys(recipe);
+            capability.remove_keys(job);
         }
     }
-    recipe
+}
+
+fn recipes(job: &mut Job) -> impl Iterator<Item = &mut Recipe> {
+    job.layers.iter_mut().map(|layer| &mut layer.toolchain.recipe).chain([&mut job.toolchain.recipe])
 }
 
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeSet;
 
-    use bisectrix_engine::toolchain::{Libraries, Library, Names, Pin};
+    use bisectrix_engine::input;
+    use bisectrix_engine::job::{Check, JobRequest, Pick};
+    use bisectrix_engine::toolchain::{Catalog, Libraries, Library, Names, Pin};
 
     use super::*;
 
@@ -103,16 +102,43 @@ mod tests {
         }
     }
 
+    /// It too names every field.
+    fn check_with_every_key() -> Check {
+        let text = || Some(String::new());
+        let (rtol, atol, pick) = (Some(0.0), Some(0.0), Some(Pick::Number(1)));
+        Check {
+            fails_with: text(),
+            passes_with: text(),
+            expect: text(),
+            rtol,
+            atol,
+            metric: text(),
+            pick,
+            reported: text(),
+        }
+    }
+
+    fn keys(table: &impl serde::Serialize) -> BTreeSet<String> {
+        serde_json::to_value(table).unwrap().as_object().unwrap().keys().cloned().collect()
+    }
+
     /// Released workers keep these keys for ever: add a row for a new capability, and change none.
     #[test]
-    fn a_released_worker_gets_exactly_the_recipe_keys_that_it_knows() {
+    fn a_released_worker_gets_exactly_the_keys_that_it_knows() {
         let first =
             "description extends conda pypi git tag build incremental prebuilt smoke compile run env helpers python";
         let with_stacks = format!("{first} releases setup precompile pins packages_from libraries library");
-        for (labels, known) in [(vec![], first), (vec![label::STACKS.to_owned()], &with_stacks)] {
-            let sent = serde_json::to_value(known_part(recipe_with_every_key(), &labels)).unwrap();
-            let sent: BTreeSet<&str> = sent.as_object().unwrap().keys().map(String::as_str).collect();
-            assert_eq!(sent, known.split(' ').collect(), "with {labels:?}");
+        let of_check = "fails_with passes_with expect rtol atol metric pick reported";
+        let words = |text: &str| text.split(' ').map(str::to_owned).collect();
+        for (labels, of_recipe) in [(vec![], first), (vec![label::STACKS.to_owned()], &with_stacks)] {
+            let request = "toolchain = 'CUDA.jl'\nrepro = 'r.jl'\ncontents.'r.jl' = ''";
+            let mut job = input::from_toml::<JobRequest>(request).unwrap().freeze(&Catalog::built_in()).unwrap();
+            recipes(&mut job).for_each(|recipe| *recipe = recipe_with_every_key());
+            job.check = check_with_every_key();
+            restrict(&mut job, &labels);
+            assert_eq!(keys(&job.toolchain.recipe), words(of_recipe), "with {labels:?}");
+            assert_eq!(keys(&job.layers[0].toolchain.recipe), words(of_recipe), "with {labels:?}");
+            assert_eq!(keys(&job.check), words(of_check), "with {labels:?}");
         }
     }
 }

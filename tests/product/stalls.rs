@@ -9,7 +9,7 @@ use nix::sys::signal::Signal;
 use nix::sys::stat::Mode;
 use serde_json::{Value, json};
 
-use crate::support::service::{RUNTIME, Server, api_job, postgres, spawn};
+use crate::support::service::{ADMIN, Server, api_job, postgres, spawn, sql};
 use crate::support::{Desk, bisectrix, culprit, serve_in_background, wait_for};
 
 /// The name and the folder of a commit's build in a worker's cache.
@@ -72,7 +72,7 @@ fn a_stopped_worker_does_not_block_another_that_shares_its_home() {
     );
     let stopped = start_worker("stopped");
     let id = server.submit(&api_job(&desk, &commits[0], "main", json!({ "toolchain": { "build": build } })));
-    let logs = || server.get(&format!("/api/v1/jobs/{id}/logs"), crate::support::service::ADMIN).text;
+    let logs = || server.get(&format!("/api/v1/jobs/{id}/logs"), ADMIN).text;
     wait_for("the build", || logs().contains("stuck").then_some(()));
     stopped.signal(Signal::SIGSTOP);
     fs::remove_file(desk.path("gate/closed")).unwrap();
@@ -116,17 +116,16 @@ fn a_job_whose_decision_meets_an_sql_error_is_ended_or_postponed() {
     let commits = desk.repo.broken_at(1, 3);
     let database = postgres(&desk.path("postgres"));
     let server = Server::start(&desk.path("service"), &[], &[("DATABASE_URL", &database.url)]);
-    let sql = |statement: &'static str| {
-        let run = async { sqlx::raw_sql(statement).execute(&sqlx::PgPool::connect(&database.url).await?).await };
-        RUNTIME.block_on(run).unwrap();
-    };
     // Job 1 meets an error that lasts. Jobs 2 to 7, more than there are deciders, meet one that may pass.
-    sql("CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    sql(
+        &database,
+        "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
              IF NEW.job_id = 1 THEN RAISE data_exception; END IF;
              IF NEW.job_id <= 7 THEN RAISE lock_not_available; END IF;
              RETURN NEW;
          END $$;
-         CREATE TRIGGER refuse BEFORE INSERT ON tasks FOR EACH ROW EXECUTE FUNCTION refuse()");
+         CREATE TRIGGER refuse BEFORE INSERT ON tasks FOR EACH ROW EXECUTE FUNCTION refuse()",
+    );
     let job = api_job(&desk, &commits[0], "main", json!({}));
     let ids: Vec<i64> = (1..=8).map(|_| server.submit(&job)).collect();
 
@@ -134,6 +133,6 @@ fn a_job_whose_decision_meets_an_sql_error_is_ended_or_postponed() {
     let ended = server.report(ids[0]);
     assert_eq!((&ended["outcome"], &ended["error"]), (&json!("error"), &json!("infrastructure")));
     assert_eq!(server.job(ids[1])["report"], Value::Null);
-    sql("DROP TRIGGER refuse ON tasks");
+    sql(&database, "DROP TRIGGER refuse ON tasks");
     assert_eq!(culprit(&server.report(ids[1])), commits[1]);
 }

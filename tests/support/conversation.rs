@@ -7,7 +7,7 @@ use reqwest::Method;
 use serde_json::Value;
 
 use super::github::{FakeGithub, WEBHOOK_SECRET};
-use super::service::{RUNTIME, Reply, Server, postgres, send};
+use super::service::{Reply, Server, postgres, send};
 use super::{BREAKS, Desk, WORKS, wait_for};
 
 pub const TITLE: &str = "A barrier no longer compiles";
@@ -93,11 +93,7 @@ impl Conversation {
     }
 
     pub fn sql(&self, statement: &'static str) {
-        RUNTIME
-            .block_on(async {
-                sqlx::raw_sql(statement).execute(&sqlx::PgPool::connect(&self.database.url).await?).await
-            })
-            .unwrap();
+        super::service::sql(&self.database, statement);
     }
 
     pub fn issue<'a>(&'a self, name: &'a str, body: &'a str) -> Issue<'a> {

@@ -78,6 +78,11 @@ pub fn postgres(folder: &Path) -> PrivatePostgres {
     RUNTIME.block_on(PrivatePostgres::start(folder, &tools())).unwrap()
 }
 
+pub fn sql(database: &PrivatePostgres, statement: &'static str) {
+    let run = async { sqlx::raw_sql(statement).execute(&sqlx::PgPool::connect(&database.url).await?).await };
+    RUNTIME.block_on(run).unwrap();
+}
+
 /// Starts a command with its output in a file.
 pub fn spawn(command: &mut Command, log: &Path) -> Process {
     let log = File::options().create(true).append(true).open(log).unwrap();

@@ -70,7 +70,7 @@ pub enum JobEnv {
 
 /// A stack whose builds and GPU are held, ready for scripts to run on.
 #[derive(Clone, Copy)]
-pub struct HeldStack<'a> {
+pub struct ReadyStack<'a> {
     pub worker: &'a Worker,
     pub job: &'a Job,
     pub stack: &'a Stack,
@@ -79,7 +79,7 @@ pub struct HeldStack<'a> {
     pub log: &'a Log,
 }
 
-impl<'a> HeldStack<'a> {
+impl<'a> ReadyStack<'a> {
     pub fn control(&self) -> Option<&'a Control> {
         self.job.controls.get(self.stack.control?)
     }

@@ -27,7 +27,7 @@ use bisectrix_engine::toolchain::Toolchain;
 use tokio::sync::OnceCell;
 
 use agent::store::Store;
-use cache::Cache;
+use cache::{Cache, Draft, Entry};
 use gpu::Gpus;
 pub use log::Log;
 use sandbox::{Limits, Platform, Sandbox};
@@ -103,6 +103,14 @@ impl Worker {
 
     pub async fn python(&self) -> Result<&Python> {
         self.python.get_or_try_init(|| Python::find(&self.tools)).await
+    }
+
+    /// A folder for scripts to fill. They may record its path, which only a sandbox keeps the same when it is moved.
+    async fn draft_for_scripts<'a>(&self, entry: &'a Entry, name: &str) -> Result<Draft<'a>> {
+        match self.sandbox.bubblewrap {
+            Some(_) => self.cache.draft(entry, name).await,
+            None => Ok(self.cache.draft_in_place(entry, name)),
+        }
     }
 
     async fn http(&self) -> Result<&reqwest::Client> {

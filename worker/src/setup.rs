@@ -14,7 +14,7 @@ use bisectrix_engine::task::{Exit, Layer, Phase, Setup, Step, is_hash};
 use bisectrix_engine::toolchain::{Toolchain, same_package};
 
 use crate::cache::{Access, Entry, Lookup, key_of};
-use crate::environment::{HeldStack, JobEnv};
+use crate::environment::{JobEnv, ReadyStack};
 use crate::sandbox::{Ended, SandboxCommand};
 use crate::{files, host, trial};
 
@@ -64,14 +64,14 @@ pub fn check_exit(ended: &Ended) -> Result<()> {
     }
 }
 
-pub async fn prepare(held_stack: &HeldStack<'_>) -> SetupResult<Prepared> {
+pub async fn prepare(ready: &ReadyStack<'_>) -> SetupResult<Prepared> {
     let started = Instant::now();
-    let host = held_stack.job.host().context("no layer has `setup`")?;
-    let mut installer = Installer { held_stack, host, cached: true };
+    let host = ready.job.host().context("no layer has `setup`")?;
+    let mut installer = Installer { ready, host, cached: true };
     let deps = installer.install().await?;
     let versions = read_versions(&deps);
     if let Some(stderr) = installer.wrong_version(&versions) {
-        held_stack.log.line(&stderr);
+        ready.log.line(&stderr);
         return Err(SetupError::ScriptFailed(Step {
             phase: Phase::Setup,
             exit: Exit::CANNOT_TEST,
@@ -103,7 +103,7 @@ fn read_versions(deps: &Entry) -> Versions {
 }
 
 struct Installer<'a> {
-    held_stack: &'a HeldStack<'a>,
+    ready: &'a ReadyStack<'a>,
     host: (&'a str, &'a Toolchain),
     /// No script has had to run.
     cached: bool,
@@ -142,8 +142,8 @@ impl<'a> Installer<'a> {
     /// The layers that are packages, each with its package's name.
     fn libraries(&self) -> Vec<(String, &'a Layer)> {
         let library =
-            |layer: &'a Layer| Some((self.held_stack.job.layer(&layer.name)?.recipe.library.clone()?.package, layer));
-        self.held_stack.stack.layers.iter().filter_map(library).collect()
+            |layer: &'a Layer| Some((self.ready.job.layer(&layer.name)?.recipe.library.clone()?.package, layer));
+        self.ready.stack.layers.iter().filter_map(library).collect()
     }
 
     fn is_a_layer(&self, package: &str) -> bool {
@@ -166,8 +166,8 @@ impl<'a> Installer<'a> {
 
     /// The job's packages and its lock, or those of the control that is run.
     fn request(&self) -> Result<Request<'a>> {
-        let HeldStack { worker, job, stack, .. } = *self.held_stack;
-        let of_control = self.held_stack.control().and_then(|control| control.packages.as_ref());
+        let ReadyStack { worker, job, stack, .. } = *self.ready;
+        let of_control = self.ready.control().and_then(|control| control.packages.as_ref());
         let is_a_layer = |entry: &str| {
             let name = package_name(entry);
             self.is_a_layer(name) || entry.contains('#') && stack.layer(name).is_some()
@@ -184,8 +184,8 @@ impl<'a> Installer<'a> {
     }
 
     fn entry_name(&self, request: &Request, solution: Solution) -> String {
-        let builds: Vec<&String> = self.held_stack.stack.layers.iter().map(|layer| &layer.build).collect();
-        format!("deps-{}", key_of(&(&request.key, builds, trial::machine(self.held_stack.gpu).kind(false), solution)))
+        let builds: Vec<&String> = self.ready.stack.layers.iter().map(|layer| &layer.build).collect();
+        format!("deps-{}", key_of(&(&request.key, builds, trial::machine(self.ready.gpu).kind(false), solution)))
     }
 
     async fn install(&mut self) -> SetupResult<Entry> {
@@ -193,7 +193,7 @@ impl<'a> Installer<'a> {
         let mut name = self.entry_name(&request, Solution::SolvedOnDay(request.day));
         if !request.held.is_empty() {
             // The stack that the versions came from is held to them too, and need not be installed again.
-            let solved = self.held_stack.worker.cache.lock(&name, Access::Shared).await?;
+            let solved = self.ready.worker.cache.lock(&name, Access::Shared).await?;
             if solved.manifest().is_some() && self.without_layers(read_versions(&solved)) == request.held {
                 solved.mark_used();
                 return Ok(solved);
@@ -204,7 +204,7 @@ impl<'a> Installer<'a> {
     }
 
     async fn precompile(&mut self, script: &str, prepared: &Prepared) -> SetupResult<Entry> {
-        let stack = self.held_stack.stack;
+        let stack = self.ready.stack;
         // An install that was evicted and made again has new files, which older results may not fit.
         let installed = prepared.deps.path.join("files").metadata()?.modified()?;
         let name = format!("compiled-{}", key_of(&(&prepared.deps.path, installed, &stack.flags, &stack.env)));
@@ -213,7 +213,7 @@ impl<'a> Installer<'a> {
 
     /// The cache's entry of this name, which the script fills if no one has. `what` is its label.
     async fn find_or_make(&mut self, name: &str, what: &str, script: Script<'_>) -> SetupResult<Entry> {
-        let cache = &self.held_stack.worker.cache;
+        let cache = &self.ready.worker.cache;
         loop {
             let entry = match cache.find_or_claim(name).await? {
                 Lookup::Complete(entry) => return Ok(entry),
@@ -221,11 +221,12 @@ impl<'a> Installer<'a> {
             };
             self.cached = false;
             cache.trim().await?;
-            let (folder, scratch) = (entry.path.join("files"), cache.scratch().await?);
+            let files = self.ready.worker.draft_for_scripts(&entry, "files").await?;
+            let (folder, scratch) = (&files.folder, cache.scratch().await?);
             let ended = match script {
-                Script::Setup(request) => self.run_setup(request, &folder, scratch.path()).await?,
+                Script::Setup(request) => self.run_setup(request, folder, scratch.path()).await?,
                 Script::Precompile(text, prepared) => {
-                    self.run_precompile(text, prepared, &folder, scratch.path()).await?
+                    self.run_precompile(text, prepared, folder, scratch.path()).await?
                 }
             };
             entry.require_held()?;
@@ -234,14 +235,13 @@ impl<'a> Installer<'a> {
             if exit != Exit::SUCCESS {
                 return Err(SetupError::ScriptFailed(Step { phase: Phase::Setup, exit, stdout, stderr }));
             }
-            tokio::task::spawn_blocking(move || files::seal(&folder)).await?.context("cannot store the packages")?;
-            host::require_free_disk(&entry.path)?;
+            files.publish().await?;
             entry.complete(format!("{} {what}", self.host.1.name), None).await?;
         }
     }
 
     async fn run_setup(&self, request: &Request<'_>, folder: &Path, scratch: &Path) -> Result<Ended> {
-        let HeldStack { worker, stack, .. } = *self.held_stack;
+        let ReadyStack { worker, stack, .. } = *self.ready;
         let mut command = worker.sandbox.command(scratch, u32::from_str_radix(&request.key[..8], 16)?)?;
         command.network = true;
         command.writable("DEPS", folder, "deps")?;
@@ -255,14 +255,14 @@ impl<'a> Installer<'a> {
             &shared_cache.as_ref().map_or(scratch, |entry| &entry.path).join("cache"),
             "cache",
         )?;
-        self.held_stack.add_to(&mut command, self.host, JobEnv::LeftOut, scratch).await?;
+        self.ready.add_to(&mut command, self.host, JobEnv::LeftOut, scratch).await?;
         if let Some((name, bytes)) = &request.lock {
             files::write_folder(&scratch.join("lock"), [(*name, bytes)], None)?;
             command.read_only("LOCK", &scratch.join("lock").join(name), &format!("lock/{name}"));
         }
         self.add_package_lists(&mut command, request);
         let script = self.host.1.recipe.setup.as_deref().unwrap_or_default();
-        let ended = run(self.held_stack, &mut command, script, request.flags).await?;
+        let ended = run(self.ready, &mut command, script, request.flags).await?;
         if let Some(shared_cache) = shared_cache {
             shared_cache.complete(format!("{} $CACHE for packages", self.host.1.name), None).await?;
         }
@@ -278,7 +278,7 @@ impl<'a> Installer<'a> {
             } else {
                 libraries.push(format!("{package} release {}", layer.revision));
             }
-            if self.held_stack.job.toolchains().all(|(name, _)| name != layer.name) {
+            if self.ready.job.toolchains().all(|(name, _)| name != layer.name) {
                 forced.push(package);
             }
         }
@@ -290,11 +290,11 @@ impl<'a> Installer<'a> {
     }
 
     async fn run_precompile(&self, script: &str, prepared: &Prepared, folder: &Path, scratch: &Path) -> Result<Ended> {
-        let mut command = self.held_stack.worker.sandbox.command(scratch, rand::random())?;
+        let mut command = self.ready.worker.sandbox.command(scratch, rand::random())?;
         prepared.mount(&mut command);
         command.writable("COMPILED", folder, "compiled")?;
-        self.held_stack.add_to(&mut command, self.host, JobEnv::Included, scratch).await?;
-        run(self.held_stack, &mut command, script, &self.held_stack.stack.flags).await
+        self.ready.add_to(&mut command, self.host, JobEnv::Included, scratch).await?;
+        run(self.ready, &mut command, script, &self.ready.stack.flags).await
     }
 }
 
@@ -304,12 +304,12 @@ fn lock_file(job: &Job) -> Result<Option<(&str, Vec<u8>)>> {
 }
 
 async fn run(
-    held_stack: &HeldStack<'_>,
+    ready: &ReadyStack<'_>,
     command: &mut SandboxCommand<'_>,
     script: &str,
     flags: &[String],
 ) -> Result<Ended> {
-    held_stack.log.line(Phase::Setup);
+    ready.log.line(Phase::Setup);
     command.env.insert("JOBS".into(), host::cores().to_string());
-    command.run(script, flags, Duration::from_secs_f64(held_stack.job.budget_seconds), held_stack.log).await
+    command.run(script, flags, Duration::from_secs_f64(ready.job.budget_seconds), ready.log).await
 }

@@ -9,7 +9,7 @@ use bisectrix_engine::toolchain::Toolchain;
 
 use crate::agent::store::Store;
 use crate::cache::Access;
-use crate::environment::{HeldStack, JobEnv};
+use crate::environment::{JobEnv, ReadyStack};
 use crate::gpu::Gpu;
 use crate::setup::{self, Prepared, SetupError};
 use crate::{Log, Worker, build, files, host};
@@ -30,20 +30,20 @@ pub async fn run(worker: &Worker, job: &Job, run: &Run, log: &Log, store: Option
         None => None,
     };
     let gpu = held_gpu.as_ref().map(|(gpu, _)| *gpu);
-    let _machine = worker.cache.lock_machine(if run.quiet { Access::Exclusive } else { Access::Shared }).await?;
+    let machine_lock = worker.cache.lock_machine(if run.quiet { Access::Exclusive } else { Access::Shared }).await?;
 
-    let held_stack = HeldStack { worker, job, stack: &run.stack, prefixes: &prefixes, gpu, log };
+    let ready = ReadyStack { worker, job, stack: &run.stack, prefixes: &prefixes, gpu, log };
     let (mut attempts, mut prepared) = (Vec::new(), None);
-    attempts.extend(held_stack.failed_smoke_test(job.runner().1, None).await?);
+    attempts.extend(ready.failed_smoke_test(job.runner().1, None).await?);
     if attempts.is_empty() && job.needs_setup() {
-        match setup::prepare(&held_stack).await {
+        match setup::prepare(&ready).await {
             Ok(done) => prepared = Some(done),
             Err(SetupError::ScriptFailed(step)) => attempts.push(Attempt { steps: vec![step], seconds: 0.0 }),
             Err(SetupError::Fault(error)) => return Err(error),
         }
     }
     if attempts.is_empty() && job.toolchain.recipe.library.is_some() {
-        attempts.extend(held_stack.failed_smoke_test(&job.toolchain, prepared.as_ref()).await?);
+        attempts.extend(ready.failed_smoke_test(&job.toolchain, prepared.as_ref()).await?);
     }
     loop {
         if let Some(last) = attempts.last() {
@@ -56,6 +56,11 @@ pub async fn run(worker: &Worker, job: &Job, run: &Run, log: &Log, store: Option
             }
             let is_untestable = matches!(last.phase, Phase::Smoke | Phase::Setup) || last.exit == Exit::CANNOT_TEST;
             if is_untestable || attempts.len() >= run.times as usize {
+                // If this worker was stopped meanwhile, other work may have run beside these attempts.
+                machine_lock.require_held()?;
+                if let Some((_, gpu_lock)) = &held_gpu {
+                    gpu_lock.require_held()?;
+                }
                 return Ok(Fact::Ran {
                     attempts,
                     machine: machine(gpu),
@@ -63,7 +68,7 @@ pub async fn run(worker: &Worker, job: &Job, run: &Run, log: &Log, store: Option
                 });
             }
         }
-        attempts.push(held_stack.attempt(prepared.as_ref()).await?);
+        attempts.push(ready.attempt(prepared.as_ref()).await?);
     }
 }
 
@@ -77,7 +82,7 @@ pub fn machine_kinds(gpu: Option<&Gpu>) -> [String; 2] {
     [machine.kind(true), machine.kind(false)]
 }
 
-impl HeldStack<'_> {
+impl ReadyStack<'_> {
     async fn failed_smoke_test(&self, toolchain: &Toolchain, prepared: Option<&Prepared>) -> Result<Option<Attempt>> {
         let Some(script) = &toolchain.recipe.smoke else { return Ok(None) };
         let timeout = Duration::from_secs_f64(self.job.timeout_seconds).max(LEAST_SMOKE_TIME);
@@ -101,7 +106,7 @@ impl HeldStack<'_> {
         prepared: Option<&Prepared>,
         timeout: Duration,
     ) -> Result<Attempt> {
-        let HeldStack { worker, job, stack, log, .. } = *self;
+        let ReadyStack { worker, job, stack, log, .. } = *self;
         // The smoke test judges the revision alone, without the job's flags or environment.
         let is_smoke = scripts.iter().all(|(phase, _)| *phase == Phase::Smoke);
         let scratch = worker.cache.scratch().await?;

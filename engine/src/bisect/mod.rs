@@ -16,7 +16,7 @@ pub use bisection::{Bisection, Found};
 pub use dimension::{Dimension, Pinned};
 pub use method::Method;
 pub use planner::{progress, tasks_for};
-pub use space::{Baseline, Period, SearchSpace};
+pub use space::{Period, References, SearchSpace};
 pub use view::View;
 
 use crate::spec::CompiledCheck;

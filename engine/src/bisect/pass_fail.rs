@@ -99,7 +99,8 @@ fn find_between_samples(bisection: &Bisection, hints: &Hints, known: Option<u32>
         match PassFail.is_bad(bisection, revision, ODDS) {
             Ok(Some(is_bad)) => settled.push((revision, is_bad)),
             Ok(None) => {}
-            Err(_) => unsettled.push(Probe::new(revision, 1)),
+            // It asks for a fresh build, but one from a reused work tree will do for a sample.
+            Err(_needs_a_run) => unsettled.push(Probe::new(revision, 1)),
         }
     }
     if !unsettled.is_empty() && !bisection.resources.must_stop {

@@ -54,14 +54,17 @@ fn require_bad_end<'a>(bisection: &'a Bisection) -> Answer<End<'a>, Probes> {
 
 /// The good end is run several times to learn which parts of the output vary by themselves.
 fn least_good_runs(bisection: &Bisection) -> u32 {
+    const TO_SEE_ANY_NOISE: u32 = 2;
+    const TO_TRUST_A_DIFFERENCE: u32 = 3;
+    const MOST_EXTRA: u32 = 12;
     match bisection.view.classifier.symptom {
-        Symptom::Unknown => 2,
+        Symptom::Unknown => TO_SEE_ANY_NOISE,
         Symptom::Difference(_) => {
             // A revision that prints a third thing may only show that more of the output is noise than was thought.
             let unlike_both_ends = bisection.stats.values().filter(|stats| stats.other_failures > 0).count() as u32;
-            3 + 2 * unlike_both_ends.min(6)
+            TO_TRUST_A_DIFFERENCE + (2 * unlike_both_ends).min(MOST_EXTRA)
         }
-        _ => 1,
+        Symptom::Pattern | Symptom::Failure(_) | Symptom::Measurement(_) => 1,
     }
 }
 

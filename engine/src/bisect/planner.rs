@@ -19,7 +19,7 @@ struct Request<'a> {
 
 pub fn tasks_for(bisection: &Bisection, probe: &Probe) -> Vec<Task> {
     let (space, evidence) = (bisection.space, bisection.view.evidence);
-    let baseline = &space.baseline.packages;
+    let package_source = &space.references.packages;
     let request = Request {
         stack: &space.stack(probe.revision),
         title: space.title(probe.revision),
@@ -27,25 +27,31 @@ pub fn tasks_for(bisection: &Bisection, probe: &Probe) -> Vec<Task> {
         moved_layer: space.dimension().map(|dimension| dimension.layer.as_str()),
         may_reuse_tree: !probe.fresh && bisection.view.trusts_reused_trees,
     };
-    let tasks = builds_or_run(evidence, &request, baseline);
-    if matches!(tasks[..], [Task::Run(_)]) && request.stack != baseline && awaits_packages(evidence, baseline) {
-        let title = space.revision_of_stack(baseline).map_or("the bad end".into(), |revision| space.title(revision));
-        let first = Request { stack: baseline, title, times: 1, moved_layer: None, may_reuse_tree: false };
-        return builds_or_run(evidence, &first, baseline);
+    let tasks = builds_or_run(evidence, &request, package_source);
+    if matches!(tasks[..], [Task::Run(_)])
+        && request.stack != package_source
+        && awaits_packages(evidence, package_source)
+    {
+        let title =
+            space.revision_of_stack(package_source).map_or("the bad end".into(), |revision| space.title(revision));
+        let first = Request { stack: package_source, title, times: 1, moved_layer: None, may_reuse_tree: false };
+        return builds_or_run(evidence, &first, package_source);
     }
     tasks
 }
 
-/// Whether the baseline has yet to be run, to solve the packages that the other stacks keep to.
-fn awaits_packages(evidence: &Evidence, baseline: &Stack) -> bool {
+/// Whether the package source has yet to be run, to solve the packages that the other stacks keep to.
+fn awaits_packages(evidence: &Evidence, package_source: &Stack) -> bool {
     let cannot_be_built = |layer| {
-        let record = evidence.builds.get(&BuildTarget::in_stack(&evidence.job, baseline, layer));
+        let record = evidence.builds.get(&BuildTarget::in_stack(&evidence.job, package_source, layer));
         record.is_some_and(|record| record.built.is_none() && record.failed_builds > 0)
     };
-    evidence.job.needs_setup() && evidence.runs.of(baseline).is_empty() && !baseline.layers.iter().any(cannot_be_built)
+    evidence.job.needs_setup()
+        && evidence.runs.of(package_source).is_empty()
+        && !package_source.layers.iter().any(cannot_be_built)
 }
 
-fn builds_or_run(evidence: &Evidence, request: &Request, baseline: &Stack) -> Vec<Task> {
+fn builds_or_run(evidence: &Evidence, request: &Request, package_source: &Stack) -> Vec<Task> {
     let (mut built_layers, mut builds) = (Vec::new(), Vec::new());
     for layer in &request.stack.layers {
         let target = BuildTarget::in_stack(&evidence.job, request.stack, layer);
@@ -66,7 +72,7 @@ fn builds_or_run(evidence: &Evidence, request: &Request, baseline: &Stack) -> Ve
     if built_layers.len() < request.stack.layers.len() {
         return builds;
     }
-    vec![Task::Run(run_task(evidence, request, built_layers, baseline))]
+    vec![Task::Run(run_task(evidence, request, built_layers, package_source))]
 }
 
 fn can_reuse_tree(evidence: &Evidence, target: &BuildTarget) -> bool {
@@ -109,13 +115,13 @@ fn build_task(evidence: &Evidence, stack: &Stack, target: &BuildTarget) -> Optio
     })
 }
 
-fn run_task(evidence: &Evidence, request: &Request, layers: Vec<Layer>, baseline: &Stack) -> Run {
+fn run_task(evidence: &Evidence, request: &Request, layers: Vec<Layer>, package_source: &Stack) -> Run {
     let job = &evidence.job;
     let (gpu, machine) = match request.stack.control.and_then(|at| job.controls.get(at)) {
         Some(control) => (Some(control.gpu.clone()), None),
         None => (job.gpu.clone(), evidence.machine_kind().filter(|kind| !kind.is_empty())),
     };
-    let packages = evidence.runs.packages(baseline).cloned().unwrap_or_default();
+    let packages = evidence.runs.packages(package_source).cloned().unwrap_or_default();
     Run {
         title: Some(request.title.clone()).filter(|title| *title != layers[0].revision),
         stack: Stack { layers, packages, gpu, ..request.stack.clone() },

@@ -11,7 +11,7 @@ use crate::task::{Layer, Stack};
 #[derive(Clone)]
 pub struct SearchSpace {
     pub history: Arc<IndexedHistory>,
-    pub baseline: Baseline,
+    pub references: References,
     pub period: Period,
     shape: Shape,
 }
@@ -26,7 +26,7 @@ enum Shape {
 
 /// What the stacks of a space are measured against.
 #[derive(Clone)]
-pub struct Baseline {
+pub struct References {
     pub symptom: ReferencePair,
     /// This stack's packages are solved first, and the other stacks keep to those versions.
     pub packages: Stack,
@@ -35,25 +35,25 @@ pub struct Baseline {
 /// Where a space lies in time against the job's own range, which is 0. It orders the report's trials.
 pub type Period = i32;
 
-impl Baseline {
+impl References {
     pub fn new(good: Option<Stack>, bad: Stack) -> Self {
-        Baseline { packages: bad.clone(), symptom: ReferencePair { good, bad } }
+        References { packages: bad.clone(), symptom: ReferencePair { good, bad } }
     }
 }
 
 impl SearchSpace {
-    pub fn along(dimension: &Dimension, history: &Arc<IndexedHistory>, held: &Stack, baseline: &Baseline) -> Self {
+    pub fn along(dimension: &Dimension, history: &Arc<IndexedHistory>, held: &Stack, references: &References) -> Self {
         let shape = Shape::Along { dimension: Box::new(dimension.clone()), held: held.clone() };
-        SearchSpace { history: history.clone(), baseline: baseline.clone(), period: 0, shape }
+        SearchSpace { history: history.clone(), references: references.clone(), period: 0, shape }
     }
 
     /// Each stack comes with its title. The first is the good end, and the second is the bad end.
-    pub fn side_by_side(stacks: Vec<(String, Stack)>, baseline: &Baseline) -> Self {
+    pub fn side_by_side(stacks: Vec<(String, Stack)>, references: &References) -> Self {
         let (titles, stacks): (Vec<String>, Vec<Stack>) = stacks.into_iter().unzip();
         let revisions = titles.into_iter().map(|id| Revision { id, ..Revision::default() }).collect();
         let history =
             IndexedHistory::new(Arc::new(History { revisions, bad: 1, ..History::default() }), Source::default());
-        SearchSpace { history, baseline: baseline.clone(), period: 0, shape: Shape::SideBySide(stacks) }
+        SearchSpace { history, references: references.clone(), period: 0, shape: Shape::SideBySide(stacks) }
     }
 
     pub fn in_period(self, period: Period) -> Self {

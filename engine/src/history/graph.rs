@@ -66,6 +66,11 @@ impl History {
         &self.revisions[index as usize]
     }
 
+    /// Of two ends on one branch.
+    pub fn newer_end(&self) -> u32 {
+        if self.base == self.bad { self.good } else { self.bad }
+    }
+
     pub fn is_releases(&self) -> bool {
         self.at(self.bad).package.is_some()
     }

@@ -28,9 +28,9 @@ pub fn contradiction(search: &Search, belief: &Belief) -> Option<u32> {
     let repeated = belief.tested.iter().filter(|(position, tally)| tally.runs() >= 3 && position + 1 < span.len());
     let odds: Vec<(u32, f64)> =
         repeated.map(|&(position, _)| (position, ln_odds_against_ends(search, span.revision(position)))).collect();
-    let firmly =
-        |sign: f64| odds.iter().filter(move |(_, odds)| odds * sign > FIRM_ODDS.ln()).map(|(position, _)| *position);
-    let undone = firmly(-1.0).filter(|&without| firmly(1.0).any(|with| span.includes(without, with)));
+    let firmly_has = || odds.iter().filter(|(_, odds)| *odds > FIRM_ODDS.ln()).map(|(position, _)| *position);
+    let firmly_lacks = odds.iter().filter(|(_, odds)| *odds < -FIRM_ODDS.ln()).map(|(position, _)| *position);
+    let undone = firmly_lacks.filter(|&without| firmly_has().any(|with| span.includes(without, with)));
     undone.max().map(|position| span.revision(position))
 }
 
@@ -56,7 +56,8 @@ pub fn prove(search: &Search, belief: &Belief) -> Answer<Located, Probes> {
         _ => finding.doubt = Some(Doubt::Untestable),
     }
     let mut wanted: Vec<Probe> = retry_untestable_edges(search, &finding).collect();
-    let margin = if class.bad.clean + class.good.shown > 0 { search.noise.margin_under_noise } else { MARGIN };
+    let has_contrary_runs = class.bad.clean + class.good.shown > 0;
+    let margin = if has_contrary_runs { search.noise.margin_under_noise } else { MARGIN };
 
     let noise = search.noise.flattened();
     for (revision, has_change) in sides.into_iter().filter(|&(revision, _)| !search.cannot_test(revision)) {

@@ -89,10 +89,9 @@ impl CompiledCheck {
 
     /// Whether the job says anything about what a run prints.
     pub fn looks_at_output(&self) -> bool {
-        self.fails_with.is_some()
-            || self.passes_with.is_some()
-            || self.expected_output.is_some()
-            || self.metric.is_some()
+        // Every field is named, so that a new key cannot be left out by mistake.
+        let CompiledCheck { fails_with, passes_with, expected_output, metric, tolerance: _ } = self;
+        fails_with.is_some() || passes_with.is_some() || expected_output.is_some() || metric.is_some()
     }
 
     /// Whether the processor, and what else runs on it, can change a verdict.

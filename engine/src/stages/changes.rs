@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::context::Context;
 use super::culprit::Culprit;
-use crate::answer::{Answer, NoAnswer, stop};
+use crate::answer::{Answer, NoAnswer, optional, stop};
 use crate::bisect::{Bisection, Dimension, Found, SearchSpace, summary};
 use crate::evidence::{IndexedHistory, Resolved};
 use crate::search::Probes;
@@ -36,7 +36,7 @@ pub fn find_inside(
     if !history.has_range() {
         return stop(format!("both sides are the same revision of {}", dimension.toolchain));
     }
-    let (method, space) = (cx.method, SearchSpace::along(dimension, history, held, &outer.space.baseline));
+    let (method, space) = (cx.method, SearchSpace::along(dimension, history, held, &outer.space.references));
     let compared = cx.ask(&space, |bisection| method.compare_ends(bisection));
     match compared.and_then(|()| search(cx, &space, |bisection, hints| method.find(bisection, hints))) {
         Ok(culprits) => culprits.into_iter().next().map_or_else(|| stop("no change was found"), Ok),
@@ -89,11 +89,9 @@ fn hints(cx: &mut Context, space: &SearchSpace) -> Answer<Hints> {
     if !mentions.symbols.is_empty() {
         let query =
             Resolve::Symbols { revision: history.at(history.bad).id.clone(), symbols: mentions.symbols.clone() };
-        match cx.resolve(&history.source, query) {
-            Ok(Resolved::Symbols(found)) => holders = found.clone(),
-            Err(NoAnswer::NeedsWork(plan)) => return Err(NoAnswer::NeedsWork(plan)),
-            // Hints only save builds, so the search goes on without them.
-            Ok(_) | Err(NoAnswer::Stopped(_)) => {}
+        // Hints only save builds, so the search can go on without them.
+        if let Some(Resolved::Symbols(found)) = optional(cx.resolve(&history.source, query))? {
+            holders = found.clone();
         }
     }
     Ok(Hints { mentions, holders })

@@ -58,20 +58,22 @@ impl<'a> Context<'a> {
     }
 
     /// Asks a question of a search space. The probes that it needs become builds and runs.
+    /// The report lists the space's trials, and takes its symptom from the last space that is asked.
     pub fn ask<T>(&mut self, space: &SearchSpace, question: impl Fn(&Bisection) -> Answer<T, Probes>) -> Answer<T> {
         self.results.visit(space);
-        self.results.baseline = Some(space.baseline.clone());
+        self.results.references = Some(space.references.clone());
         let mut bisection = bisection(self.evidence, self.caches, &self.scheduler, space);
         let answer_or_plan = |bisection: &Bisection| match question(bisection) {
             Ok(answer) => Ok(answer),
             Err(NoAnswer::Stopped(reason)) => Err(NoAnswer::Stopped(reason)),
             Err(NoAnswer::NeedsWork(probes)) => {
-                Err(self.scheduler.start_probes(bisection, &probes, &self.results.visits))
+                Err(self.scheduler.request_probes(bisection, &probes, &self.results.visits))
             }
         };
+        let has_harmed_gpus = self.evidence.faults.halt.is_some();
         match answer_or_plan(&bisection) {
-            // Out of time, a search still reports its candidates. One that harmed GPUs does not.
-            Err(NoAnswer::Stopped(reason)) if reason.cause == Cause::Halted && self.evidence.faults.halt.is_none() => {
+            // The budget is spent or the job is cancelled, so ask again for the best answer so far.
+            Err(NoAnswer::Stopped(reason)) if reason.cause == Cause::Halted && !has_harmed_gpus => {
                 bisection.resources.must_stop = true;
                 answer_or_plan(&bisection)
             }
@@ -87,12 +89,12 @@ impl<'a> Context<'a> {
     /// Asks a worker about a repository or a package index.
     pub fn resolve(&self, source: &Source, query: Resolve) -> Answer<&'a Resolved> {
         let query = query.about(source, self.job);
-        self.evidence.sources.get(&query).ok_or_else(|| self.scheduler.start(Task::Resolve(query)))
+        self.evidence.sources.get(&query).ok_or_else(|| self.scheduler.request(Task::Resolve(query)))
     }
 
     /// The symptom that the last question went by. Absent if none has been asked.
     pub fn classifier(&mut self) -> Option<&Classifier> {
-        Some(self.caches.classifier(self.evidence, &self.results.baseline.as_ref()?.symptom))
+        Some(self.caches.classifier(self.evidence, &self.results.references.as_ref()?.symptom))
     }
 }
 
@@ -102,7 +104,7 @@ fn bisection<'b>(
     scheduler: &Scheduler,
     space: &'b SearchSpace,
 ) -> Bisection<'b> {
-    let view = View::new(evidence, caches.classifier(evidence, &space.baseline.symptom), space);
+    let view = View::new(evidence, caches.classifier(evidence, &space.references.symptom), space);
     let stats = view.stats();
     let resources = scheduler.resources(space, &view, &stats);
     Bisection { job: &evidence.job, space, history: &space.history, view, stats, resources }

@@ -4,7 +4,7 @@ use super::context::Context;
 use super::culprit::Culprit;
 use super::histories::{self, NamedEnds};
 use super::{changes, packages, pins};
-use crate::answer::{Answer, NoAnswer, stop};
+use crate::answer::{Answer, NoAnswer, optional, stop};
 use crate::report::{Change, RoutineStop};
 use crate::search::Doubt;
 use crate::spec::Depth;
@@ -45,11 +45,9 @@ fn inside_release(cx: &mut Context, release: &mut Culprit) -> Answer<Culprit> {
     if release.finding.doubt.is_some_and(|doubt| doubt != Doubt::Untestable) {
         return stop(RoutineStop::NoSingleCulprit.stored_value());
     }
-    match packages::find_guilty(cx, release) {
-        Ok(Some(package)) => return Ok(package),
-        // Its commits may still tell what its packages could not.
-        Ok(None) | Err(NoAnswer::Stopped(_)) => {}
-        Err(needs_work) => return Err(needs_work),
+    // If its packages cannot be tried, its commits may still tell.
+    if let Some(package) = optional(packages::find_guilty(cx, release))?.flatten() {
+        return Ok(package);
     }
     let (stacks, dimension) = (release.stacks(), &release.dimension);
     let ends = NamedEnds::new(dimension.revision_in(&stacks.good), dimension.revision_in(&stacks.bad));

@@ -7,7 +7,7 @@ use super::culprit::GoodAndBad;
 use super::histories::{self, NamedEnds};
 use super::layers::stack_title;
 use crate::answer::{Answer, NoAnswer, stop};
-use crate::bisect::{Baseline, Dimension, SearchSpace};
+use crate::bisect::{Dimension, References, SearchSpace};
 use crate::evidence::IndexedHistory;
 use crate::history::short;
 use crate::refuse;
@@ -39,13 +39,13 @@ impl Ends {
         self.layers.iter().filter(|layer| layer.history.has_range()).collect()
     }
 
-    pub fn baseline(&self) -> Baseline {
-        Baseline::new(self.has_good().then(|| self.stacks.good.clone()), self.stacks.bad.clone())
+    pub fn references(&self) -> References {
+        References::new(self.has_good().then(|| self.stacks.good.clone()), self.stacks.bad.clone())
     }
 
     /// One layer's revisions, with the others as they are in `held`.
     pub fn along(&self, layer: &LayerRange, held: &Stack) -> SearchSpace {
-        SearchSpace::along(&layer.dimension, &layer.history, held, &self.baseline())
+        SearchSpace::along(&layer.dimension, &layer.history, held, &self.references())
     }
 
     /// The space whose two ends are the two stacks.
@@ -56,7 +56,7 @@ impl Ends {
             ref several => {
                 let dimensions: Vec<Dimension> = several.iter().map(|layer| layer.dimension.clone()).collect();
                 let titled = self.stacks.map(|stack| (stack_title(&dimensions, stack), stack.clone()));
-                SearchSpace::side_by_side(vec![titled.good, titled.bad], &self.baseline())
+                SearchSpace::side_by_side(vec![titled.good, titled.bad], &self.references())
             }
         }
     }

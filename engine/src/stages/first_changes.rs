@@ -40,7 +40,7 @@ fn between_ends(cx: &mut Context, ends: &Ends) -> Answer<Vec<Culprit>> {
     let suspects = Suspects {
         dimensions: changed.iter().map(|layer| layer.dimension.clone()).collect(),
         stacks: ends.stacks.clone(),
-        judge: Judge { known: ends.stacks.clone(), baseline: ends.baseline(), in_report: true },
+        judge: Judge { known: ends.stacks.clone(), references: ends.references(), in_report: true },
     };
     let mut culprits = Vec::new();
     for guilty in suspects.find_guilty(cx)? {

@@ -24,13 +24,13 @@ pub fn find_needed(cx: &mut Context, culprit: &Culprit) -> Answer<()> {
         return Ok(());
     }
     let still_shows = |kept: &[usize]| {
-        let left_out = sort_words(&settings, kept).irrelevant;
+        let left_out = split_by_need(&settings, kept).irrelevant;
         let how = format!("without {}", shell_line(left_out.iter().map(String::as_str)));
         let variant = Variant::new(culprit, &how, |stack| with_only(stack, &settings, kept));
         Ok(Some(variant.bad_side(cx)?.verdict == Verdict::Bad))
     };
     match minimal(vec![(0..settings.len()).collect()], still_shows) {
-        Ok(found) => cx.results.report.flags = sort_words(&settings, &found.kept),
+        Ok(found) => cx.results.report.flags = split_by_need(&settings, &found.kept),
         Err(NoAnswer::Stopped(reason)) if reason.cause == Cause::Halted => {}
         Err(NoAnswer::Stopped(reason)) => {
             cx.results.note(format!("It is not known which flags matter: {}.", reason.message))
@@ -56,7 +56,7 @@ fn options(flags: &[String]) -> Vec<&[String]> {
 }
 
 /// The words of the settings that are kept, and of the others.
-fn sort_words(settings: &[Setting], kept: &[usize]) -> Flags {
+fn split_by_need(settings: &[Setting], kept: &[usize]) -> Flags {
     let mut flags = Flags::default();
     for (at, setting) in settings.iter().enumerate() {
         let list = if kept.contains(&at) { &mut flags.needed } else { &mut flags.irrelevant };

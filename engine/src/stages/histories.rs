@@ -40,6 +40,11 @@ pub fn between(cx: &mut Context, dimension: &Dimension, ends: NamedEnds) -> Answ
     releases(cx, dimension, Positions { good: locate("good", ends.good)?, bad: locate("bad", ends.bad)?, tested })
 }
 
+/// From a revision, which is its bad end, to the newest, which is its good end.
+pub fn up_to_newest(cx: &mut Context, dimension: &Dimension, from: &str) -> Answer<Arc<IndexedHistory>> {
+    between(cx, dimension, NamedEnds { bad: Some(from), ..NamedEnds::default() })
+}
+
 pub fn listing<'a>(cx: &Context<'a>, dimension: &Dimension) -> Answer<&'a Listing> {
     match cx.resolve(&dimension.source, Resolve::Releases)? {
         Resolved::Releases(listing) => Ok(listing),

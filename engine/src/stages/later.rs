@@ -3,12 +3,14 @@
 use super::changes;
 use super::context::Context;
 use super::culprit::Culprit;
-use super::histories::{self, NamedEnds};
+use super::histories;
 use crate::answer::{Answer, NoAnswer, stop};
-use crate::bisect::SearchSpace;
+use crate::bisect::{Period, SearchSpace};
 use crate::history::short;
 use crate::report::ChangeKind;
 use crate::task::Stack;
+
+const PERIOD_AFTER_THE_ENDS: Period = 1;
 
 /// The changes after the range that `earlier` were found in. `bad` is the job's bad stack.
 pub fn find(cx: &mut Context, earlier: &[Culprit], bad: &Stack) -> Answer<Vec<Culprit>> {
@@ -29,17 +31,18 @@ pub fn find(cx: &mut Context, earlier: &[Culprit], bad: &Stack) -> Answer<Vec<Cu
 
 fn search_to_newest(cx: &mut Context, last: &Culprit, bad: &Stack) -> Answer<Vec<Culprit>> {
     let (dimension, searched) = (&last.dimension, &last.space.history);
-    let newer_end = if searched.base == searched.bad { searched.good } else { searched.bad };
+    let newer_end = searched.newer_end();
     let id = &searched.at(newer_end).id;
-    let history = histories::between(cx, dimension, NamedEnds { bad: Some(id), ..NamedEnds::default() })?;
+    let history = histories::up_to_newest(cx, dimension, id)?;
     if !history.has_range() {
         return Ok(Vec::new());
     }
-    if history.base != history.bad {
+    let newest_descends_from_it = history.base == history.bad;
+    if !newest_descends_from_it {
         return stop(format!("{} is not on the default branch", short(id)));
     }
-    let space =
-        SearchSpace::along(dimension, &history, &last.space.stack(newer_end), &last.space.baseline).in_period(1);
+    let space = SearchSpace::along(dimension, &history, &last.space.stack(newer_end), &last.space.references)
+        .in_period(PERIOD_AFTER_THE_ENDS);
     let (method, known_bad) = (cx.method, history.index_of(dimension.revision_in(bad)));
     changes::search(cx, &space, |bisection, hints| method.find_later(bisection, hints, &last.change, known_bad))
 }

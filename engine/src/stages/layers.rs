@@ -57,7 +57,7 @@ impl Suspects {
             rest.retain(|at| !kept.contains(at));
         }
         for name in self.names(&rest) {
-            cx.results.clear(name);
+            cx.results.record_cleared(name);
         }
         Ok(guilty)
     }

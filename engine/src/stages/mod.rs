@@ -45,15 +45,15 @@ pub fn run(cx: &mut Context) -> Answer<()> {
         culprits.extend(later);
     }
     let mut deepest = Vec::new();
-    for culprit in culprits {
-        let descent = descend::descend(cx, culprit)?;
+    for culprit in &culprits {
+        let descent = descend::descend(cx, culprit.clone())?;
         cx.results.report.changes.push(descent.change);
         deepest.push(descent.deepest);
     }
     let Some(culprit) = deepest.first() else { return stop("no change was found") };
     report::record_packages(cx, &culprit.space, culprit.finding.after);
 
-    // These stages explain the first change. One that stops must not cost the job its answer.
+    // These stages explain the first change, at its deepest: it may be in a pin or a package. None may pass a stop on.
     flags::find_needed(cx, culprit)?;
     controls::try_all(cx, culprit)
 }

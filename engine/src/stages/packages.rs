@@ -45,7 +45,7 @@ pub fn find_guilty(cx: &mut Context, culprit: &mut Culprit) -> Answer<Option<Cul
     let packages: Vec<usize> = (0..the_revision).collect();
     let Sufficient { kept, needed } = suspects.smallest_set(cx, vec![packages.clone(), vec![the_revision]])?;
     for innocent in packages.into_iter().filter(|at| !kept.contains(at)) {
-        cx.results.clear(suspects.dimensions[innocent].name());
+        cx.results.record_cleared(suspects.dimensions[innocent].name());
     }
     let held = suspects.mix(&kept);
     if needed.contains(&the_revision) {
@@ -80,7 +80,7 @@ fn suspects(cx: &Context, culprit: &Culprit, moved: &[PackageChange]) -> Answer<
 
 /// Proves the culprit again, with nothing else differing between its two sides.
 fn with_packages_held(cx: &mut Context, culprit: &Culprit, suspects: &Suspects, held: &Stack) -> Answer<Culprit> {
-    let space = SearchSpace::along(&culprit.dimension, &culprit.space.history, held, &culprit.space.baseline);
+    let space = SearchSpace::along(&culprit.dimension, &culprit.space.history, held, &culprit.space.references);
     let steady = Culprit { space, ..culprit.clone() };
     let stacks = steady.stacks();
     for (stack, should_be_bad) in [(&stacks.good, false), (&stacks.bad, true)] {

@@ -45,7 +45,7 @@ pub fn find_guilty(cx: &mut Context, commit: &Culprit) -> Answer<Culprit> {
             // The bumps may be harmless on the parent, and still be needed for the symptom on the commit.
             if experiment == Experiment::UndoBumpsOnCommit {
                 for bump in bumps {
-                    cx.results.clear(&bump.name);
+                    cx.results.record_cleared(&bump.name);
                 }
             }
             return stop(format!("the change comes with the commit itself, and not with its bump of {names}"));

@@ -1,6 +1,6 @@
 //! What the stages have learned so far in one decision.
 
-use crate::bisect::{Baseline, SearchSpace};
+use crate::bisect::{References, SearchSpace};
 use crate::report::{Change, Outcome, Report};
 
 pub struct Results {
@@ -8,8 +8,8 @@ pub struct Results {
     /// A line for each change that is proved, to show while the job goes on.
     pub proved: Vec<String>,
     pub visits: Vec<Visit>,
-    /// That of the last question. The report reads every trial by its symptom.
-    pub baseline: Option<Baseline>,
+    /// The references of the space that was asked last. The report reads every trial by their symptom.
+    pub references: Option<References>,
 }
 
 /// A search space that some question was asked of.
@@ -23,7 +23,7 @@ pub struct Visit {
 
 impl Results {
     pub fn new() -> Self {
-        Results { report: Report::bare(Outcome::Found, None), proved: Vec::new(), visits: Vec::new(), baseline: None }
+        Results { report: Report::bare(Outcome::Found, None), proved: Vec::new(), visits: Vec::new(), references: None }
     }
 
     pub fn visit(&mut self, space: &SearchSpace) -> &mut Visit {
@@ -53,7 +53,7 @@ impl Results {
     }
 
     /// Records a layer or a package that changed, and was shown not to matter.
-    pub fn clear(&mut self, name: &str) {
+    pub fn record_cleared(&mut self, name: &str) {
         add_once(&mut self.report.cleared, name.to_owned());
     }
 

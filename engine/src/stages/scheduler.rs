@@ -38,7 +38,7 @@ impl<'a> Scheduler<'a> {
     }
 
     /// A plan with this one task, or why it may not start.
-    pub fn start(&self, task: Task) -> NoAnswer {
+    pub fn request(&self, task: Task) -> NoAnswer {
         match self.plan([Assignment { task, speculative: false }], Vec::new()) {
             Ok(plan) => NoAnswer::NeedsWork(plan),
             Err(reason) => NoAnswer::Stopped(reason),
@@ -46,7 +46,7 @@ impl<'a> Scheduler<'a> {
     }
 
     /// A plan for the probes, or why they may not start. `visits` tell which tasks in flight are left over.
-    pub fn start_probes(&self, bisection: &Bisection, probes: &Probes, visits: &[Visit]) -> NoAnswer {
+    pub fn request_probes(&self, bisection: &Bisection, probes: &Probes, visits: &[Visit]) -> NoAnswer {
         let space = bisection.space;
         if self.halt.is_none() && self.lacks_worker(space.control()) {
             return StopReason::inconclusive("no worker has such a GPU").because(Cause::NoWorker).into();
@@ -101,5 +101,7 @@ fn is_left_over(subject: &Subject, current: &SearchSpace, visits: &[Visit]) -> b
     let Subject::Build(target) = subject else { return false };
     let is_of_finished_search =
         visits.iter().any(|visit| visit.chances.is_some() && visit.space.revision_of_task(subject).is_some());
-    is_of_finished_search && !current.holds(&target.layer) && !current.baseline.packages.layers.contains(&target.layer)
+    is_of_finished_search
+        && !current.holds(&target.layer)
+        && !current.references.packages.layers.contains(&target.layer)
 }

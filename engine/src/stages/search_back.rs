@@ -7,8 +7,8 @@ use super::context::Context;
 use super::culprit::Culprit;
 use super::ends::{Ends, LayerRange};
 use super::histories::{self, NamedEnds};
-use crate::answer::{Answer, Cause, NoAnswer, StopReason, stop};
-use crate::bisect::{Baseline, Dimension, Period, SearchSpace};
+use crate::answer::{Answer, Cause, NoAnswer, StopReason, optional, stop};
+use crate::bisect::{Dimension, Period, References, SearchSpace};
 use crate::evidence::IndexedHistory;
 use crate::history::releases::Positions;
 use crate::history::{is_hash, short};
@@ -74,11 +74,10 @@ pub fn search_back(cx: &mut Context, ends: &Ends, good_end: Option<StopReason>) 
 fn step_back(cx: &mut Context, ends: &Ends, dimension: &Dimension) -> Answer<Vec<Culprit>> {
     let mut oldest_bad = ends.stacks.good.clone();
     if is_hash(dimension.revision_in(&oldest_bad)) && histories::has_releases(cx.job, dimension) {
-        match try_last_release(cx, ends, dimension) {
-            Ok(LastRelease::IsGood(culprits)) => return Ok(culprits),
-            Ok(LastRelease::IsBad(stack)) => oldest_bad = stack,
-            Err(NoAnswer::Stopped(_)) => {}
-            Err(needs_work) => return Err(needs_work),
+        match optional(try_last_release(cx, ends, dimension))? {
+            Some(LastRelease::IsGood(culprits)) => return Ok(culprits),
+            Some(LastRelease::IsBad(stack)) => oldest_bad = stack,
+            None => {}
         }
     }
     let layer = oldest_bad.layer(&dimension.layer);
@@ -98,10 +97,10 @@ fn step_back(cx: &mut Context, ends: &Ends, dimension: &Dimension) -> Answer<Vec
             return Err(StopReason::new(Outcome::NeverWorked, message).because(Cause::EndsAlike).into());
         }
         let older = with_revision(&oldest_bad, dimension, &history.at(history.good).id);
-        let baseline = Baseline::new(Some(older.clone()), ends.stacks.bad.clone());
+        let references = References::new(Some(older.clone()), ends.stacks.bad.clone());
         period -= 1;
         stride = stride.saturating_mul(growth);
-        match search_range(cx, &SearchSpace::along(dimension, &history, &oldest_bad, &baseline).in_period(period)) {
+        match search_range(cx, &SearchSpace::along(dimension, &history, &oldest_bad, &references).in_period(period)) {
             Err(NoAnswer::Stopped(reason)) if reason.older_good_end_may_help() && !history.base_is_oldest => {
                 if reason.cause == Cause::EndsAlike {
                     oldest_bad = older;
@@ -153,13 +152,13 @@ fn try_last_release(cx: &mut Context, ends: &Ends, dimension: &Dimension) -> Ans
     let version = release.version.as_str();
     let only_release = histories::between(cx, dimension, NamedEnds::new(version, version))?;
     let released = with_revision(bad, dimension, &only_release.at(only_release.bad).id);
-    let baseline = Baseline::new(Some(released.clone()), ends.stacks.bad.clone());
-    let along = |history| SearchSpace::along(dimension, history, bad, &baseline).in_period(PERIOD_OF_LAST_RELEASE);
+    let references = References::new(Some(released.clone()), ends.stacks.bad.clone());
+    let along = |history| SearchSpace::along(dimension, history, bad, &references).in_period(PERIOD_OF_LAST_RELEASE);
     // The report then lists its trial among the releases.
     cx.results.visit(&along(&only_release));
 
     let stacks = vec![(dimension.title(version), released.clone()), (dimension.title(commit), bad.clone())];
-    let both = SearchSpace::side_by_side(stacks, &baseline).in_period(PERIOD_OF_LAST_RELEASE);
+    let both = SearchSpace::side_by_side(stacks, &references).in_period(PERIOD_OF_LAST_RELEASE);
     let method = cx.method;
     cx.ask(&both, |bisection| bisection.require_usable_good_end())?;
     match cx.ask(&both, |bisection| method.compare_ends(bisection)) {

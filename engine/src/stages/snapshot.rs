@@ -58,8 +58,8 @@ pub fn snapshot(cx: &mut Context) -> Snapshot {
 pub fn tried_revisions(cx: &mut Context, space: &SearchSpace) -> Vec<RevisionSnapshot> {
     // A search back learns the symptom better as it goes, so its early steps are read again by the last one.
     let mut space = space.clone();
-    if let Some(last) = &cx.results.baseline {
-        space.baseline = last.clone();
+    if let Some(last) = &cx.results.references {
+        space.references = last.clone();
     }
     let toolchain =
         space.dimension().filter(|dimension| !dimension.is_main).map(|dimension| dimension.toolchain.clone());

@@ -16,8 +16,8 @@ pub fn test(cx: &mut Context, ends: &Ends) -> Answer<()> {
     let space = ends.along(&ends.layers[0], &ends.stacks.bad);
     let Some(tested) = space.history.tested else { return stop("the revision to test was not listed") };
     cx.results.visit(&space);
-    let judge = Judge { known: ends.stacks.clone(), baseline: ends.baseline(), in_report: false };
-    let trial = judge.trial(cx, space.title(tested), &space.stack(tested))?;
+    let judge = Judge { known: ends.stacks.clone(), references: ends.references(), in_report: false };
+    let trial = judge.try_stack(cx, space.title(tested), &space.stack(tested))?;
     cx.results.report.outcome = Outcome::Tested;
     cx.results.report.tested = Some(trial);
     Ok(())

@@ -9,6 +9,7 @@ use crate::report::{ErrorKind, Verdict};
 use crate::task::Stack;
 use crate::text::clipped;
 
+/// It alters both sides alike. To try another revision, use a [`Judge`].
 pub struct Variant {
     pub stacks: GoodAndBad<Stack>,
     titles: GoodAndBad<String>,
@@ -27,13 +28,14 @@ impl Variant {
         Variant {
             stacks: culprit.stacks().map(alter),
             titles: culprit.titles().map(|title| clipped(&format!("{title} {how}"), 200)),
+            // The report's trials are of the job as it was given.
             judge: Judge { in_report: false, ..Judge::by_sides_of(culprit) },
         }
     }
 
     /// Has `setup` solve the packages anew for its bad side, and not keep to the job's versions.
     pub fn solve_own_packages(&mut self) {
-        self.judge.baseline.packages = self.stacks.bad.clone();
+        self.judge.references.packages = self.stacks.bad.clone();
     }
 
     /// `Bad` means that the change still shows.
@@ -41,7 +43,7 @@ impl Variant {
         if cx.method.is_relative() {
             return Ok(Judgement { verdict: self.compare_sides(cx)?, detail: None });
         }
-        let trial = self.judge.trial(cx, self.titles.bad.clone(), &self.stacks.bad)?;
+        let trial = self.judge.try_stack(cx, self.titles.bad.clone(), &self.stacks.bad)?;
         Ok(Judgement { verdict: trial.verdict, detail: trial.detail })
     }
 
@@ -52,13 +54,13 @@ impl Variant {
             let is_measured = self.compare_sides(cx)? != Verdict::Other;
             return Ok(is_measured.then_some(Judgement { verdict: Verdict::Good, detail: None }));
         }
-        let trial = self.judge.trial(cx, self.titles.good.clone(), &self.stacks.good)?;
+        let trial = self.judge.try_stack(cx, self.titles.good.clone(), &self.stacks.good)?;
         Ok(Some(Judgement { verdict: trial.verdict, detail: trial.detail }))
     }
 
     fn compare_sides(&self, cx: &mut Context) -> Answer<Verdict> {
         let (GoodAndBad { good, bad }, titles) = (self.stacks.clone(), self.titles.clone());
-        let space = SearchSpace::side_by_side(vec![(titles.good, good), (titles.bad, bad)], &self.judge.baseline);
+        let space = SearchSpace::side_by_side(vec![(titles.good, good), (titles.bad, bad)], &self.judge.references);
         cx.results.visit(&space).in_report = false;
         let method = cx.method;
         match cx.ask(&space, |bisection| method.compare_ends(bisection)) {

@@ -108,12 +108,14 @@ impl Failure {
     }
 
     pub fn matches(&self, run: &FailedRun) -> bool {
+        const SIGABRT: i32 = 6;
+        let is_other_frame =
+            self.frame.as_ref().zip(run.frame.as_ref()).is_some_and(|(own, other)| !same_word(own, other));
         // One bug can change its exit status between releases, so its words count for more.
-        let both_fail = [self.exit, run.exit].iter().all(|exit| matches!(exit, Exit::Code(1..) | Exit::Signal(6)));
-        if self.frame.as_ref().zip(run.frame.as_ref()).is_some_and(|(own, other)| !same_word(own, other)) {
-            return false;
-        }
-        if self.phase != run.phase || self.exit != run.exit && (!both_fail || self.lines.is_empty()) {
+        let both_give_up =
+            [self.exit, run.exit].iter().all(|exit| matches!(exit, Exit::Code(1..) | Exit::Signal(SIGABRT)));
+        let is_like_exit = self.exit == run.exit || (both_give_up && !self.lines.is_empty());
+        if is_other_frame || self.phase != run.phase || !is_like_exit {
             return false;
         }
         match (&self.mismatch, &run.mismatch) {

@@ -47,15 +47,21 @@ impl Symptom {
         if sample.cannot_test() {
             return Reading::CannotTest;
         }
-        match (self, &sample.failure) {
-            (Symptom::Pattern, _) if matches_pattern(check, sample) => Reading::Shown,
-            (Symptom::Failure(failure), Some(run)) if failure.matches(run) => Reading::Shown,
-            (_, Some(_)) => Reading::Other,
-            (Symptom::Difference(difference), None) => difference.read(sample.values(), check.tolerance),
-            (Symptom::Measurement(measurement), None) => {
+        let has_failed = sample.failure.is_some();
+        let shown_if = |is_shown: bool| match (is_shown, has_failed) {
+            (true, _) => Reading::Shown,
+            (false, true) => Reading::Other,
+            (false, false) => Reading::Clean,
+        };
+        match self {
+            Symptom::Unknown => shown_if(false),
+            Symptom::Pattern => shown_if(matches_pattern(check, sample)),
+            Symptom::Failure(failure) => shown_if(sample.failure.as_ref().is_some_and(|run| failure.matches(run))),
+            Symptom::Difference(_) | Symptom::Measurement(_) if has_failed => Reading::Other,
+            Symptom::Difference(difference) => difference.read(sample.values(), check.tolerance),
+            Symptom::Measurement(measurement) => {
                 check.metric.as_ref().map_or(Reading::Clean, |metric| measurement.read(metric, sample))
             }
-            (Symptom::Unknown | Symptom::Pattern | Symptom::Failure(_), None) => Reading::Clean,
         }
     }
 
@@ -85,10 +91,12 @@ impl Symptom {
         self.times_shown(check, end) as f64 / end.samples.len().max(1) as f64
     }
 
-    /// Whether the good end shows it nearly as often, or the bad end only once in many runs.
+    /// Whether it fails to tell the ends apart.
     fn is_stray(&self, check: &CompiledCheck, Examples { good, bad, .. }: &Examples) -> bool {
-        self.rate(check, bad) <= 2.0 * self.rate(check, good)
-            || self.times_shown(check, bad) < 2 && bad.samples.len() >= 20
+        const MANY_RUNS: usize = 20;
+        let is_nearly_as_common_when_good = self.rate(check, bad) <= 2.0 * self.rate(check, good);
+        let is_once_in_many = self.times_shown(check, bad) < 2 && bad.samples.len() >= MANY_RUNS;
+        *self == Symptom::Unknown || is_nearly_as_common_when_good || is_once_in_many
     }
 }
 

@@ -152,7 +152,8 @@ async fn carry_out(
         db::decisions::drop_tasks(tx, &dropped.iter().map(|(_, task)| task.id).collect::<Vec<_>>()).await?;
     }
     let has_essential = kept.iter().any(|(_, task)| !task.speculative) || plan.start.iter().any(|new| !new.speculative);
-    if let Some((_, oldest)) = kept.first().filter(|_| !has_essential) {
+    // Speculative tasks give way to other jobs, so a job that had only those could be starved.
+    if !has_essential && let Some((_, oldest)) = kept.first() {
         db::decisions::make_essential(tx, oldest.id).await?;
     }
 
@@ -192,7 +193,7 @@ async fn carry_out(
 }
 
 /// A task avoids the workers that it has failed on, and a run prefers those that have its builds.
-/// Earlier tasks are matched by title, which is enough for a preference.
+/// Earlier tasks are matched by the name that people see, which is enough for a preference.
 fn route(task: &Task, requires: Vec<String>, fleet: &Fleet, earlier: &[TaskRow]) -> Queued {
     const MOST_WORKERS: usize = 16;
     let able: BTreeSet<i64> = fleet.able(&requires).collect();

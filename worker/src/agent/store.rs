@@ -13,9 +13,9 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use tokio_util::io::{ReaderStream, StreamReader, SyncIoBridge};
 
 use super::client::{CallError, Client, retry, send};
-use crate::build::prefix_of;
-use crate::cache::{self, Entry};
-use crate::{Log, files, host};
+use crate::Log;
+use crate::build::{PREFIX, prefix_of};
+use crate::cache::{self, Cache, Entry};
 
 const BUFFER_BYTES: usize = 256 << 10;
 /// How long a transfer waits for a server that is away.
@@ -92,13 +92,13 @@ impl Store {
     }
 
     /// Fills an empty entry. False if the service has no sound copy. It is told of a damaged one, which is then built again.
-    pub async fn download(&self, entry: &Entry, layer: &Layer, log: &Log) -> Result<bool> {
+    pub async fn download(&self, cache: &Cache, entry: &Entry, layer: &Layer, log: &Log) -> Result<bool> {
         let Some(stored) = self.describe(&layer.build).await? else { return Ok(false) };
         let path = format!("/builds/{}", layer.build);
         log.line("fetching the build");
-        files::own_folder(&entry.path, None)?;
+        let prefix = cache.draft(entry, PREFIX).await?;
         // Nothing is unpacked before its hash is known to be right.
-        let archive = entry.path.join("archive");
+        let archive = prefix.folder.with_file_name("archive");
         let fetched = retry(PATIENCE, || self.fetch(format!("{path}/archive"), archive.clone())).await;
         let hash = match fetched {
             Err(error) if error.is(StatusCode::NOT_FOUND) => None,
@@ -110,8 +110,9 @@ impl Store {
                 .await?;
             return Ok(false);
         }
-        let (prefix, limit_bytes) = (prefix_of(entry), self.limit_bytes);
-        spawn_blocking(move || unpack(&archive, &prefix, limit_bytes)).await?.context("cannot unpack the build")?;
+        let (folder, limit_bytes) = (prefix.folder.clone(), self.limit_bytes);
+        spawn_blocking(move || unpack(&archive, &folder, limit_bytes)).await?.context("cannot unpack the build")?;
+        prefix.publish().await?;
         let build = cache::StoredBuild {
             family: stored.family,
             revision: build_name(&layer.revision, &layer.pins),
@@ -159,9 +160,7 @@ fn unpack(archive: &Path, prefix: &Path, limit_bytes: u64) -> Result<()> {
     let mut unpacked = zstd::Decoder::new(std::fs::File::open(archive)?)?.take(limit_bytes);
     tar::Archive::new(&mut unpacked).unpack(prefix)?;
     ensure!(unpacked.limit() > 0, "it is larger than this worker's disk limit");
-    files::seal(prefix)?;
-    std::fs::remove_file(archive)?;
-    host::require_free_disk(prefix)
+    Ok(std::fs::remove_file(archive)?)
 }
 
 #[cfg(test)]

@@ -123,7 +123,7 @@ impl Maker<'_> {
         };
         let checkout = Checkout::gather(&worker.cache, url, &build.revision, &build.pins, self.log).await?;
 
-        // A foreign commit gets both in its scratch folder, so that it leaves no trace.
+        // A foreign commit gets its `$CACHE` and its work tree in its scratch folder, so that it leaves no trace.
         let (mut shared_cache, mut tree) = (None, None);
         if !build.foreign {
             shared_cache = Some(worker.cache.lock(&format!("shared-{}", self.family), Access::Shared).await?);

@@ -13,16 +13,19 @@ use bisectrix_engine::toolchain::Toolchain;
 
 use crate::agent::store::Store;
 use crate::cache::{Access, Entry, Lookup, StoredBuild, key_of};
-use crate::{Log, Worker, files, host};
+use crate::{Log, Worker, files};
 pub use error::{BuildError, BuildResult, unbuildable};
 use maker::{Ingredients, Maker, Method};
+
+/// The folder of a build's entry that holds its files.
+pub const PREFIX: &str = "prefix";
 
 pub fn entry_name(key: &str) -> String {
     format!("build-{key}")
 }
 
 pub fn prefix_of(entry: &Entry) -> PathBuf {
-    entry.path.join("prefix")
+    entry.path.join(PREFIX)
 }
 
 /// Everything that goes into a build besides its revision and its solved packages.
@@ -40,7 +43,7 @@ pub async fn hold(worker: &Worker, layer: &Layer, log: &Log, store: Option<&Stor
         };
         let Some(store) = store else { return Ok(None) };
         worker.cache.trim().await?;
-        if !store.download(&missing, layer, log).await? {
+        if !store.download(&worker.cache, &missing, layer, log).await? {
             return Ok(None);
         }
     }
@@ -90,16 +93,14 @@ async fn find_or_make(maker: &Maker<'_>, store: Option<&Store>) -> BuildResult<B
     };
 
     let machine = worker.cache.lock_machine(Access::Shared).await?;
-    let prefix = prefix_of(&entry);
-    files::own_folder(&prefix, None)?;
+    let prefix = worker.draft_for_scripts(&entry, PREFIX).await?;
+    files::own_folder(&prefix.folder, None)?;
     let packages = ingredients.packages.clone();
-    let made = maker.make(ingredients, &prefix).await;
-    // If its prefix was taken away, the build's failure says nothing of the revision.
+    let made = maker.make(ingredients, &prefix.folder).await;
+    // If this worker was stopped meanwhile, a failure or a time-out says nothing of the revision.
     entry.require_held()?;
     let prebuilt = made?.prebuilt;
-    tokio::task::spawn_blocking(move || files::seal(&prefix)).await?.context("cannot store the build")?;
-    // A script that ignored a full disk may have left half a prefix behind.
-    host::require_free_disk(&entry.path)?;
+    prefix.publish().await?;
     let built =
         Built { key, cached: false, prebuilt, fresh: build.fresh, seconds: started.elapsed().as_secs_f64(), packages };
     let revision = build_name(&build.revision, &build.pins);

@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 
 use super::lock::Lock;
-use crate::files::{disk_usage, remove_tree};
+use crate::files::{disk_usage, remove_tree, seal};
+use crate::host::require_free_disk;
 
 pub const MANIFEST: &str = "manifest.json";
 
@@ -67,13 +68,13 @@ impl Entry {
         remove_tree(&self.path).with_context(|| format!("cannot remove {}", self.path.display()))
     }
 
-    /// Removes its files without holding up other tasks. The lock is held until that is done, even if this is dropped.
+    /// As [`Entry::remove`], without holding up other tasks. The lock is held until that is done, even if this is dropped.
     pub async fn emptied(self) -> Result<Entry> {
         spawn_blocking(move || self.remove().map(|()| self)).await?
     }
 
-    /// Removes its files and its lock. It blocks.
-    pub(super) fn delete(self) -> Result<()> {
+    /// As [`Entry::remove`], and its lock's file goes too.
+    pub(super) fn remove_with_lock(self) -> Result<()> {
         self.remove()?;
         self.require_held()?;
         Ok(fs::remove_file(&self.lock.path)?)
@@ -91,6 +92,30 @@ impl Entry {
     }
 }
 
+/// A folder that is filled apart from its entry, and then moved in. If the entry is taken over meanwhile, whatever
+/// is still writing to the folder cannot reach the new owner's.
+pub struct Draft<'a> {
+    pub folder: PathBuf,
+    pub(super) entry: &'a Entry,
+    pub(super) destination: PathBuf,
+    pub(super) _scratch: Option<Scratch>,
+}
+
+impl Draft<'_> {
+    /// Makes its files plain and readable, and moves them into the entry.
+    pub async fn publish(self) -> Result<()> {
+        let folder = self.folder.clone();
+        spawn_blocking(move || seal(&folder))
+            .await?
+            .with_context(|| format!("cannot store {}", self.folder.display()))?;
+        // A script that ignored a full disk may have left half of its files behind.
+        require_free_disk(&self.folder)?;
+        self.entry.require_held()?;
+        fs::create_dir_all(&self.entry.path)?;
+        Ok(fs::rename(&self.folder, &self.destination)?)
+    }
+}
+
 impl Scratch {
     pub fn path(&self) -> &Path {
         self.0.as_ref().map_or(Path::new(""), |entry| &entry.path)
@@ -101,7 +126,7 @@ impl Drop for Scratch {
     fn drop(&mut self) {
         // A work tree can take seconds to remove, and no task should wait for that.
         if let Some(entry) = self.0.take() {
-            spawn_blocking(move || entry.delete());
+            spawn_blocking(move || entry.remove_with_lock());
         }
     }
 }

@@ -15,8 +15,8 @@ use anyhow::{Context, Result, ensure};
 
 const RENEW_EVERY: Duration = Duration::from_millis(if cfg!(test) { 50 } else { 1000 });
 const SILENCE: Duration = Duration::from_secs(if cfg!(test) { 2 } else { 10 });
-/// The length of a lock file whose holder renews it. A release that renews none empties the file, and is waited for.
-const RENEWED: u64 = 1;
+/// A holder that renews its lock gives the file this length. Older versions of Bisectrix empty it, and are waited for.
+const LENGTH_WHEN_RENEWING: u64 = 1;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Access {
@@ -45,8 +45,8 @@ impl Lock {
         if lock.require_held().is_err() {
             return Ok(None);
         }
-        if lock.file.metadata()?.len() != RENEWED {
-            lock.file.set_len(RENEWED)?;
+        if lock.file.metadata()?.len() != LENGTH_WHEN_RENEWING {
+            lock.file.set_len(LENGTH_WHEN_RENEWING)?;
         }
         keep_renewing(&lock.file);
         Ok(Some(lock))
@@ -78,7 +78,7 @@ fn keep_renewing(file: &Arc<File>) {
                 let files = held().clone();
                 for file in files.iter().filter_map(Weak::upgrade) {
                     // Setting the length also sets the time, and needs no free disk.
-                    let _ = file.set_len(RENEWED);
+                    let _ = file.set_len(LENGTH_WHEN_RENEWING);
                 }
             }
         });
@@ -131,7 +131,7 @@ impl Watch {
     }
 
     fn last_renewal(&self) -> Option<Renewal> {
-        let file = fs::metadata(&self.path).ok().filter(|file| file.len() == RENEWED)?;
+        let file = fs::metadata(&self.path).ok().filter(|file| file.len() == LENGTH_WHEN_RENEWING)?;
         Some(Renewal { inode: file.ino(), time: file.modified().ok()? })
     }
 }

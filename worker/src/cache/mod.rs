@@ -16,7 +16,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-pub use entry::{Entry, Manifest, Scratch, StoredBuild};
+pub use entry::{Draft, Entry, Manifest, Scratch, StoredBuild};
 use entry::{MANIFEST, read_manifest};
 pub use lock::Access;
 use lock::{Lock, Watch};
@@ -118,6 +118,22 @@ impl Cache {
         Ok(Scratch(Some(entry)))
     }
 
+    /// What will be the entry's folder `name`.
+    pub async fn draft<'a>(&self, entry: &'a Entry, name: &str) -> Result<Draft<'a>> {
+        let scratch = self.scratch().await?;
+        Ok(Draft {
+            folder: scratch.path().join(name),
+            entry,
+            destination: entry.path.join(name),
+            _scratch: Some(scratch),
+        })
+    }
+
+    /// As [`Cache::draft`], but at its final path from the start.
+    pub fn draft_in_place<'a>(&self, entry: &'a Entry, name: &str) -> Draft<'a> {
+        Draft { folder: entry.path.join(name), entry, destination: entry.path.join(name), _scratch: None }
+    }
+
     /// Least recently used first.
     pub fn list(&self) -> Vec<Listing> {
         let listing = |folder: fs::DirEntry| {
@@ -146,7 +162,7 @@ impl Cache {
             if listing.manifest.is_none() && entry.manifest().is_some() {
                 continue;
             }
-            match entry.delete() {
+            match entry.remove_with_lock() {
                 Ok(()) => freed += size(listing),
                 // The build of a stopped worker may still be writing to it.
                 Err(error) if listing.manifest.is_none() => tracing::warn!("{error:#}"),
@@ -175,7 +191,7 @@ impl Waiter<'_> {
         }
         let entries = &self.cache.entries;
         self.watch.take_over_if_silent(|| {
-            // The holder's build goes on in its sandbox, and follows the folder to its new name.
+            // Removing it would take long, so it is left to the next trim.
             let folder = entries.join(&self.name);
             if folder.exists() && read_manifest(&folder).is_none() {
                 fs::rename(folder, entries.join(scratch_name()))?;

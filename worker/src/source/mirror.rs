@@ -94,7 +94,7 @@ impl Mirror {
     }
 
     pub async fn fetch(&self, refspecs: &[&str]) -> Result<Finished> {
-        let _writing = self.cache.lock(&format!("fetch-{}", self.key), Access::Exclusive).await?;
+        let writing = self.cache.lock(&format!("fetch-{}", self.key), Access::Exclusive).await?;
         if self.entry.manifest().is_none() {
             files::remove_tree_in_background(&self.entry.path).await?;
             files::own_folder(&self.path(), None)?;
@@ -106,6 +106,7 @@ impl Mirror {
         let options =
             ["fetch", "-q", "--prune", "--update-shallow", "--no-write-fetch-head", "--no-recurse-submodules", "--"];
         let fetched = self.try_git(&[&options[..], &[self.url.as_str()], refspecs].concat(), "").await?;
+        writing.require_held()?;
         if fetched.succeeded {
             self.git(&["pack-refs", "--all"]).await?;
             self.try_git(&["update-ref", "--no-deref", "HEAD", SOURCE_HEAD], "").await?;
@@ -114,7 +115,7 @@ impl Mirror {
         Ok(fetched)
     }
 
-    /// The fetch lock is held, so any of git's own locks was left by a fetch that was killed.
+    /// The fetch lock is held, so any of git's own locks was left by a fetch that was killed or whose worker has stopped.
     fn remove_stale_locks(&self) {
         let entries =
             walkdir::WalkDir::new(self.path()).into_iter().filter_entry(|entry| entry.file_name() != "objects");

@@ -71,7 +71,7 @@ impl Objects {
         self.read(move |repository| Ok(repository.find_commit(commit)?.time().seconds())).await
     }
 
-    /// The best first. None, if the two have no common history.
+    /// The best first. Empty if the two have no common history.
     pub async fn merge_bases(&self, one: &str, other: &str) -> Result<Vec<String>> {
         let (one, other): (Oid, Oid) = (one.parse()?, other.parse()?);
         self.read(move |repository| {
@@ -124,10 +124,9 @@ impl Objects {
     }
 }
 
-/// Nothing, if the mirror lacks the commit or the commit lacks the path.
+/// Nothing, if the commit lacks the path.
 fn tree_entry(repository: &Repository, commit: Oid, path: &str) -> Result<Option<TreeEntry<'static>>, git2::Error> {
-    let Some(commit) = if_found(repository.find_commit(commit))? else { return Ok(None) };
-    if_found(commit.tree()?.get_path(Path::new(path.trim_start_matches("./"))))
+    if_found(repository.find_commit(commit)?.tree()?.get_path(Path::new(path.trim_start_matches("./"))))
 }
 
 fn if_found<T>(result: Result<T, git2::Error>) -> Result<Option<T>, git2::Error> {
