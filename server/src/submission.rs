@@ -83,9 +83,10 @@ pub async fn retry(app: &App, person: &Person, earlier: &JobRow) -> ApiResult<i6
 
 pub async fn dispute(app: &App, person: &Person, id: i64) -> ApiResult<()> {
     find_own(app, person, id).await?;
-    match db::jobs::dispute(&app.db, id, &person.name).await? {
-        true => Ok(()),
-        false => Err(ApiError::new(StatusCode::CONFLICT, "the job has no answer to dispute")),
+    if db::jobs::dispute(&app.db, id, &person.name).await? {
+        Ok(())
+    } else {
+        Err(ApiError::new(StatusCode::CONFLICT, "the job has no answer to dispute"))
     }
 }
 

@@ -145,7 +145,9 @@ impl Order<'_> {
             if let Entry::Vacant(unknown) = trusted.entry(author.id) {
                 unknown.insert(self.github.is_writer(&self.name.repository, &author.login).await?);
             }
-            texts.extend((trusted[&author.id] && parse_command(text, &[]).is_none()).then(|| text.to_owned()));
+            if trusted[&author.id] && parse_command(text, &[]).is_none() {
+                texts.push(text.to_owned());
+            }
         }
         Ok(texts)
     }

@@ -76,9 +76,10 @@ pub async fn receive(State(app): State<App>, headers: HeaderMap, body: Bytes) ->
     struct Form {
         payload: String,
     }
-    let payload = match header("content-type").starts_with("application/x-www-form-urlencoded") {
-        true => serde_urlencoded::from_bytes(&body).map(|form: Form| form.payload).ok(),
-        false => String::from_utf8(body.into()).ok(),
+    let payload = if header("content-type").starts_with("application/x-www-form-urlencoded") {
+        serde_urlencoded::from_bytes(&body).map(|form: Form| form.payload).ok()
+    } else {
+        String::from_utf8(body.into()).ok()
     };
     let parsed = payload.and_then(|payload| Some((serde_json::from_str::<serde_json::Value>(&payload).ok()?, payload)));
     let (json, payload) = parsed.ok_or_else(|| ApiError::new(StatusCode::BAD_REQUEST, "the payload is not JSON"))?;

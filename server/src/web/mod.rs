@@ -61,9 +61,10 @@ async fn guard(State(app): State<App>, request: Request, next: Next) -> Response
         }
         (None, None) => false,
     };
-    let mut response = match request.method() == Method::POST && is_foreign {
-        true => PageError::from(ApiError::forbidden("this form was sent from another site")).into_response(),
-        false => next.run(request).await,
+    let mut response = if request.method() == Method::POST && is_foreign {
+        PageError::from(ApiError::forbidden("this form was sent from another site")).into_response()
+    } else {
+        next.run(request).await
     };
     let policy = format!(
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
