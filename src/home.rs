@@ -43,6 +43,7 @@ impl Home {
         self.data.join("postgres")
     }
 
+    #[cfg(feature = "service")]
     pub fn tools(&self) -> PathBuf {
         self.cache.join("tools")
     }
