@@ -65,10 +65,8 @@ impl Bisection<'_> {
 
     /// The files and symbols that the bad end names when it fails.
     pub fn mentions(&self) -> Mentions {
-        match self.view.first_run(self.history.bad, |reading| *reading == Reading::Shown) {
-            Some(failure) if !self.history.paths.is_empty() => failure.mentions().clone(),
-            _ => Mentions::default(),
-        }
+        let failure = self.view.first_run(self.history.bad, |reading| *reading == Reading::Shown);
+        failure.map(|failure| failure.mentions().clone()).unwrap_or_default()
     }
 
     fn is_unusable(&self, revision: u32) -> bool {

@@ -7,7 +7,7 @@ use crate::answer::{Cause, NoAnswer, StopReason};
 use crate::bisect::{Bisection, SearchSpace, View, progress, tasks_for};
 use crate::evidence::{Evidence, Subject};
 use crate::search::{Activity, Probes, Resources, StatsByRevision};
-use crate::task::{Assignment, Plan, Situation, Task};
+use crate::task::{Assignment, Layer, Plan, Situation, Task};
 
 pub struct Scheduler<'a> {
     evidence: &'a Evidence,
@@ -57,7 +57,7 @@ impl<'a> Scheduler<'a> {
         });
         let is_pointless = |subject: &Subject| match (space.revision_of_task(subject), subject) {
             (Some(revision), _) => probes.pointless.contains(&revision),
-            (None, Subject::Build(_)) => is_left_over(subject, space, visits),
+            (None, Subject::Build(target)) => is_left_over(&target.layer, space, visits),
             (None, Subject::Run(stack)) => self.lacks_worker(stack.control),
             (None, Subject::Resolve(_)) => false,
         };
@@ -96,12 +96,9 @@ impl<'a> Scheduler<'a> {
     }
 }
 
-/// Whether it is a build that a finished search started, and that the current space has no use for.
-fn is_left_over(subject: &Subject, current: &SearchSpace, visits: &[Visit]) -> bool {
-    let Subject::Build(target) = subject else { return false };
+/// Whether a build of this layer is one that a finished search started, and that the current space has no use for.
+fn is_left_over(layer: &Layer, current: &SearchSpace, visits: &[Visit]) -> bool {
     let is_of_finished_search =
-        visits.iter().any(|visit| visit.chances.is_some() && visit.space.revision_of_task(subject).is_some());
-    is_of_finished_search
-        && !current.holds(&target.layer)
-        && !current.references.packages.layers.contains(&target.layer)
+        visits.iter().any(|visit| visit.chances.is_some() && visit.space.revision_of_layer(layer).is_some());
+    is_of_finished_search && !current.holds(layer) && !current.references.packages.layers.contains(layer)
 }
