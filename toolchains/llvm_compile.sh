@@ -10,15 +10,20 @@ given() {
     printf '%s\n' "$flags" | grep -Eqx -e "$1"
 }
 
-# Code differs between any two revisions, so it is printed, and so compared, only when the job says `-o -`.
-given '-o(=.*)?' || set -- "$@" -o output
+# Runs a tool, and prints the code that it generated if that is text and the job sends it nowhere else.
+finish() {
+    given '-o(=.*)?' && exec "$@"
+    "$@" -o output || exit
+    if grep -Iqs . output; then cat output; fi
+    exit
+}
 
 case $REPRO in
 *.ll | *.llvm | *.bc | *.mir)
     if ! given '--?target(=.*)?'; then
         tool=llc
         given '--?(passes|p)(=.*)?|-S' && tool=opt
-        exec "$PREFIX/bin/$tool" "$@" "$REPRO"
+        finish "$PREFIX/bin/$tool" "$@" "$REPRO"
     fi
     ;;
 esac
@@ -45,4 +50,4 @@ given '-[cSE]|-fsyntax-only' || set -- "$stage" "$@"
 # Where LLVM's own back end is not the default for SPIR-V, clang would call a translator that is not part of LLVM.
 given '(--target=)?spirv(32|64).*' && set -- -fintegrated-objemitter "$@"
 
-exec "$PREFIX/bin/clang" -Qunused-arguments -fno-crash-diagnostics "$@" "$REPRO"
+finish "$PREFIX/bin/clang" -Qunused-arguments -fno-crash-diagnostics "$@" "$REPRO"
