@@ -8,7 +8,7 @@ use nix::sys::signal::Signal;
 use serde_json::Value;
 
 use crate::support::service::spawn;
-use crate::support::{Desk, Ran, culprit, processes_with, serve_in_background, wait_for};
+use crate::support::{BREAKS, Desk, Ran, WORKS, culprit, processes_with, serve_in_background, wait_for};
 
 fn builds(report: &Value) -> u64 {
     report["stats"]["builds"].as_u64().unwrap()
@@ -22,6 +22,20 @@ fn a_build_is_reused_until_one_of_its_inputs_changes() {
     assert_eq!(builds(&desk.bisect(&commits[0], "main", "flags = ['-O3']")), 0);
     assert_eq!(builds(&desk.bisect(&commits[0], "main", r#"toolchain.build = 'cp -p kernelc "$PREFIX"'"#)), 4);
     assert_eq!(builds(&desk.bisect_with(&commits[0], "main", "", &["--env", "CC=clang"])), 4);
+}
+
+#[test]
+fn a_damaged_build_is_made_again_and_moves_no_blame() {
+    let desk = Desk::new();
+    let marked = format!("{BREAKS} # the first");
+    let commits = desk.repo.line([WORKS, WORKS, &marked, BREAKS, BREAKS]);
+    desk.bisect(&commits[0], "main", "");
+    let files = walkdir::WalkDir::new(desk.path("home/cache/store")).into_iter().flatten();
+    for file in files.filter(|file| std::fs::read_to_string(file.path()).is_ok_and(|text| text == marked)) {
+        std::fs::write(file.path(), "").unwrap();
+    }
+    let report = desk.bisect(&commits[0], "main", "");
+    assert_eq!((culprit(&report), builds(&report)), (commits[2].as_str(), 1));
 }
 
 #[test]

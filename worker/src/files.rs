@@ -1,7 +1,8 @@
 //! Walks over trees that untrusted code has written. None of them follows a link.
 
-use std::fs::{self, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
 use std::path::Path;
 
@@ -13,6 +14,25 @@ use walkdir::WalkDir;
 pub fn disk_usage(folder: &Path) -> u64 {
     let sizes = WalkDir::new(folder).into_iter().flatten().filter_map(|entry| entry.metadata().ok());
     sizes.map(|metadata| metadata.blocks() * 512).sum()
+}
+
+/// Covers every name, link, file's bytes, and whether it can be executed. It is stored, so it must never change.
+pub fn content_hash(folder: &Path) -> io::Result<String> {
+    let mut all = blake3::Hasher::new();
+    for entry in WalkDir::new(folder).sort_by_file_name() {
+        let entry = entry?;
+        let (path, metadata) = (entry.path(), entry.metadata()?);
+        let mut own = blake3::Hasher::new();
+        if metadata.is_symlink() {
+            own.update(b"link").update(fs::read_link(path)?.as_os_str().as_bytes());
+        } else if metadata.is_file() {
+            own.update(if metadata.mode() & 0o111 == 0 { b"file" } else { b"tool" })
+                .update_reader(File::open(path)?)?;
+        }
+        let name = path.strip_prefix(folder).unwrap_or(path);
+        all.update(name.as_os_str().as_bytes()).update(&[0]).update(own.finalize().as_bytes());
+    }
+    Ok(all.finalize().to_hex().to_string())
 }
 
 /// Removes a tree even where a build has made its folders read-only.

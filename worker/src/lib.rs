@@ -53,6 +53,7 @@ pub struct Worker {
     pub gpus: Gpus,
     pub platform: Platform,
     tools: PathBuf,
+    verified: build::Verified,
     python: OnceCell<Python>,
     conda: source::conda::Index,
     http: OnceCell<reqwest::Client>,
@@ -64,7 +65,17 @@ impl Worker {
         let tools = settings.folder.join("tools");
         let (sandbox, platform) = Sandbox::find(settings, &tools, &cache).await?;
         let (python, http) = (OnceCell::new(), OnceCell::new());
-        Ok(Worker { cache, sandbox, gpus, platform, tools, python, conda: Default::default(), http })
+        Ok(Worker {
+            cache,
+            sandbox,
+            gpus,
+            platform,
+            tools,
+            verified: Default::default(),
+            python,
+            conda: Default::default(),
+            http,
+        })
     }
 
     /// Dropping the future ends the task and every process that it started.

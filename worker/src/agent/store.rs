@@ -112,11 +112,12 @@ impl Store {
         }
         let (folder, limit_bytes) = (prefix.folder.clone(), self.limit_bytes);
         spawn_blocking(move || unpack(&archive, &folder, limit_bytes)).await?.context("cannot unpack the build")?;
-        prefix.publish().await?;
+        let content = Some(prefix.publish().await?);
         let build = cache::StoredBuild {
             family: stored.family,
             revision: build_name(&layer.revision, &layer.pins),
             built: stored.built,
+            content,
         };
         entry.complete(format!("{} {}", layer.name, short(&layer.revision)), Some(build)).await?;
         Ok(true)

@@ -2,6 +2,7 @@
 
 mod error;
 mod maker;
+mod verify;
 
 use std::path::PathBuf;
 use std::time::Instant;
@@ -16,6 +17,7 @@ use crate::cache::{Access, Entry, Lookup, StoredBuild, key_of};
 use crate::{Log, Worker, files};
 pub use error::{BuildError, BuildResult, unbuildable};
 use maker::{Ingredients, Maker, Method};
+pub use verify::Verified;
 
 /// The folder of a build's entry that holds its files.
 pub const PREFIX: &str = "prefix";
@@ -38,7 +40,12 @@ pub async fn hold(worker: &Worker, layer: &Layer, log: &Log, store: Option<&Stor
     ensure!(layer.build.bytes().all(|byte| byte.is_ascii_hexdigit()), "{:?} is not a build's key", layer.build);
     loop {
         let missing = match worker.cache.find_or_claim(&entry_name(&layer.build)).await? {
-            Lookup::Complete(entry) => return Ok(Some(entry)),
+            Lookup::Complete(entry) => {
+                if worker.verified.contains(&layer.build) || worker.verified.check(&entry, PREFIX, log).await? {
+                    return Ok(Some(entry));
+                }
+                continue;
+            }
             Lookup::Missing(entry) => entry,
         };
         let Some(store) = store else { return Ok(None) };
@@ -100,11 +107,12 @@ async fn find_or_make(maker: &Maker<'_>, store: Option<&Store>) -> BuildResult<B
     // If this worker was stopped meanwhile, a failure or a time-out says nothing of the revision.
     entry.require_held()?;
     let prebuilt = made?.prebuilt;
-    prefix.publish().await?;
+    let content = Some(prefix.publish().await?);
+    worker.verified.add(&key);
     let built =
         Built { key, cached: false, prebuilt, fresh: build.fresh, seconds: started.elapsed().as_secs_f64(), packages };
     let revision = build_name(&build.revision, &build.pins);
-    let stored = StoredBuild { family: maker.family.clone(), revision, built: built.clone() };
+    let stored = StoredBuild { family: maker.family.clone(), revision, built: built.clone(), content };
     entry.complete(format!("{} {}", toolchain.name, short(&build.revision)), Some(stored)).await?;
     drop(machine);
     if let Some(store) = store {
@@ -133,7 +141,8 @@ async fn key_of_build(maker: &Maker<'_>, ingredients: &Ingredients, fresh: bool)
 async fn find(maker: &Maker<'_>, key: &str, store: Option<&Store>) -> Result<Option<Built>> {
     let entry = maker.worker.cache.lock(&entry_name(key), Access::Shared).await?;
     entry.mark_used();
-    let own = entry.manifest().and_then(|manifest| manifest.build).map(|stored| stored.built);
+    let is_sound = maker.worker.verified.check(&entry, PREFIX, maker.log).await?;
+    let own = entry.manifest().and_then(|manifest| manifest.build).filter(|_| is_sound).map(|stored| stored.built);
     let mut shared = None;
     if let Some(store) = store {
         shared = store.find(key).await?;

@@ -6,11 +6,12 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use bisectrix_engine::task::Built;
+use nix::unistd::syncfs;
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 
 use super::lock::Lock;
-use crate::files::{disk_usage, remove_tree, seal};
+use crate::files::{content_hash, disk_usage, remove_tree, seal};
 use crate::host::require_free_disk;
 
 pub const MANIFEST: &str = "manifest.json";
@@ -28,6 +29,9 @@ pub struct StoredBuild {
     pub family: String,
     pub revision: String,
     pub built: Built,
+    /// The [`content_hash`] of its files. Absent if an earlier release stored it.
+    #[serde(default)]
+    pub content: Option<String>,
 }
 
 pub struct Entry {
@@ -102,17 +106,20 @@ pub struct Draft<'a> {
 }
 
 impl Draft<'_> {
-    /// Makes its files plain and readable, and moves them into the entry.
-    pub async fn publish(self) -> Result<()> {
+    /// Makes its files plain and readable, and moves them into the entry. Returns their [`content_hash`].
+    pub async fn publish(self) -> Result<String> {
         let folder = self.folder.clone();
-        spawn_blocking(move || seal(&folder))
-            .await?
-            .with_context(|| format!("cannot store {}", self.folder.display()))?;
+        let sealed = spawn_blocking(move || seal(&folder).and_then(|()| content_hash(&folder))).await?;
+        let content = sealed.with_context(|| format!("cannot store {}", self.folder.display()))?;
         // A script that ignored a full disk may have left half of its files behind.
         require_free_disk(&self.folder)?;
         self.entry.require_held()?;
         fs::create_dir_all(&self.entry.path)?;
-        Ok(fs::rename(&self.folder, &self.destination)?)
+        fs::rename(&self.folder, &self.destination)?;
+        // The files reach the disk before the manifest does, so a power cut leaves them whole or incomplete.
+        let stored = File::open(&self.destination)?;
+        spawn_blocking(move || syncfs(&stored)).await?.context("cannot write the cache to its disk")?;
+        Ok(content)
     }
 }
 
