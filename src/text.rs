@@ -4,11 +4,15 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use bisectrix_engine::input::InputError;
-use bisectrix_engine::report::{Change, ErrorKind, Outcome, Report, Side, duration, rounded};
+use bisectrix_engine::report::{Behaviour, Change, ErrorKind, Outcome, Report, Side, duration, rounded};
 use bisectrix_engine::task::short;
+
+use lazy_regex::{Captures, regex};
 
 use crate::{FOUND, OTHER_ANSWER};
 
+const RESET: &str = "\x1b[0m";
+const MOST_DIFF_LINES_SHOWN: usize = 16;
 const MOST_CANDIDATES_SHOWN: usize = 8;
 const MOST_PACKAGES_SHOWN: usize = 12;
 
@@ -17,13 +21,31 @@ pub fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
 }
 
+/// As [`printable`], but text keeps its colours, up to the end of its line.
+pub fn printable_in_colour(line: &str) -> String {
+    let line = line.replace("\r\n", "\n").replace('\r', "\n");
+    // GCC clears to the end of the line after each colour, which would only show as litter.
+    let safe = regex!(r"(?<colour>\x1b\[[0-9;]*m)(?:\x1b\[K)?|[\p{Cc}--\n\t]")
+        .replace_all(&line, |found: &Captures| {
+            found.name("colour").map_or("\u{fffd}", |colour| colour.as_str()).to_owned()
+        });
+    let text = safe.trim_end_matches('\n');
+    let reset = if text.contains('\x1b') && !text.ends_with(RESET) { RESET } else { "" };
+    format!("{text}{reset}{}", &safe[text.len()..])
+}
+
 /// Writes a result to standard output.
 pub fn print(text: &str) -> io::Result<()> {
     writeln!(io::stdout(), "{}", printable(text.trim_end()))
 }
 
 pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
-    Ok(writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?)?)
+    // JSON lets the control codes above ASCII through, and terminals obey them.
+    let json = serde_json::to_string_pretty(value)?;
+    let escaped = regex!("[\x7f-\u{9f}]").replace_all(&json, |code: &Captures| {
+        code[0].chars().map(|code| format!("\\u{:04x}", u32::from(code))).collect::<String>()
+    });
+    Ok(writeln!(io::stdout(), "{escaped}")?)
 }
 
 /// Prints a report with `footer` under it, and returns the exit status that it calls for.
@@ -63,6 +85,16 @@ pub fn describe(report: &Report) -> String {
     text.extend(facts.into_iter().filter_map(|(name, value)| Some(field(name, value.as_ref()?))));
     text.extend(report.stack_facts().iter().map(|(name, value)| field(name, value)));
     text.extend(report.notes.iter().map(|note| field("Note", note)));
+    text.extend(
+        report
+            .difference
+            .iter()
+            .map(|diff| format!("\nFrom the good end's output to the bad end's:\n{}", indented(diff))),
+    );
+    if !report.behaviours_to_show().is_empty() {
+        text += "\nBehaviours, oldest first:\n";
+        text.extend(report.behaviours_to_show().iter().map(behaviour));
+    }
 
     let width = report.trials.iter().map(|trial| trial.title().len()).max().unwrap_or(0);
     if !report.trials.is_empty() {
@@ -88,7 +120,7 @@ pub fn describe(report: &Report) -> String {
 }
 
 fn change(change: &Change) -> String {
-    let (before, after) = change.kind.side_names();
+    let (before, after) = change.side_names();
     let mut text = field(after, &side(&change.after, true)) + &field(before, &side(&change.before, false));
     if let Some(stretch) = &change.untestable {
         let edges = if stretch.count == 1 {
@@ -101,7 +133,7 @@ fn change(change: &Change) -> String {
         } else {
             format!("{} revisions; the first and the last are", stretch.count)
         };
-        text += &field("Untestable", &format!("{which}\n{edges}\n{}", stretch.why));
+        text += &field("In between", &format!("{which}\n{edges}\n{}", stretch.why));
     }
     if (2..=MOST_CANDIDATES_SHOWN).contains(&change.candidates.len()) {
         text += &field("Candidates", &change.candidates.iter().map(|id| short(id)).collect::<Vec<_>>().join(" "));
@@ -113,9 +145,25 @@ fn change(change: &Change) -> String {
         lines.extend((more > 0).then(|| format!("and {more} more, which --json lists")));
         text += &field("Also changed", &lines.join("\n"));
     }
-    text += &field("Confidence", &change.confidence_text());
+    text.extend(change.confidence_if_proved().map(|confidence| field("Confidence", &confidence)));
     text.extend(change.remarks().map(|(name, remark)| field(name, remark)));
     text
+}
+
+fn behaviour(behaviour: &Behaviour) -> String {
+    let mut text = format!("  {}  {}: {}\n", behaviour.range(str::to_owned), behaviour.verdict, behaviour.summary);
+    let first = behaviour.first.as_ref().filter(|first| first.subject.is_some());
+    text.extend(first.map(|first| indented(&format!("Begins with {}", side(first, true)))));
+    for (name, diff) in [("The output changes", &behaviour.difference), ("The commit changes", &behaviour.patch)] {
+        text.extend(diff.iter().map(|diff| format!("    {name}:\n{}", indented(diff))));
+    }
+    text
+}
+
+/// The start of a text, set in. `--json` has the rest.
+fn indented(text: &str) -> String {
+    let more = text.lines().nth(MOST_DIFF_LINES_SHOWN).map(|_| "[more with --json]");
+    text.lines().take(MOST_DIFF_LINES_SHOWN).chain(more).map(|line| format!("    {line}\n")).collect()
 }
 
 fn side(side: &Side, in_full: bool) -> String {

@@ -41,6 +41,33 @@ fn nvrtc_atomicadd_float2() {
     assert_eq!(culprit(&bisect("nvrtc-atomicadd-float2", "11.8.89", "12.6.85", "flags = ['-arch=sm_90']")), "12.1.55");
 }
 
+/// For a case that comes with its own job file.
+fn as_it_is(case: &str) -> Value {
+    Desk::new().call(&["run", &format!("{SHARED}/cases/{case}"), "--json"]).json()
+}
+
+#[test]
+fn nvptx_ldg_i1_crash_whose_top_frame_is_a_wild_jump() {
+    assert_eq!(culprit(&as_it_is("nvptx-ldg-i1-crash")), "17.0.6");
+}
+
+#[test]
+#[ignore = "it installs many releases of LLVM"]
+fn nvptx_code_changes_often() {
+    let report = as_it_is("nvptx-code-changes-often");
+    let steps = &report["behaviours"].as_array().unwrap()[1..];
+    assert_eq!(report["outcome"], "narrowed");
+    assert!(steps.len() > 1 && steps.iter().all(|step| step["difference"].is_string()), "{report:#}");
+}
+
+#[test]
+#[ignore = "it installs several releases of LLVM"]
+fn amdgpu_dot4_swallows_xor() {
+    let report = as_it_is("amdgpu-dot4-swallows-xor");
+    assert_eq!(culprit(&report), "18.1.4");
+    assert!(report["flags"]["needed"].as_array().unwrap().contains(&json!("-mcpu=gfx906")), "{report:#}");
+}
+
 #[test]
 fn pocl_min_reduction_wrong_through_a_separate_worker() {
     let desk = Desk::new();

@@ -5,20 +5,22 @@
 #[path = "../tests/simulator/mod.rs"]
 mod simulator;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bisectrix_engine::history::History;
 use bisectrix_engine::{Investigation, Situation};
+use rand::SeedableRng;
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use simulator::messy::{Case, Judged};
 use simulator::scenarios::{Figures, SCENARIOS, Scenario};
-use simulator::{World, fails, graph, job, line, passes};
+use simulator::{World, fails, graph, job, line, merge_heavy, passes};
 
 /// The targets are means over this many seeds. Fewer get an allowance for chance.
 const FULL_SEEDS: u64 = 10_000;
+const MESSY_CASES: u64 = 5000;
 const MOST_WRONG_BLAME: f64 = 0.002;
 
 fn main() -> ExitCode {
@@ -34,6 +36,9 @@ fn main() -> ExitCode {
     let scenarios: Vec<&Scenario> = SCENARIOS.iter().filter(|scenario| scenario.name.contains(&only)).collect();
     // A short run leaves the timings out, so that its verdict is the same on any machine.
     let mut misses = if only == "scale" || only.is_empty() && seeds >= FULL_SEEDS { scale() } else { Vec::new() };
+    if "messy".contains(&only) {
+        misses.extend(messy(seeds.min(MESSY_CASES)));
+    }
     misses.extend(table("a line of 2,048 commits", &line(2048), &scenarios, seeds, true));
     for (name, history) in &graphs {
         misses.extend(table(name, history, &scenarios, seeds, false));
@@ -45,7 +50,53 @@ fn main() -> ExitCode {
     ExitCode::from(u8::from(!misses.is_empty()))
 }
 
+/// Planted bugs among realistic noise. Each case that is not right is printed, to be run again by its seed.
+fn messy(cases: u64) -> Vec<String> {
+    #[derive(Default)]
+    struct Counts {
+        cases: u32,
+        found: u32,
+        shown: u32,
+        wrong: u32,
+        builds: u32,
+    }
+    let mut by_feature: BTreeMap<&str, Counts> = BTreeMap::new();
+    for seed in 0..cases {
+        let case = Case::new(seed);
+        let (bill, judged) = case.bisect();
+        if matches!(judged, Judged::Lost | Judged::WronglyBlamed) {
+            println!("seed {seed}: {judged:?}, {:?}, {}", case.features, bill.report.headline(str::to_owned));
+        }
+        for feature in case.features.iter().chain(&["all"]) {
+            let counts = by_feature.entry(feature).or_default();
+            counts.cases += 1;
+            counts.found += u32::from(judged == Judged::Found);
+            counts.shown += u32::from(judged == Judged::AmongCandidates);
+            counts.wrong += u32::from(judged == Judged::WronglyBlamed);
+            counts.builds += bill.builds;
+        }
+    }
+    println!(
+        "\n| messy cases with | cases | found | among the candidates | wrong commit named | builds |\n{}|",
+        "| --- ".repeat(6)
+    );
+    for (feature, Counts { cases, found, shown, wrong, builds }) in &by_feature {
+        let [found, shown, builds] = [100 * found, 100 * shown, *builds].map(|sum| f64::from(sum) / f64::from(*cases));
+        println!("| {feature} | {cases} | {found:.1}% | {shown:.1}% | {wrong} | {builds:.1} |");
+    }
+    let Counts { found, wrong, .. } = by_feature["all"];
+    let slack = if cases < MESSY_CASES { 1.0 / (cases as f64).sqrt() } else { 0.0 };
+    let checks = [
+        ("found", f64::from(found) < (0.9 - slack) * cases as f64),
+        ("wrong commit named", u64::from(wrong) > cases.div_ceil(1000)),
+    ];
+    checks.into_iter().filter(|(_, missed)| *missed).map(|(what, _)| format!("messy cases: {what}")).collect()
+}
+
 fn table(name: &str, history: &History, scenarios: &[&Scenario], seeds: u64, has_targets: bool) -> Vec<String> {
+    if scenarios.is_empty() {
+        return Vec::new();
+    }
     println!(
         "\n{name}, {seeds} seeds\n\n| scenario | right | wrong commit named | builds | cost | rounds |\n| --- | --- | --- | --- | --- | --- |"
     );
@@ -139,27 +190,19 @@ fn steady(job: &Arc<bisectrix_engine::job::Job>, history: &Arc<History>, culprit
     bill
 }
 
-/// A mainline into which short branches are merged, each forked from up to 500 merges back.
-fn merge_heavy(commits: usize) -> History {
-    let (mut rng, mut mainline, mut parents) = (SmallRng::seed_from_u64(1), vec![0], Vec::new());
-    while parents.len() < commits {
-        let mut tip = mainline[mainline.len() - 1 - rng.random_range(0..mainline.len().min(500))];
-        for _ in 0..rng.random_range(1..6) {
-            parents.push(vec![tip]);
-            tip = parents.len() as u32;
-        }
-        parents.push(vec![mainline[mainline.len() - 1], tip]);
-        mainline.push(parents.len() as u32);
-    }
-    graph(parents)
-}
-
 /// The slowest decision of a job, each made from nothing but the observations, as after a restart.
 fn scale() -> Vec<String> {
     println!("| history | commits | slowest decision | the process's peak memory |\n| --- | --- | --- | --- |");
     let mut misses = BTreeSet::new();
     for (commits, is_line) in [(10_000, true), (10_000, false), (100_000, true), (100_000, false)] {
-        let (history, job) = (Arc::new(if is_line { line(commits) } else { merge_heavy(commits as usize) }), job(""));
+        let (history, job) = (
+            Arc::new(if is_line {
+                line(commits)
+            } else {
+                merge_heavy(commits as usize, &mut SmallRng::seed_from_u64(1))
+            }),
+            job(""),
+        );
         let observations = steady(&job, &history, commits / 3).observations;
         let decide_after = |count: usize| {
             let (started, mut investigation) = (Instant::now(), Investigation::new(job.clone()).unwrap());

@@ -12,20 +12,7 @@ use bisectrix_engine::{Decision, Investigation, Situation};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use simulator::scenarios::SCENARIOS;
-use simulator::{World, fails, fails_otherwise, graph, job, line, passes, ran};
-
-/// Branches and merges at random, octopus merges among them. The last commit merges whatever is left.
-fn random_graph(rng: &mut SmallRng) -> History {
-    let count = rng.random_range(1..60);
-    let mut parents: Vec<Vec<u32>> = Vec::new();
-    for index in 1..=count {
-        let wanted = [1, 1, 1, 1, 2, 2, 3][rng.random_range(0..7)];
-        let chosen: BTreeSet<u32> = (0..wanted).map(|_| index - 1 - rng.random_range(0..index.min(6))).collect();
-        parents.push(chosen.into_iter().collect());
-    }
-    let tips = (1..=count).filter(|index| !parents.iter().flatten().any(|parent| parent == index)).collect();
-    graph(parents.iter().cloned().chain([tips]))
-}
+use simulator::{World, fails, fails_otherwise, graph, job, line, passes, ran, random_graph};
 
 fn steady<'a>(history: &Arc<History>, is_bad: impl Fn(u32) -> bool + 'a) -> World<'a> {
     World::new(job(""), history.clone(), move |index, _, _| if is_bad(index) { fails() } else { passes() })

@@ -143,7 +143,8 @@ fn a_wrong_result_is_told_from_noise_and_from_the_revision_s_own_version() {
 
 #[test]
 fn half_of_a_difference_is_not_blamed() {
-    check("", &prints("mode: old\n15"), &prints("mode: new\n-1"), &[(prints("mode: new\n15"), Other)]);
+    check("", &prints("mode: old\n15"), &prints("mode: new\n-1"), &[(prints("mode: new\n15"), Good)]);
+    check("", &prints("a = 1\nb = 15"), &prints("a = 2\nb = -1"), &[(prints("a = 2\nb = 15"), Other)]);
 }
 
 #[test]
@@ -271,11 +272,15 @@ fn a_harmless_change_in_output_does_not_take_the_blame_for_a_bug_that_comes_and_
     };
     for seed in 0..30 {
         assert_eq!(bisect(seed, |banner| ran(Exit::Signal(11), &banner, "")).culprits(), [10], "seed {seed}");
-        let report = bisect(seed, |banner| prints(&(banner + "sum = 41"))).report;
-        assert!(report.outcome == Outcome::Inconclusive && report.reason.unwrap().contains("[check]"), "seed {seed}");
+        assert_eq!(bisect(seed, |banner| prints(&(banner + "sum = 41"))).culprits(), [10], "seed {seed}");
     }
-    let numbered =
-        World::new(job(""), Arc::new(line(31)), |index, _, _| prints(&format!("kernelc build {}", index + 100)))
-            .bisect(0);
-    assert_eq!((numbered.report.outcome, numbered.builds), (Outcome::Inconclusive, 2));
+}
+
+#[test]
+fn a_value_that_only_names_the_build_is_no_bug() {
+    let bisect = |label: &str| {
+        World::new(job(""), Arc::new(line(31)), |index, _, _| prints(&format!("{label} {}", index + 100))).bisect(0)
+    };
+    assert_eq!((bisect("kernelc build").report.outcome, bisect("kernelc build").builds), (Outcome::NotReproduced, 0));
+    assert_eq!(bisect("kernelc").report.outcome, Outcome::Inconclusive);
 }

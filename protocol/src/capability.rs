@@ -5,7 +5,7 @@
 //! the capabilities that it needs, and takes the keys of the others out of the job.
 
 use bisectrix_engine::job::Job;
-use bisectrix_engine::task::Task;
+use bisectrix_engine::task::{Resolve, Task};
 use bisectrix_engine::toolchain::Recipe;
 
 use crate::work::label;
@@ -14,14 +14,17 @@ use crate::work::label;
 pub enum Capability {
     /// Layers, pins and packages.
     Stacks,
+    /// Reading a commit's patch, and finding its reverts.
+    Inspection,
 }
 
 impl Capability {
-    pub const ALL: &[Capability] = &[Capability::Stacks];
+    pub const ALL: &[Capability] = &[Capability::Stacks, Capability::Inspection];
 
     pub fn label(self) -> &'static str {
         match self {
             Capability::Stacks => label::STACKS,
+            Capability::Inspection => label::INSPECTION,
         }
     }
 
@@ -33,12 +36,16 @@ impl Capability {
     pub fn description(self) -> &'static str {
         match self {
             Capability::Stacks => "layers and packages",
+            Capability::Inspection => "how to look for reverts",
         }
     }
 
     pub fn is_needed(self, job: &Job, task: &Task) -> bool {
         match self {
             Capability::Stacks => !task.is_basic(job),
+            Capability::Inspection => {
+                matches!(task, Task::Resolve(query) if matches!(query.split(job).1, Resolve::Inspect { .. }))
+            }
         }
     }
 
@@ -46,6 +53,7 @@ impl Capability {
     fn remove_keys(self, job: &mut Job) {
         match self {
             Capability::Stacks => recipes(job).for_each(|recipe| *recipe = std::mem::take(recipe).basic()),
+            Capability::Inspection => {}
         }
     }
 }

@@ -107,6 +107,8 @@ pub mod label {
     pub const CPU: &str = "cpu";
     /// Declares [`crate::capability::Capability::Stacks`].
     pub const STACKS: &str = "stacks";
+    /// Declares [`crate::capability::Capability::Inspection`].
+    pub const INSPECTION: &str = "inspection";
     pub const UNSANDBOXED: &str = "unsandboxed";
     pub const PLATFORM: &str = "platform=";
     pub const BUILDER: &str = "builder=";

@@ -106,9 +106,19 @@ pub async fn logs(options: Logs) -> Result<u8> {
     let request =
         client.request(Method::GET, &format!("/jobs/{}/logs", options.id)).query(&[("revision", options.revision)]);
     let mut reply = client.send(request).await?;
+    // Whole lines are printed, since a chunk may end inside a character or a colour.
+    let mut pending = Vec::new();
+    let print_line =
+        |line: &[u8]| write!(std::io::stdout(), "{}", text::printable_in_colour(&String::from_utf8_lossy(line)));
     while let Some(chunk) = reply.chunk().await? {
-        std::io::stdout().write_all(&chunk)?;
+        for part in chunk.split_inclusive(|&byte| byte == b'\n') {
+            pending.extend_from_slice(part);
+            if part.ends_with(b"\n") {
+                print_line(&std::mem::take(&mut pending))?;
+            }
+        }
     }
+    print_line(&pending)?;
     Ok(FOUND)
 }
 

@@ -5,6 +5,7 @@ mod support;
 
 mod api;
 mod bad_input;
+mod behaviours;
 mod bot;
 mod bot_delivery;
 mod cache;
@@ -14,6 +15,7 @@ mod gpus;
 mod histories;
 mod migrations;
 mod releases;
+mod reverts;
 mod sandbox;
 mod service;
 mod stacks;

@@ -24,6 +24,27 @@ pub struct Bisection<'a> {
 pub struct Found {
     pub finding: Finding,
     pub kind: ChangeKind,
+    /// If other behaviours lie among its candidates: where they are proved to begin and to end.
+    pub edges: Vec<Finding>,
+}
+
+impl Found {
+    pub fn new(finding: Finding, kind: ChangeKind) -> Self {
+        Found { finding, kind, edges: Vec::new() }
+    }
+
+    /// Its edges, and then its own.
+    pub fn findings(&self) -> impl Iterator<Item = &Finding> {
+        self.edges.iter().chain([&self.finding])
+    }
+
+    pub fn good_side(&self) -> u32 {
+        if self.kind == ChangeKind::Fix { self.finding.after } else { self.finding.before }
+    }
+
+    pub fn bad_side(&self) -> u32 {
+        if self.kind == ChangeKind::Fix { self.finding.before } else { self.finding.after }
+    }
 }
 
 /// Where to look for a change, and which way it goes.
@@ -36,6 +57,16 @@ pub struct Range {
 impl Bisection<'_> {
     pub fn name(&self, revision: u32) -> &str {
         short(&self.history.at(revision).id)
+    }
+
+    /// The good end, for a sentence. In a search back it is only a revision that was tried, and not the job's word.
+    pub fn good_end(&self) -> String {
+        let name = self.name(self.history.good);
+        if self.space.period < 0 {
+            format!("the oldest revision tried ({name})")
+        } else {
+            format!("the good end ({name})")
+        }
     }
 
     /// Answers once the good end has run at all. One that cannot is not worth a search.
@@ -80,6 +111,9 @@ impl Bisection<'_> {
             let why = self.view.why_untestable(end);
             let trouble =
                 if stats.other_failures > 0 { "fails in another way than the job says" } else { "cannot be tested" };
+            if end == self.history.good && self.space.period < 0 {
+                return stop(format!("{} {trouble}: {why}", self.good_end()));
+            }
             return stop(format!("the {which} end, {}, {trouble}: {why}", self.name(end)));
         }
         if stats.is_untestable() { needs([Probe::fresh(end, 1)]) } else { Ok(()) }
@@ -116,7 +150,7 @@ impl Bisection<'_> {
         noise: &Noise,
         stats: &StatsByRevision,
     ) -> Answer<Option<Finding>, Probes> {
-        let mut bounds = range.bounds;
+        let (mut bounds, reverts) = (range.bounds, self.view.evidence.sources.reverts(&self.space.history));
         loop {
             let candidates = self.space.history.candidates(bounds, hints);
             if candidates.span.len() == 0 {
@@ -131,6 +165,7 @@ impl Bisection<'_> {
                 stats,
                 confidence: self.job.confidence,
                 resources: &self.resources,
+                reverts: &reverts,
             };
             match locate(&search)? {
                 Located::Change(finding) => return Ok(Some(finding)),

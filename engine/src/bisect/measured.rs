@@ -6,7 +6,6 @@ use crate::answer::{Answer, Cause, NoAnswer, StopReason, stop};
 use crate::history::History;
 use crate::report::{Change, ChangeKind, ErrorKind, Outcome};
 use crate::search::hints::Hints;
-use crate::search::noise::MEASUREMENTS;
 use crate::search::plateaus::Plateaus;
 use crate::search::span::Bounds;
 use crate::search::{Doubt, Finding, Probe, Probes, needs};
@@ -60,7 +59,7 @@ impl Method for Measured {
         let towards_bad = plateaus.rise(bisection.history.good, bisection.history.bad);
         let found = steps.into_iter().map(|finding| {
             let is_worse = plateaus.rise(finding.before, finding.after) * towards_bad > 0.0;
-            Found { finding, kind: if is_worse { ChangeKind::Regression } else { ChangeKind::Fix } }
+            Found::new(finding, if is_worse { ChangeKind::Regression } else { ChangeKind::Fix })
         });
         Ok(found.collect())
     }
@@ -79,7 +78,7 @@ impl Method for Measured {
         // The newest revision may be worse still, so the direction of the last change says which way is worse.
         let is_higher_worse = (last.after.value > last.before.value) == (last.kind == ChangeKind::Regression);
         let mut steps = self.find(bisection, hints)?;
-        for Found { finding, kind } in &mut steps {
+        for Found { finding, kind, .. } in &mut steps {
             let rises = bisection.stats.of(finding.after).median() > bisection.stats.of(finding.before).median();
             *kind = if rises == is_higher_worse { ChangeKind::Regression } else { ChangeKind::Fix };
         }
@@ -88,8 +87,9 @@ impl Method for Measured {
 
     fn ln_odds_of_bad(&self, bisection: &Bisection, revision: u32) -> f64 {
         let History { good, bad, .. } = *bisection.history;
-        let stats = plateaus(bisection).tallied(good, bad);
-        MEASUREMENTS.ln_odds_of_bad(stats.of(revision).tally, stats.of(bad).tally, stats.of(good).tally)
+        let plateaus = plateaus(bisection);
+        let stats = plateaus.tallied(good, bad, 0.0);
+        plateaus.noise().ln_odds_of_bad(stats.of(revision).tally, stats.of(bad).tally, stats.of(good).tally)
     }
 
     fn is_relative(&self) -> bool {
@@ -120,8 +120,11 @@ fn steps_within(
         return Ok(steps);
     }
     // A run counts as showing the symptom when it is nearer to the newer plateau, whether that is better or worse.
-    let (range, stats) = (Range { bounds, kind: ChangeKind::Regression }, plateaus.tallied(bounds.old, bounds.new));
-    let Some(step) = bisection.locate(range, hints, &MEASUREMENTS, &stats)? else { return Ok(Vec::new()) };
+    let (range, stats) = (
+        Range { bounds, kind: ChangeKind::Regression },
+        plateaus.tallied(bounds.old, bounds.new, bisection.job.confidence),
+    );
+    let Some(step) = bisection.locate(range, hints, plateaus.noise(), &stats)? else { return Ok(Vec::new()) };
     if step.doubt == Some(Doubt::Unfinished) || plateaus.confirm(&candidates.span, &step)? {
         return Ok(vec![step]);
     }

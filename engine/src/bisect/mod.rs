@@ -1,9 +1,12 @@
 //! One search along one dimension of a stack: from the evidence to an answer, or to the tasks that lead to one.
 
+pub mod behaviours;
 mod bisection;
 mod dimension;
+pub mod edges;
 mod measured;
 mod method;
+pub mod notes;
 mod packages;
 mod pass_fail;
 mod pass_fail_ends;

@@ -3,11 +3,13 @@
 use super::bisection::{Bisection, Found, Range};
 use super::method::Method;
 use super::pass_fail_ends;
-use crate::answer::{Answer, Cause, StopReason};
+use crate::answer::{Answer, Cause, NoAnswer, StopReason};
 use crate::history::History;
 use crate::report::{Change, ChangeKind};
+use crate::search::ends::End;
 use crate::search::hints::Hints;
 use crate::search::noise::FAILURES;
+use crate::search::rare::{self, GoodSide};
 use crate::search::span::Bounds;
 use crate::search::{Doubt, Probe, Probes, needs};
 
@@ -40,14 +42,9 @@ impl Method for PassFail {
                 return Ok(vec![fix]);
             }
         }
-        let good_side = if found.kind == ChangeKind::Fix { finding.after } else { finding.before };
-        if bisection.stats.of(good_side).verdicts() == 0 {
-            let reason = StopReason::inconclusive(format!(
-                "the good end, {}, cannot be tested ({}), and every revision that can be shows the symptom",
-                bisection.name(good),
-                bisection.view.why_untestable(good)
-            ));
-            return Err(reason.because(Cause::GoodEndUntestable).into());
+        pass_fail_ends::require_shared_good_value(bisection)?;
+        if bisection.stats.of(found.good_side()).verdicts() == 0 {
+            return Err(no_good_revision(bisection).into());
         }
         Ok(vec![found])
     }
@@ -85,9 +82,66 @@ impl Method for PassFail {
     }
 }
 
-fn locate(bisection: &Bisection, range: Range, hints: &Hints) -> Answer<Option<Found>, Probes> {
-    let finding = bisection.locate(range, hints, &FAILURES, &bisection.stats)?;
-    Ok(finding.map(|finding| Found { finding, kind: range.kind }))
+/// If the change's good side turns out to have the symptom now and then, the search goes on beyond it.
+fn locate(bisection: &Bisection, mut range: Range, hints: &Hints) -> Answer<Option<Found>, Probes> {
+    let mut steady: Option<Found> = None;
+    loop {
+        let Some(finding) = bisection.locate(range, hints, &FAILURES, &bisection.stats)? else { return Ok(steady) };
+        let mut found = Found::new(finding, range.kind);
+        match (side_with_rare_symptom(bisection, range, &mut found)?, range.kind) {
+            (None, _) => return Ok(Some(found)),
+            (Some(side), ChangeKind::Regression) => range.bounds.new = side,
+            (Some(side), ChangeKind::Fix) => {
+                range.bounds = Bounds { old: side, descendants_only: true, ..range.bounds }
+            }
+        }
+        found.finding.doubt = Some(Doubt::TooNoisy);
+        steady = Some(found);
+    }
+}
+
+fn side_with_rare_symptom(bisection: &Bisection, range: Range, found: &mut Found) -> Answer<Option<u32>, Probes> {
+    let end = |revision| End { revision, stats: bisection.stats.of(revision) };
+    let sides = match (found.finding.doubt, range.kind) {
+        (None, ChangeKind::Regression) => bisection.history.at(found.finding.after).parents.clone(),
+        (None | Some(Doubt::Untestable), _) => vec![found.good_side()],
+        (Some(_), _) => Vec::new(),
+    };
+    let good_end = end(if range.kind == ChangeKind::Fix { range.bounds.new } else { range.bounds.old });
+    for side in sides.into_iter().filter(|&side| side != good_end.revision && end(side).stats.verdicts() > 0) {
+        let mut verdict = rare::judge(end(side), good_end, bisection.job.confidence, &bisection.resources.costs);
+        if let Err(NoAnswer::NeedsWork(probes)) = &mut verdict {
+            let others = bisection.resources.busy.keys().filter(|busy| ![side, good_end.revision].contains(busy));
+            (probes.pointless, probes.candidates_left) =
+                (others.copied().collect(), Some(found.finding.candidates.len()));
+        }
+        match verdict? {
+            GoodSide::IsGood => {}
+            GoodSide::ShowsItRarely if !bisection.history.at(side).boundary => return Ok(Some(side)),
+            GoodSide::ShowsItRarely => found.finding.doubt = Some(Doubt::InheritedFrom(side)),
+            GoodSide::Unclear => found.finding.doubt = Some(Doubt::TooNoisy),
+        }
+    }
+    Ok(None)
+}
+
+/// The good end cannot be tested, and no revision in its place lacks the symptom.
+fn no_good_revision(bisection: &Bisection) -> StopReason {
+    let (view, good) = (&bisection.view, bisection.history.good);
+    let fails_otherwise = bisection.stats.iter().rfind(|(_, stats)| stats.is_untestable() && stats.other_failures > 0);
+    let message = match fails_otherwise {
+        Some((&newest, _)) => format!(
+            "no good revision was found: those without the symptom fail in another way, as {} does ({})",
+            bisection.name(newest),
+            view.why_untestable(newest)
+        ),
+        None => format!(
+            "no good revision was found: {} cannot be tested ({}), and each revision that ran shows the symptom",
+            bisection.good_end(),
+            view.why_untestable(good)
+        ),
+    };
+    StopReason::inconclusive(message).because(Cause::GoodEndUntestable)
 }
 
 /// Tries revisions spread from the older end to the newer, and searches between each two neighbours that differ.

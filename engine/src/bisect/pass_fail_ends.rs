@@ -5,8 +5,11 @@ use crate::answer::{Answer, Cause, StopReason, stop};
 use crate::history::History;
 use crate::report::Outcome;
 use crate::search::ends::{self, Comparison, End, RUNS_TO_REPRODUCE};
+use crate::search::rare::affordable_runs;
 use crate::search::{Probe, Probes, needs};
-use crate::verdict::{Ambiguity, Sample, Symptom, describe_run};
+use crate::verdict::{Ambiguity, Harmless, Reading, Sample, Symptom, describe_failure, harmless_difference};
+
+const ASK_FOR_CHECK: &str = "say what is right with `expect` or `passes_with` in [check]";
 
 /// Answers when the bad end shows a symptom that needs no good end to be seen.
 pub fn reproduce(bisection: &Bisection) -> Answer<(), Probes> {
@@ -19,7 +22,7 @@ pub fn reproduce(bisection: &Bisection) -> Answer<(), Probes> {
         return Err(StopReason::new(Outcome::NotReproduced, format!("{name} passed {runs} runs")).into());
     }
     stop(format!(
-        "{name} exits 0 in {runs} runs, and there is no good revision to compare its output with; add [check] to say what is right, or give `good`"
+        "{name} exits 0 in {runs} runs, and there is no good revision to compare its output with; give `good`, or {ASK_FOR_CHECK}"
     ))
 }
 
@@ -56,15 +59,27 @@ fn require_bad_end<'a>(bisection: &'a Bisection) -> Answer<End<'a>, Probes> {
 fn least_good_runs(bisection: &Bisection) -> u32 {
     const TO_SEE_ANY_NOISE: u32 = 2;
     const TO_TRUST_A_DIFFERENCE: u32 = 3;
+    /// What varies on the bad end may vary on the good one too, between a few values.
+    const TO_TRUST_AN_UNSTEADY_DIFFERENCE: u32 = 20;
     const MOST_EXTRA: u32 = 12;
-    match bisection.view.classifier.symptom {
-        Symptom::Unknown => TO_SEE_ANY_NOISE,
-        Symptom::Difference(_) => {
-            // A revision that prints a third thing may only show that more of the output is noise than was thought.
-            let unlike_both_ends = bisection.stats.values().filter(|stats| stats.other_failures > 0).count() as u32;
-            TO_TRUST_A_DIFFERENCE + (2 * unlike_both_ends).min(MOST_EXTRA)
+    let (view, bad) = (&bisection.view, bisection.stats.of(bisection.history.bad));
+    // A revision that prints a third thing may only show that more of the output is noise than was thought.
+    let prints_a_third_thing = |revision: &&u32| {
+        view.runs(**revision)
+            .any(|(run, reading)| run.is_right() && matches!(reading, Reading::Other | Reading::OtherResult))
+    };
+    let extra = (2 * bisection.stats.keys().filter(prints_a_third_thing).count() as u32).min(MOST_EXTRA);
+    match &view.classifier.symptom {
+        // One stray among a few runs passes for noise, and would hide the same wrong value on the bad end.
+        Symptom::Unknown if !view.evidence.check.looks_at_output() => {
+            (bad.attempts() / 4).clamp(TO_SEE_ANY_NOISE, MOST_EXTRA)
         }
-        Symptom::Pattern | Symptom::Failure(_) | Symptom::Measurement(_) => 1,
+        Symptom::Unknown => TO_SEE_ANY_NOISE,
+        Symptom::Difference(difference) if difference.is_erratic() || bad.tally.clean > 0 => {
+            TO_TRUST_AN_UNSTEADY_DIFFERENCE
+        }
+        Symptom::Difference(_) => TO_TRUST_A_DIFFERENCE + extra,
+        Symptom::Pattern | Symptom::Failure { .. } | Symptom::Measurement(_) => 1 + extra,
     }
 }
 
@@ -72,7 +87,7 @@ fn least_good_runs(bisection: &Bisection) -> u32 {
 fn require_reported_failure(bisection: &Bisection) -> Answer<(), Probes> {
     let (view, bad) = (&bisection.view, bisection.history.bad);
     let Some(reported) = &bisection.job.check.reported else { return Ok(()) };
-    if !matches!(view.classifier.symptom, Symptom::Failure(_)) || !view.is_reference(bad) {
+    if !matches!(view.classifier.symptom, Symptom::Failure { .. }) || !view.is_reference(bad) {
         return Ok(());
     }
     let failures: Vec<&Sample> = view.runs(bad).map(|(run, _)| run).filter(|run| !run.is_right()).collect();
@@ -82,60 +97,80 @@ fn require_reported_failure(bisection: &Bisection) -> Answer<(), Probes> {
     if bisection.stats.of(bad).tally.shown < 3 {
         return needs([Probe::fresh(bad, 1)]);
     }
-    let how = describe_run(&view.evidence.check, failures[0]);
+    let how = describe_failure(&view.evidence.check, failures[0]).unwrap_or_default();
     stop(format!("the bad end, {}, fails in another way than was reported: {how}", bisection.name(bad)))
 }
 
 /// A mere difference in output may be harmless, and hide a bug that shows only now and then.
 fn require_plain_difference(bisection: &Bisection) -> Answer<(), Probes> {
-    /// Looking for that bug may take as long as two builds, or this many seconds.
-    const SECONDS_TO_LOOK: f64 = 3.0;
-    const MOST_RUNS_IN_A_TASK: u32 = 8;
+    const MOST_RUNS_IN_A_TASK: u32 = 12;
     let History { good, bad, .. } = *bisection.history;
-    let Symptom::Difference(difference) = &bisection.view.classifier.symptom else { return Ok(()) };
-    if !bisection.view.is_reference(good) || !bisection.view.is_reference(bad) {
+    let view = &bisection.view;
+    let Symptom::Difference(difference) = &view.classifier.symptom else { return Ok(()) };
+    if !view.is_reference(good) || !view.is_reference(bad) {
         return Ok(());
     }
-    let require_runs = |end: u32, runs: u32| match runs.saturating_sub(bisection.stats.of(end).attempts()) {
-        0 => Ok(()),
-        more => needs([Probe::fresh(end, more.min(MOST_RUNS_IN_A_TASK))]),
+    let require_runs = |end: u32, runs: u32| {
+        let stats = bisection.stats.of(end);
+        match runs.saturating_sub(stats.attempts()).min(affordable_runs(stats, &bisection.resources.costs)) {
+            0 => Ok(()),
+            more => needs([Probe::fresh(end, more.min(MOST_RUNS_IN_A_TASK))]),
+        }
     };
-    let ask_for_check = |why: &str| stop(format!("{why}; add [check] to say what is right"));
-
-    if matches!(difference.ambiguity, Some(Ambiguity::NewInEachRevision)) {
-        return ask_for_check("the bad end exits 0, and differs only in a value that is new in every revision");
+    // A statistic or a sentence is seldom what a report is about, so a rarer bug is looked for too.
+    require_runs(bad, if difference.is_in_details() { 2 * RUNS_TO_REPRODUCE } else { RUNS_TO_REPRODUCE })?;
+    if let Some(reported) = &bisection.job.check.reported
+        && !view.runs(bad).any(|(run, _)| run.matches_report(reported))
+    {
+        let message = format!(
+            "{} exits 0 and never prints the reported error. There is {}; to search for that, leave out `check.reported`",
+            bisection.name(bad),
+            difference.describe()
+        );
+        return Err(StopReason::new(Outcome::NotReproduced, message).into());
     }
-    let costs = &bisection.resources.costs;
-    let affordable_runs = (2.0 * costs.build).max(SECONDS_TO_LOOK) / costs.shown_run;
-    require_runs(bad, RUNS_TO_REPRODUCE.min(affordable_runs as u32))?;
     if let Some(Ambiguity::Intermittent(line)) = &difference.ambiguity {
         require_runs(good, RUNS_TO_REPRODUCE)?;
-        return ask_for_check(&format!(
-            "the ends differ in two ways: always in the symptom shown, and in some runs in `{line}`"
+        return stop(format!(
+            "the ends differ in two ways: always in the symptom shown, and in some runs in `{line}`; {ASK_FOR_CHECK}"
         ));
     }
     Ok(())
+}
+
+/// A value that no revision shares with the good end only names the build, and its first change is no bug.
+pub fn require_shared_good_value(bisection: &Bisection) -> Answer<(), Probes> {
+    match &bisection.view.classifier.symptom {
+        Symptom::Difference(difference) if difference.ambiguity == Some(Ambiguity::NewInEachRevision) => stop(format!(
+            "the bad end exits 0, and differs only in a value that is new in every revision; {ASK_FOR_CHECK}"
+        )),
+        _ => Ok(()),
+    }
 }
 
 fn not_reproduced(bisection: &Bisection) -> StopReason {
     let History { good, bad, .. } = *bisection.history;
     let passed = format!("{} passed {} runs", bisection.name(bad), bisection.stats.of(bad).tally.clean);
     let has_check = bisection.view.evidence.check.looks_at_output();
-    if !bisection.stats.of(good).is_untestable() {
-        let alike = if has_check { "" } else { ", and prints nothing steadily different from the good end" };
-        return StopReason::new(Outcome::NotReproduced, format!("{passed}{alike}"));
-    }
-    let (name, why) = (bisection.name(good), bisection.view.why_untestable(good));
-    if bisection.stats.of(good).other_failures > 0 {
-        let message = format!("{passed}, while the good end, {name}, fails ({why}); are the ends swapped?");
-        StopReason::new(Outcome::NotReproduced, message)
-    } else if has_check {
-        StopReason::new(Outcome::NotReproduced, passed)
-    } else {
-        StopReason::inconclusive(format!(
-            "the bad end exits 0, and the good end, {name}, cannot be tested to compare with ({why}); add [check] to say what is right"
-        ))
-    }
+    let (good_end, why) = (bisection.good_end(), bisection.view.why_untestable(good));
+    let message = match bisection.stats.of(good) {
+        stats if stats.is_untestable() && stats.other_failures > 0 => {
+            format!("{passed}, while {good_end} fails ({why}); are the ends swapped?")
+        }
+        _ if has_check => passed,
+        stats if stats.is_untestable() => {
+            return StopReason::inconclusive(format!(
+                "the bad end exits 0, and {good_end} cannot be tested to compare with ({why}); {ASK_FOR_CHECK}"
+            ));
+        }
+        _ => match harmless_difference(&bisection.view.examples()) {
+            Some(Harmless { difference, check }) => format!(
+                "{passed}, and differs only in a way that is seldom a bug: it {difference}. To search for that, add:\n[check]\n{check}"
+            ),
+            None => format!("{passed}, and prints nothing steadily different from the good end"),
+        },
+    };
+    StopReason::new(Outcome::NotReproduced, message)
 }
 
 /// Both ends show the symptom.

@@ -7,7 +7,6 @@ use chrono::{DateTime, SecondsFormat};
 use super::bisection::{Bisection, Found};
 use super::dimension::Dimension;
 use super::packages;
-use crate::history::History;
 use crate::report::{Change, ChangeKind, PackageChange, Side, Stretch, Trial, Verdict, rounded};
 use crate::search::noise::{FAILURES, Tally};
 use crate::search::{Doubt, Finding};
@@ -15,7 +14,7 @@ use crate::spec::same_package;
 use crate::text::clipped;
 use crate::verdict::Reading;
 
-pub fn change(bisection: &Bisection, dimension: &Dimension, Found { finding, kind }: &Found) -> Change {
+pub fn change(bisection: &Bisection, dimension: &Dimension, Found { finding, kind, .. }: &Found) -> Change {
     let good_side = |revision| side(bisection, revision, Reading::is_right);
     let bad_side =
         |revision| side(bisection, revision, |reading| matches!(reading, Reading::Shown | Reading::Measured(_)));
@@ -86,9 +85,13 @@ fn also_changed(bisection: &Bisection, dimension: &Dimension, finding: &Finding)
 
 fn describe_doubt(bisection: &Bisection, finding: &Finding, doubt: Doubt) -> String {
     let fail_otherwise = finding.candidates.iter().any(|&candidate| bisection.stats.of(candidate).other_failures > 0);
+    let is_measured = |&candidate: &u32| candidate != finding.after && bisection.stats.of(candidate).verdicts() > 0;
     match doubt {
         Doubt::Untestable if fail_otherwise => {
-            "the revisions next to the change fail in another way, and any of them may have made it; if that is the same bug, say what counts in [check]".into()
+            "the revisions between the good and the bad ones do something else. That may be an earlier form of this bug, or another bug that hides where this one began".into()
+        }
+        Doubt::Untestable if bisection.view.evidence.check.metric.is_some() && finding.candidates.iter().any(is_measured) => {
+            "builds differ among themselves, and those next to the step could be on either side of it".into()
         }
         Doubt::Untestable => {
             "revisions that cannot be tested lie next to the change, and any of them may have made it".into()
@@ -105,50 +108,14 @@ fn describe_doubt(bisection: &Bisection, finding: &Finding, doubt: Doubt) -> Str
     }
 }
 
-/// What a reader should know beside a change of this kind.
-pub fn notes(bisection: &Bisection, kind: ChangeKind) -> Vec<String> {
-    let History { good, bad, base, .. } = *bisection.history;
-    let (stats, view) = (&bisection.stats, &bisection.view);
-    let mut notes = Vec::new();
-    if bisection.history.is_releases() {
-        notes.push("Only the releases that the package source offers were candidates.".to_owned());
-    }
-    if base != good && base != bad && kind == ChangeKind::Fix && stats.of(base).verdicts() > 0 {
-        notes.push(format!(
-            "The ends are on different branches, and their merge base, {}, is bad too. The good end has a fix that the bad end lacks; the cause is older than the merge base.",
-            bisection.name(base)
-        ));
-    }
-    if stats.of(good).is_untestable() {
-        notes.push(format!(
-            "The good end, {}, could not be tested: {}",
-            bisection.name(good),
-            view.why_untestable(good)
-        ));
-    }
-    let tally = stats.of(bad).tally;
-    if tally.clean > 0 && tally.shown > 0 && view.is_reference(bad) {
-        notes.push(format!(
-            "The repro is flaky: the bad end showed the symptom in {} of {} runs.",
-            tally.shown,
-            tally.runs()
-        ));
-    }
-    if !view.trusts_reused_trees {
-        notes.push(
-            "A reused work tree gave a different result than a fresh one, so only fresh builds were counted.".into(),
-        );
-    }
-    notes
-}
-
 fn untestable_stretch(bisection: &Bisection, finding: &Finding) -> Option<Stretch> {
     if finding.doubt != Some(Doubt::Untestable) {
         return None;
     }
     let stats = &bisection.stats;
     let untested: Vec<u32> = finding.candidates.iter().copied().filter(|&at| stats.of(at).verdicts() == 0).collect();
-    let side = |&revision: &u32| side(bisection, revision, |reading| *reading == Reading::Other);
+    let side =
+        |&revision: &u32| side(bisection, revision, |reading| matches!(reading, Reading::Other | Reading::OtherResult));
     let why = match untested.iter().find(|&&revision| stats.of(revision).is_untestable()) {
         Some(&revision) => bisection.view.why_untestable(revision),
         None => "the job skips them".to_owned(),
@@ -157,7 +124,7 @@ fn untestable_stretch(bisection: &Bisection, finding: &Finding) -> Option<Stretc
 }
 
 /// `is_typical` chooses the run whose output is quoted.
-fn side(bisection: &Bisection, index: u32, is_typical: fn(&Reading) -> bool) -> Side {
+pub(super) fn side(bisection: &Bisection, index: u32, is_typical: fn(&Reading) -> bool) -> Side {
     let (revision, stats, view) = (bisection.history.at(index), bisection.stats.of(index), &bisection.view);
     let package = revision.package.as_ref().and_then(|name| view.built(index)?.packages.get(name));
     let date = revision.time.and_then(|time| DateTime::from_timestamp(time, 0));
@@ -183,10 +150,15 @@ pub fn trial(bisection: &Bisection, revision: u32) -> Option<Trial> {
     let (good, bad) = (bisection.stats.of(bisection.history.good), bisection.stats.of(bisection.history.bad));
     let medians = good.median().zip(bad.median());
     let is_nearer_bad = |value: f64| medians.is_some_and(|(good, bad)| (value - bad).abs() < (value - good).abs());
+    // A race is bad too, though a later revision has made it steady.
+    let is_far_worse_than_good = || good.tally.shown == 0 && good.tally.clean >= 10 && stats.tally.shown >= 3;
     let is_bad = || match stats.median() {
         Some(value) => is_nearer_bad(value),
         None if stats.tally.clean == 0 => true,
-        None => stats.tally.shown > 0 && FAILURES.ln_odds_of_bad(stats.tally, bad.tally, Tally::default()) > 0.0,
+        None => {
+            stats.tally.shown > 0 && FAILURES.ln_odds_of_bad(stats.tally, bad.tally, Tally::default()) > 0.0
+                || is_far_worse_than_good()
+        }
     };
     let verdict = match stats.verdicts() {
         0 if stats.other_failures > 0 => Verdict::Other,

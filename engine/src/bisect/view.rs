@@ -6,7 +6,7 @@ use super::space::SearchSpace;
 use crate::evidence::{BuildRecord, BuildTarget, Classifier, Evidence, RunRecord};
 use crate::search::{Costs, MeasuredValue, RevisionStats, StatsByRevision};
 use crate::task::{Built, Stack};
-use crate::verdict::{MetricError, Reading, Sample, describe_run};
+use crate::verdict::{Examples, MetricError, OtherBehaviour, Reading, Sample, describe_failure};
 
 pub struct View<'a> {
     pub evidence: &'a Evidence,
@@ -14,6 +14,8 @@ pub struct View<'a> {
     by_revision: BTreeMap<u32, StackEvidence<'a>>,
     /// No revision has behaved differently when built again in a fresh work tree.
     pub trusts_reused_trees: bool,
+    /// Whether [`Reading::OtherResult`] is a behaviour of its own, or as good as clean.
+    minds_other_results: bool,
 }
 
 struct StackEvidence<'a> {
@@ -53,7 +55,11 @@ impl<'a> View<'a> {
             None => (0..space.history.revisions.len() as u32).collect(),
         };
         let by_revision = revisions.into_iter().map(|at| (at, StackEvidence::new(evidence, space, at))).collect();
-        let mut view = View { evidence, classifier, by_revision, trusts_reused_trees: true };
+        let mut view =
+            View { evidence, classifier, by_revision, trusts_reused_trees: true, minds_other_results: false };
+        // With other flags, on another GPU or after the job's range, another result tells nothing of this bug.
+        let is_like_reference = view.first_run(space.history.good, |reading| *reading == Reading::Clean).is_some();
+        view.minds_other_results = space.dimension().is_some() && space.period <= 0 && is_like_reference;
         view.trusts_reused_trees = view.by_revision.values().all(|known| view.agrees_with_fresh_build(known, space));
         view
     }
@@ -87,14 +93,30 @@ impl<'a> View<'a> {
         })
     }
 
+    /// What the symptom was learned from.
+    pub fn examples(&self) -> Examples<'a> {
+        self.classifier.reference.examples(self.evidence)
+    }
+
+    /// What the revision does in those runs that are neither good nor bad.
+    pub fn other_behaviour(&self, revision: u32) -> Option<OtherBehaviour<'a>> {
+        let others =
+            self.runs(revision).filter(|(_, reading)| matches!(reading, Reading::Other | Reading::OtherResult));
+        let runs: Vec<&Sample> = others.map(|(run, _)| run).collect();
+        runs.first()?;
+        OtherBehaviour::of(&runs, &self.classifier.symptom, &self.examples())
+    }
+
     /// One line on why a revision has no verdict.
     pub fn why_untestable(&self, revision: u32) -> String {
-        for wanted in [Reading::Other, Reading::CannotTest] {
-            if let Some(run) = self.first_run(revision, |reading| *reading == wanted) {
-                return describe_run(&self.evidence.check, run);
-            }
+        let check = &self.evidence.check;
+        if let Some(other) = self.other_behaviour(revision) {
+            return other.describe(check);
         }
-        if let Some(failure) = self.build_failure(revision) {
+        let stopped_short = self.first_run(revision, |reading| *reading == Reading::CannotTest);
+        if let Some(failure) =
+            stopped_short.and_then(|run| describe_failure(check, run)).or(self.build_failure(revision))
+        {
             return failure;
         }
         match self.metric_errors(revision).next() {
@@ -145,7 +167,8 @@ impl<'a> View<'a> {
             stats.seconds += run.seconds;
             match *self.classifier.reading(run) {
                 Reading::Shown => stats.tally.shown += 1,
-                Reading::Clean => stats.tally.clean += 1,
+                Reading::OtherResult if self.minds_other_results => stats.other_failures += 1,
+                Reading::Clean | Reading::OtherResult => stats.tally.clean += 1,
                 Reading::Measured(value) => stats.values.push(MeasuredValue { run_number: run.number, value }),
                 Reading::Unmeasured(_) | Reading::Other => stats.other_failures += 1,
                 Reading::CannotTest => stats.cannot_test += 1,

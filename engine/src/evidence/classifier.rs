@@ -6,6 +6,9 @@ use crate::search::noise::Tally;
 use crate::task::Stack;
 use crate::verdict::{Examples, Reading, RunsOfEnd, Symptom};
 
+/// A few different runs of a stack show what varies by itself.
+const MOST_RUNS_OF_ANOTHER: usize = 6;
+
 /// The two stacks that the symptom is learned from.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ReferencePair {
@@ -28,7 +31,7 @@ pub struct Classifier {
 struct ExampleCounts {
     good_runs: usize,
     bad_runs: usize,
-    stacks: usize,
+    surprises: usize,
 }
 
 impl ReferencePair {
@@ -36,11 +39,9 @@ impl ReferencePair {
         self.bad == *stack || self.good.as_ref() == Some(stack)
     }
 
-    fn examples<'a>(&'a self, evidence: &'a Evidence) -> Examples<'a> {
+    pub fn examples<'a>(&'a self, evidence: &'a Evidence) -> Examples<'a> {
         let runs_of = |stack: &'a Stack| {
-            let runs = evidence.runs.of(stack);
-            let has_fresh = runs.iter().any(|run| run.fresh);
-            let counted = runs.iter().filter(|run| run.fresh || !has_fresh);
+            let counted = counted(evidence.runs.of(stack));
             let revision = stack.layers.first().map_or("", |layer| &layer.revision);
             RunsOfEnd { revision, samples: counted.map(|run| evidence.runs.sample(run)).collect() }
         };
@@ -50,11 +51,20 @@ impl ReferencePair {
             let is_run_alike =
                 stack.flags == self.bad.flags && stack.env == self.bad.env && stack.control == self.bad.control;
             if is_run_alike && !self.contains(stack) {
-                others.push(evidence.runs.sample(&runs[0]));
+                let mut samples: Vec<usize> = counted(runs).map(|run| run.sample).collect();
+                samples.sort_unstable();
+                samples.dedup();
+                others.push(samples.iter().take(MOST_RUNS_OF_ANOTHER).map(|&at| &evidence.runs.samples[at]).collect());
             }
         }
         Examples { good: self.good.as_ref().map(runs_of).unwrap_or_default(), bad: runs_of(&self.bad), others }
     }
+}
+
+/// Those of a fresh build, if there are any.
+fn counted(runs: &[RunRecord]) -> impl Iterator<Item = &RunRecord> {
+    let has_fresh = runs.iter().any(|run| run.fresh);
+    runs.iter().filter(move |run| run.fresh || !has_fresh)
 }
 
 impl Classifier {
@@ -67,7 +77,7 @@ impl Classifier {
         let counts = Some(ExampleCounts {
             good_runs: self.reference.good.as_ref().map_or(0, |good| evidence.runs.of(good).len()),
             bad_runs: evidence.runs.of(&self.reference.bad).len(),
-            stacks: evidence.runs.stacks().len(),
+            surprises: evidence.runs.surprises,
         });
         if counts != self.learned_from {
             let symptom = Symptom::learn(&evidence.check, &self.reference.examples(evidence));
@@ -88,7 +98,7 @@ impl Classifier {
 
     pub fn tally(&self, runs: &[RunRecord]) -> Tally {
         let count = |wanted| runs.iter().filter(|run| *self.reading(run) == wanted).count() as u32;
-        Tally { shown: count(Reading::Shown), clean: count(Reading::Clean) }
+        Tally { shown: count(Reading::Shown), clean: count(Reading::Clean) + count(Reading::OtherResult) }
     }
 
     pub fn describe_symptom(&self, evidence: &Evidence) -> Option<String> {

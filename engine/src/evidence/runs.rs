@@ -14,6 +14,8 @@ pub struct Runs {
     pub samples: Vec<Sample>,
     sample_by_hash: HashMap<u64, usize>,
     count: usize,
+    /// How many times a stack has done something that it had not done before.
+    pub surprises: usize,
     /// For each time that packages were really installed.
     pub setup_seconds: Vec<f64>,
 }
@@ -51,7 +53,7 @@ impl Runs {
     }
 
     /// Each stack that has been run.
-    pub fn stacks(&self) -> impl ExactSizeIterator<Item = (&Stack, &[RunRecord])> {
+    pub fn stacks(&self) -> impl Iterator<Item = (&Stack, &[RunRecord])> {
         self.by_stack.iter().map(|(stack, known)| (stack, known.runs.as_slice()))
     }
 
@@ -77,6 +79,7 @@ impl Runs {
         let samples: Vec<usize> = batch.attempts.into_iter().map(|attempt| self.intern(attempt.steps, check)).collect();
         let known = self.by_stack.entry(stack).or_default();
         for sample in samples {
+            self.surprises += usize::from(known.runs.iter().all(|run| run.sample != sample));
             known.runs.push(RunRecord { sample, seconds, fresh: batch.fresh, number: self.count });
             self.count += 1;
         }

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use super::indexed_history::IndexedHistory;
 use crate::history::Revision;
 use crate::history::releases::Listing;
+use crate::search::Revert;
 use crate::spec::{Job, Source};
-use crate::task::{Bump, Fact, Layer, Resolve};
+use crate::task::{Bump, Fact, Inspection, Layer, Resolve};
 
 #[derive(Default)]
 pub struct Sources {
@@ -20,6 +21,7 @@ pub enum Resolved {
     Commits(Arc<IndexedHistory>),
     Symbols(BTreeMap<String, Vec<String>>),
     Bumps(Vec<Bump>),
+    Inspection(Inspection),
 }
 
 /// Where a worker gets a layer's revision. The fields are those of [`crate::task::Build`].
@@ -48,6 +50,7 @@ impl Resolved {
             }
             (Resolve::Symbols { .. }, Fact::Symbols(holders)) => Some(Resolved::Symbols(holders)),
             (Resolve::Bumps { .. }, Fact::Bumps(bumps)) => Some(Resolved::Bumps(bumps)),
+            (Resolve::Inspect { .. }, Fact::Inspected(commit)) => Some(Resolved::Inspection(commit)),
             _ => None,
         }
     }
@@ -61,6 +64,19 @@ impl Sources {
     /// The first answer to each question stands, so a job's histories are frozen.
     pub fn add(&mut self, query: Resolve, answer: Resolved) {
         self.answers.entry(query).or_insert(answer);
+    }
+
+    /// Each inspected commit of a history, with each later one that may have undone it.
+    pub fn reverts(&self, history: &IndexedHistory) -> Vec<Revert> {
+        let mut reverts = Vec::new();
+        for answer in self.answers.values() {
+            if let Resolved::Inspection(Inspection { commit, undone_at, .. }) = answer
+                && let Some(of) = history.index_of(commit)
+            {
+                reverts.extend(undone_at.iter().filter_map(|id| Some(Revert { of, at: history.index_of(id)? })));
+            }
+        }
+        reverts
     }
 
     pub fn origin(&self, job: &Job, layer: &Layer) -> Origin {

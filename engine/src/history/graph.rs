@@ -19,6 +19,9 @@ pub struct History {
     /// Its commits have submodules or pin files.
     #[serde(default, skip_serializing_if = "is_false")]
     pub has_pins: bool,
+    /// The worker that listed it can also answer [`crate::task::Resolve::Inspect`].
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub can_be_inspected: bool,
     /// Among a commit's ancestors: the newest version that was tagged before that commit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub release: Option<String>,
@@ -41,6 +44,9 @@ pub struct Revision {
     /// On none of the toolchain's branches or tags.
     #[serde(skip_serializing_if = "is_false")]
     pub foreign: bool,
+    /// It has the very files of one of its parents, so it changed nothing.
+    #[serde(skip_serializing_if = "is_false")]
+    pub same_tree: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub package: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -69,6 +75,16 @@ impl History {
     /// Of two ends on one branch.
     pub fn newer_end(&self) -> u32 {
         if self.base == self.bad { self.good } else { self.bad }
+    }
+
+    /// The end that descends from a revision between the merge base and the ends.
+    pub fn end_after(&self, revision: u32) -> u32 {
+        let is_one_branch = [self.good, self.bad].contains(&self.base);
+        match is_one_branch {
+            true => self.newer_end(),
+            false if self.ancestors(self.bad)[revision as usize] => self.bad,
+            false => self.good,
+        }
     }
 
     pub fn is_releases(&self) -> bool {

@@ -17,6 +17,12 @@ pub struct Report {
     pub symptom: Option<String>,
     /// Oldest first. Empty unless the outcome is `found` or `narrowed`.
     pub changes: Vec<Change>,
+    /// What the revisions do, oldest first. Empty when `changes` is.
+    #[serde(default)]
+    pub behaviours: Vec<Behaviour>,
+    /// With the outcome `not_reproduced`: a unified diff from the good end's output to the bad end's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub difference: Option<String>,
     /// With the outcome `tested`: the verdict that the job asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tested: Option<Trial>,
@@ -82,6 +88,29 @@ pub struct Change {
     pub inside: Option<Box<Change>>,
     /// Why there is no `inside`.
     pub stopped: Option<String>,
+}
+
+/// Revisions in a row that do the same.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Behaviour {
+    /// The oldest revision that was seen to do it.
+    pub from: String,
+    /// The newest.
+    pub to: String,
+    pub verdict: Verdict,
+    pub summary: String,
+    /// Whose revisions they are, unless they are the job's own toolchain's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub toolchain: Option<String>,
+    /// The revision `from`, if it is proved to be where this begins.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first: Option<Side>,
+    /// A unified diff from the output of the behaviour before.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub difference: Option<String>,
+    /// The start of the diff of the commit `first`, where the history has more than good and bad in it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub patch: Option<String>,
 }
 
 /// The reasons in [`Change::stopped`] that are too ordinary to show to a reader.
@@ -246,6 +275,8 @@ impl Report {
             error: None,
             symptom: None,
             changes: Vec::new(),
+            behaviours: Vec::new(),
+            difference: None,
             tested: None,
             notes: Vec::new(),
             flags: Flags::default(),

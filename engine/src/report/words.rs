@@ -3,10 +3,11 @@
 use std::fmt;
 
 use super::data::{
-    Change, ChangeKind, ControlResult, Flags, Outcome, PackageChange, Report, RoutineStop, Side, Trial, Verdict,
+    Behaviour, Change, ChangeKind, ControlResult, Flags, Outcome, PackageChange, Report, RoutineStop, Side, Trial,
+    Verdict,
 };
 use crate::history::{is_hash, short};
-use crate::text::shell_line;
+use crate::text::{clipped, shell_line};
 
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -63,6 +64,20 @@ impl Change {
         if self.after.subject.is_some() || is_hash(&self.after.id) { "commit" } else { "release" }
     }
 
+    /// What to call `before` and `after`. Only a proved change has a first and a last.
+    pub fn side_names(&self) -> (&'static str, &'static str) {
+        match (&self.doubt, self.kind) {
+            (None, kind) => kind.side_names(),
+            (Some(_), ChangeKind::Regression) => ("Known good", "Known bad"),
+            (Some(_), ChangeKind::Fix) => ("Known bad", "Known fixed"),
+        }
+    }
+
+    /// Nothing for a change that is not proved, where it would read as the confidence in `after`.
+    pub fn confidence_if_proved(&self) -> Option<String> {
+        self.doubt.is_none().then(|| self.confidence_text())
+    }
+
     /// As a percentage, rounded down.
     pub fn confidence_text(&self) -> String {
         format!("{}%", ((self.confidence * 1e4).floor() / 100.0).min(99.99))
@@ -99,6 +114,9 @@ impl Report {
             (Outcome::Found, [change]) => change.answer().headline(quote),
             (Outcome::Found, [first, ..]) => self.headline_of_several(first, quote),
             (Outcome::Narrowed, [first, ..]) => {
+                if let Some(edges) = self.headline_of_edges(&quote) {
+                    return edges;
+                }
                 let count: usize = self.changes.iter().map(|change| change.candidates.len()).sum();
                 let last = self.changes.last().unwrap_or(first);
                 format!(
@@ -127,6 +145,36 @@ impl Report {
             (Outcome::Cancelled, _) => "Cancelled".into(),
             (Outcome::Error, _) => "The job stopped with an error".into(),
         }
+    }
+
+    /// The behaviours, if they tell more than the changes do.
+    pub fn behaviours_to_show(&self) -> &[Behaviour] {
+        let has_other = self.behaviours.iter().any(|behaviour| behaviour.verdict == Verdict::Other);
+        if has_other { &self.behaviours } else { &[] }
+    }
+
+    /// For one change with other behaviours between its sides, the first of which is proved to begin where it does.
+    fn headline_of_edges(&self, quote: impl Fn(&str) -> String) -> Option<String> {
+        let [change] = &self.changes[..] else { return None };
+        let level = change.levels().last()?;
+        let end = self.behaviours.iter().position(|behaviour| behaviour.from == level.after.id)?;
+        let is_side = |behaviour: &Behaviour| matches!(behaviour.verdict, Verdict::Good | Verdict::Bad);
+        let between = &self.behaviours[self.behaviours[..end].iter().rposition(is_side)? + 1..end];
+        let first = between.first().filter(|first| first.first.is_some())?;
+        let (a, b, toolchain) = (quote(short(&first.from)), quote(short(&level.after.id)), quote(&level.toolchain));
+        if between.len() > 1 && between.iter().all(|behaviour| behaviour.summary.starts_with("it prints")) {
+            return Some(format!(
+                "The output of {toolchain} changes at least {} times, from {a} to {b}",
+                between.len() + 1
+            ));
+        }
+        let (until, then) = match level.kind {
+            ChangeKind::Regression => ("Worked", "shows the symptom"),
+            ChangeKind::Fix => ("Showed the symptom", "works"),
+        };
+        let since = if self.behaviours[end].first.is_some() { "from" } else { "by" };
+        let summary = quote(&clipped(&first.summary, 100));
+        Some(format!("{until} until {a} of {toolchain}; from there {summary}; {since} {b} it {then}"))
     }
 
     fn headline_of_several(&self, first: &Change, quote: impl Fn(&str) -> String) -> String {
@@ -180,7 +228,8 @@ impl ChangeKind {
 
 impl Side {
     pub fn measurement(&self) -> Option<String> {
-        let text = format!("{} ± {} {}", rounded(self.value?), self.spread?, self.unit.as_deref().unwrap_or(""));
+        let spread = self.spread.filter(|&spread| spread > 0.0).map_or(String::new(), |spread| format!(" ± {spread}"));
+        let text = format!("{}{spread} {}", rounded(self.value?), self.unit.as_deref().unwrap_or(""));
         Some(text.trim_end().to_owned())
     }
 }
@@ -194,6 +243,15 @@ impl fmt::Display for PackageChange {
             self.before.as_deref().unwrap_or("none"),
             self.after.as_deref().unwrap_or("none")
         )
+    }
+}
+
+impl Behaviour {
+    /// Its revisions. `quote` wraps each name.
+    pub fn range(&self, quote: impl Fn(&str) -> String) -> String {
+        let toolchain = self.toolchain.as_ref().map_or(String::new(), |name| format!("{} ", quote(name)));
+        let to = if self.from == self.to { String::new() } else { format!(" to {}", quote(short(&self.to))) };
+        format!("{toolchain}{}{to}", quote(short(&self.from)))
     }
 }
 

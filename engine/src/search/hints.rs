@@ -11,6 +11,8 @@ use crate::history::History;
 /// The share of the prior that hinted commits get on top of their own. Below a half, a wrong
 /// hint costs less than one build.
 const HINTED_SHARE: f64 = 0.4;
+/// What is left of the weight of a commit that changes no file. It is not zero, since runs may still point at one.
+const OF_THE_SAME_TREE: f64 = 0.01;
 const MOST_NAMES: usize = 24;
 /// A name that fits more files than this points at nothing.
 const MOST_FILES_FOR_A_NAME: usize = 12;
@@ -96,9 +98,11 @@ impl Prior {
         }
         // Each file gets an equal share, so a seldom touched file weighs more than a busy one.
         let share = if commits.is_empty() { 0.0 } else { HINTED_SHARE };
+        let own = |position| if history.at(span.revision(position)).same_tree { OF_THE_SAME_TREE } else { 1.0 };
+        let all: f64 = (0..span.len()).map(own).sum();
         let weight = |position| {
             let hint: f64 = touched(position).map(|path| share / (commits[path] * commits.len() as f64)).sum();
-            (1.0 - share) / f64::from(span.len()) + hint
+            (1.0 - share) * own(position) / all + hint
         };
         let mut below = Vec::with_capacity(span.len() as usize + 1);
         below.push(0.0);

@@ -5,6 +5,7 @@
 mod belief;
 mod choose;
 pub mod ends;
+mod estimates;
 pub mod hints;
 mod locate;
 pub mod noise;
@@ -12,12 +13,13 @@ pub mod plateaus;
 mod probe;
 mod problem;
 mod proof;
+pub mod rare;
 mod resources;
 pub mod span;
 mod stats;
 
 pub use locate::locate;
 pub use probe::{Probe, Probes, needs};
-pub use problem::{Doubt, Finding, Located, Search};
+pub use problem::{Doubt, Finding, Located, Revert, Search};
 pub use resources::{Activity, Costs, Resources};
 pub use stats::{MOST_RUNS, MeasuredValue, RevisionStats, StatsByRevision, median};

@@ -102,6 +102,14 @@ pub static MEASUREMENTS: LazyLock<Noise> = LazyLock::new(|| Noise {
     margin_under_noise: 0.1,
 });
 
+/// For a number that has never varied from one run to the next, such as a count of registers.
+pub static EXACT_MEASUREMENTS: LazyLock<Noise> = LazyLock::new(|| Noise {
+    on_bad: rates(&[(1.0, 1000.0), (0.97, 1.0)]),
+    on_good: rates(&[(0.0, 1000.0), (0.03, 1.0)]),
+    on_all: rates(&[(0.03, 1.0), (0.97, 1.0)]),
+    margin_under_noise: 0.1,
+});
+
 fn rates(table: &[(f64, f64)]) -> Vec<Rate> {
     let total: f64 = table.iter().map(|(_, weight)| weight).sum();
     // The floor keeps a count of zero times an impossible event from being NaN.

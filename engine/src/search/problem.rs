@@ -17,6 +17,15 @@ pub struct Search<'a> {
     pub stats: &'a StatsByRevision,
     pub confidence: f64,
     pub resources: &'a Resources,
+    /// Beside those that the history marks.
+    pub reverts: &'a [Revert],
+}
+
+/// A later revision that may no longer have an earlier one's change.
+#[derive(Debug, Clone, Copy)]
+pub struct Revert {
+    pub of: u32,
+    pub at: u32,
 }
 
 pub enum Located {

@@ -101,7 +101,9 @@ fn own_ln_odds(search: &Search, noise: &Noise, class: &Class, revision: u32, has
 /// A culprit that was reverted stands only if the change outlived the revert. If not, it was made again later.
 fn unchecked_reverts<'a>(search: &'a Search, culprit: u32) -> impl Iterator<Item = Probe> + 'a {
     let later = search.history.revisions.iter().zip(0..).skip(culprit as usize);
-    let reverts = later.filter(move |(revision, _)| revision.reverts == Some(culprit)).map(|(_, index)| index);
+    let marked = later.filter(move |(revision, _)| revision.reverts == Some(culprit)).map(|(_, index)| index);
+    let reverts =
+        marked.chain(search.reverts.iter().filter(move |revert| revert.of == culprit).map(|revert| revert.at));
     let is_open = move |&revert: &u32| {
         let stats = search.stats.of(revert);
         let has_change = stats.verdicts() > 0 && ln_odds_against_ends(search, revert) > 2.0;

@@ -92,7 +92,9 @@ impl RevisionStats {
         if count == 0 {
             return None;
         }
-        let mean = self.measured().sum::<f64>() / count as f64;
+        // From the first value, so that equal values give exactly zero.
+        let first = self.values[0].value;
+        let mean = first + self.measured().map(|value| value - first).sum::<f64>() / count as f64;
         let squares: f64 = self.measured().map(|value| (value - mean).powi(2)).sum();
         Some((squares / (count.max(2) - 1) as f64).sqrt())
     }

@@ -40,6 +40,8 @@ pub struct CompiledCheck {
     pub expected_output: Option<String>,
     pub tolerance: Tolerance,
     pub metric: Option<Metric>,
+    /// The names of the job's files, without their folders.
+    pub own_files: Vec<String>,
 }
 
 /// How far a number may be from the right one.
@@ -47,6 +49,8 @@ pub struct CompiledCheck {
 pub struct Tolerance {
     relative: f64,
     absolute: f64,
+    /// The job has `rtol` or `atol`.
+    pub is_given: bool,
 }
 
 pub struct Metric {
@@ -84,13 +88,14 @@ impl CompiledCheck {
             expected_output: check.expect.as_deref().map(|name| expected_output(contents, name)).transpose()?,
             tolerance,
             metric: metric.map(|regex| Metric::new(regex, check.pick.as_ref())).transpose()?,
+            own_files: contents.keys().filter_map(|name| name.rsplit('/').next()).map(str::to_owned).collect(),
         })
     }
 
     /// Whether the job says anything about what a run prints.
     pub fn looks_at_output(&self) -> bool {
         // Every field is named, so that a new key cannot be left out by mistake.
-        let CompiledCheck { fails_with, passes_with, expected_output, metric, tolerance: _ } = self;
+        let CompiledCheck { fails_with, passes_with, expected_output, metric, tolerance: _, own_files: _ } = self;
         fails_with.is_some() || passes_with.is_some() || expected_output.is_some() || metric.is_some()
     }
 
@@ -122,12 +127,14 @@ fn expected_output(contents: &BTreeMap<String, Content>, name: &str) -> Result<S
 }
 
 impl Tolerance {
+    pub const EXACT: Tolerance = Tolerance { relative: 0.0, absolute: 0.0, is_given: true };
+
     fn new(rtol: Option<f64>, atol: Option<f64>) -> Result<Self, InputError> {
         let (relative, absolute) = (rtol.unwrap_or(0.0), atol.unwrap_or(0.0));
         if relative < 0.0 || absolute < 0.0 {
             refuse!("`check.rtol` and `check.atol` cannot be negative; give a small number such as 1e-6");
         }
-        Ok(Tolerance { relative, absolute })
+        Ok(Tolerance { relative, absolute, is_given: rtol.or(atol).is_some() })
     }
 
     pub fn same(self, right: &str, got: &str) -> bool {

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::behaviours::inspect;
 use super::context::Context;
 use super::culprit::Culprit;
 use crate::answer::{Answer, NoAnswer, optional, stop};
-use crate::bisect::{Bisection, Dimension, Found, SearchSpace, summary};
+use crate::bisect::{Bisection, Dimension, Found, SearchSpace, behaviours, edges, notes, summary};
 use crate::evidence::{IndexedHistory, Resolved};
 use crate::search::Probes;
 use crate::search::hints::{Hints, Mentions};
@@ -55,19 +56,32 @@ pub fn search(
 ) -> Answer<Vec<Culprit>> {
     let Some(dimension) = space.dimension() else { return stop("only the revisions of one part can be searched") };
     let hints = hints(cx, space)?;
-    let (culprits, notes) = cx.ask(space, |bisection| {
-        let found = find(bisection, &hints)?;
-        let notes = found.first().map(|first| summary::notes(bisection, first.kind)).unwrap_or_default();
+    let (culprits, notes, behaviours) = cx.ask(space, |bisection| {
+        let mut found = find(bisection, &hints)?;
+        for found in &mut found {
+            require_changed_files(bisection, found)?;
+            edges::trace(bisection, &hints, found)?;
+        }
+        let Some(first) = found.first() else { return Ok(Default::default()) };
+        let (notes, behaviours) = (notes::notes(bisection, first), behaviours::describe(bisection, &hints, &found));
         let culprit = |found: Found| Culprit {
             change: summary::change(bisection, dimension, &found),
             dimension: dimension.clone(),
             space: space.clone(),
             finding: found.finding,
         };
-        Ok((found.into_iter().map(culprit).collect::<Vec<Culprit>>(), notes))
+        Ok((found.into_iter().map(culprit).collect::<Vec<Culprit>>(), notes, behaviours))
     })?;
-    cx.results.visit(space).chances =
-        Some(culprits.iter().flat_map(|culprit| culprit.finding.chances.clone()).collect());
+    // The next decision's search tests whatever may have undone a culprit.
+    for culprit in culprits.iter().filter(|culprit| culprit.finding.doubt.is_none()) {
+        let (after, until) = (culprit.finding.after, space.history.end_after(culprit.finding.after));
+        if after != until {
+            inspect(cx, space, &space.history.at(after).id, &space.history.at(until).id)?;
+        }
+    }
+    let visit = cx.results.visit(space);
+    visit.chances = Some(culprits.iter().flat_map(|culprit| culprit.finding.chances.clone()).collect());
+    visit.behaviours = behaviours;
     for note in notes {
         cx.results.note(note);
     }
@@ -78,6 +92,17 @@ pub fn search(
         }
     }
     Ok(culprits)
+}
+
+/// A commit with the files of its parent is never the cause, however its build behaves.
+fn require_changed_files(bisection: &Bisection, Found { finding, .. }: &Found) -> Answer<(), Probes> {
+    if finding.doubt.is_none() && bisection.history.at(finding.after).same_tree {
+        return stop(format!(
+            "the builds of {} and its parent behave differently, though the two have the same files. So something else decides, such as the commit's hash, the date, or what the build downloads",
+            bisection.name(finding.after)
+        ));
+    }
+    Ok(())
 }
 
 fn hints(cx: &mut Context, space: &SearchSpace) -> Answer<Hints> {

@@ -5,6 +5,7 @@ use super::culprit::Culprit;
 use super::histories::{self, NamedEnds};
 use super::{changes, packages, pins};
 use crate::answer::{Answer, NoAnswer, optional, stop};
+use crate::bisect::SearchSpace;
 use crate::report::{Change, RoutineStop};
 use crate::search::Doubt;
 use crate::spec::Depth;
@@ -14,6 +15,8 @@ pub struct Descent {
     pub change: Change,
     /// The deepest of them that is proved, or else the outermost.
     pub deepest: Culprit,
+    /// The last space that was searched, whether or not its change is proved.
+    pub innermost: SearchSpace,
 }
 
 pub fn descend(cx: &mut Context, mut culprit: Culprit) -> Answer<Descent> {
@@ -27,11 +30,12 @@ pub fn descend(cx: &mut Context, mut culprit: Culprit) -> Answer<Descent> {
         Ok(inner) => {
             let below = descend(cx, inner)?;
             change.inside = Some(Box::new(below.change));
-            Ok(Descent { change, deepest: if below.deepest.change.doubt.is_none() { below.deepest } else { culprit } })
+            let deepest = if below.deepest.change.doubt.is_none() { below.deepest } else { culprit };
+            Ok(Descent { change, deepest, innermost: below.innermost })
         }
         Err(NoAnswer::Stopped(reason)) => {
             change.stopped = Some(reason.message);
-            Ok(Descent { change, deepest: culprit })
+            Ok(Descent { change, innermost: culprit.space.clone(), deepest: culprit })
         }
         Err(needs_work) => Err(needs_work),
     }

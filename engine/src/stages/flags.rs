@@ -27,7 +27,9 @@ pub fn find_needed(cx: &mut Context, culprit: &Culprit) -> Answer<()> {
         let left_out = split_by_need(&settings, kept).irrelevant;
         let how = format!("without {}", shell_line(left_out.iter().map(String::as_str)));
         let variant = Variant::new(culprit, &how, |stack| with_only(stack, &settings, kept));
-        Ok(Some(variant.bad_side(cx)?.verdict == Verdict::Bad))
+        // Without a flag, both sides may fail alike: a check may look for code that is no longer printed.
+        let is_still_bad = variant.bad_side(cx)?.verdict == Verdict::Bad;
+        Ok(Some(is_still_bad && variant.good_side(cx)?.is_some_and(|good| good.verdict == Verdict::Good)))
     };
     match minimal(vec![(0..settings.len()).collect()], still_shows) {
         Ok(found) => cx.results.report.flags = split_by_need(&settings, &found.kept),
@@ -40,11 +42,11 @@ pub fn find_needed(cx: &mut Context, culprit: &Culprit) -> Answer<()> {
     Ok(())
 }
 
-/// A word after an option is taken for its value, as in `-arch sm_80`, and so is an option that is passed on.
+/// A word after an option is taken for its value, as in `-arch sm_80` or `-o -`, and so is an option that is passed on.
 fn options(flags: &[String]) -> Vec<&[String]> {
     let takes = |option: &str, word: &str| {
         let passes_on = option == "-mllvm" || option.starts_with("-X");
-        option.starts_with('-') && !option.contains('=') && (passes_on || !word.starts_with('-'))
+        option.starts_with('-') && !option.contains('=') && (passes_on || word == "-" || !word.starts_with('-'))
     };
     let (mut options, mut rest) = (Vec::new(), flags);
     while !rest.is_empty() {
@@ -85,8 +87,9 @@ fn with_only(stack: &Stack, settings: &[Setting], kept: &[usize]) -> Stack {
 mod tests {
     #[test]
     fn an_option_keeps_its_value() {
-        let flags: Vec<String> = "-O3 -arch sm_80 --std=c++17 fast -mllvm -x -g".split(' ').map(Into::into).collect();
+        let flags: Vec<String> =
+            "-O3 -arch sm_80 --std=c++17 fast -mllvm -x -o - -g".split(' ').map(Into::into).collect();
         let options: Vec<String> = super::options(&flags).iter().map(|words| words.join(" ")).collect();
-        assert_eq!(options, ["-O3", "-arch sm_80", "--std=c++17", "fast", "-mllvm -x", "-g"]);
+        assert_eq!(options, ["-O3", "-arch sm_80", "--std=c++17", "fast", "-mllvm -x", "-o -", "-g"]);
     }
 }

@@ -3,6 +3,7 @@
 //! Every decision runs them all again from the start. A stage that the evidence answers returns at once, and the
 //! first one that it does not answer says what to run.
 
+mod behaviours;
 mod changes;
 mod context;
 mod controls;
@@ -45,11 +46,17 @@ pub fn run(cx: &mut Context) -> Answer<()> {
         culprits.extend(later);
     }
     let mut deepest = Vec::new();
+    let mut listed: Vec<_> = culprits.iter().map(|culprit| culprit.space.clone()).collect();
     for culprit in &culprits {
         let descent = descend::descend(cx, culprit.clone())?;
         cx.results.report.changes.push(descent.change);
         deepest.push(descent.deepest);
+        // Several changes are seen together only in the outermost history.
+        if culprits.len() == 1 {
+            listed = vec![descent.innermost];
+        }
     }
+    behaviours::record(cx, &listed)?;
     let Some(culprit) = deepest.first() else { return stop("no change was found") };
     report::record_packages(cx, &culprit.space, culprit.finding.after);
 

@@ -6,12 +6,17 @@ use super::context::Context;
 use super::snapshot::tried_revisions;
 use crate::answer::StopReason;
 use crate::bisect::{SearchSpace, summary};
-use crate::report::{Change, Outcome, Report, Stats, Trial};
+use crate::report::{Change, Outcome, Report, Stats, Trial, Verdict, output_difference};
+use crate::spec::Find;
+use crate::task::{Exit, Step};
+use crate::verdict::Examples;
 
 /// `stopped` is why the stages ended early, if they did.
 pub fn report(mut cx: Context, stopped: Option<StopReason>) -> Report {
     let evidence = cx.evidence;
     let symptom = cx.classifier().and_then(|classifier| classifier.describe_symptom(evidence));
+    let ends = cx.results.references.clone().map(|references| references.symptom);
+    let examples = ends.as_ref().map(|ends| ends.examples(evidence));
     let trials = trials(&mut cx);
     let mut report = cx.results.report;
     report.trials = trials;
@@ -21,12 +26,22 @@ pub fn report(mut cx: Context, stopped: Option<StopReason>) -> Report {
         report.error = reason.error_kind();
         report.reason = Some(reason.message);
         report.changes.clear();
+        report.behaviours.clear();
     } else if let Some(doubt) = report.changes.iter().map(Change::answer).find_map(|answer| answer.doubt.clone()) {
         report.outcome = Outcome::Narrowed;
         report.reason = Some(doubt);
     }
     if report.outcome != Outcome::NotReproduced {
         report.symptom = symptom;
+    }
+    if let Some(examples) = &examples {
+        add_what_the_ends_show(&mut report, examples);
+    }
+    if evidence.job.find == Find::All {
+        report.notes.extend(other_failures(&report.trials));
+    }
+    if evidence.runs.samples.iter().flat_map(|sample| &sample.steps).any(Step::was_cut) {
+        report.notes.push("Some runs printed over 1 MiB. The middle of that was cut before it was judged.".to_owned());
     }
     if let Some(halt) = &evidence.faults.halt
         && report.reason.as_ref() != Some(&halt.message)
@@ -41,6 +56,36 @@ pub fn report(mut cx: Context, stopped: Option<StopReason>) -> Report {
     let seconds = (cx.scheduler.situation.seconds_spent * 100.0).round() / 100.0;
     report.stats = Stats { seconds, ..evidence.stats.clone() };
     report
+}
+
+fn add_what_the_ends_show(report: &mut Report, Examples { good, bad, .. }: &Examples) {
+    let at_limit = bad.samples.iter().find(|run| !run.is_right()).filter(|run| run.has_hit_a_limit());
+    match (report.outcome, at_limit, &report.reason) {
+        // Any toolchain fails under a limit that is too low.
+        (Outcome::NeverWorked, Some(run), Some(both)) => {
+            let exit = run.last().exit;
+            let cure = if exit == Exit::TimedOut { "`timeout`" } else { "the worker's limit" };
+            report.reason =
+                Some(format!("every revision tried {exit}, so the limit may be too low; raise {cure} ({both})"));
+            report.outcome = Outcome::Inconclusive;
+        }
+        (Outcome::NotReproduced, ..) => {
+            let outputs = good.samples.first().zip(bad.samples.first());
+            report.difference = outputs.and_then(|(good, bad)| output_difference(&good.output(), &bad.output()));
+        }
+        _ => {}
+    }
+}
+
+/// `find = "all"` follows one symptom, and the reader should know of the others that it met.
+fn other_failures(trials: &[Trial]) -> Vec<String> {
+    const MOST: usize = 5;
+    let mut seen = BTreeSet::new();
+    let others = trials.iter().filter(|trial| trial.verdict == Verdict::Other && seen.insert(&trial.detail));
+    let note = |trial: &Trial| {
+        Some(format!("Another failure was met, first on {}: {}", trial.title(), trial.detail.as_ref()?))
+    };
+    others.filter_map(note).take(MOST).collect()
 }
 
 /// Puts the packages that a revision ran with in the report.

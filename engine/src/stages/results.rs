@@ -1,7 +1,7 @@
 //! What the stages have learned so far in one decision.
 
 use crate::bisect::{References, SearchSpace};
-use crate::report::{Change, Outcome, Report};
+use crate::report::{Behaviour, Change, Outcome, Report};
 
 pub struct Results {
     pub report: Report,
@@ -19,6 +19,8 @@ pub struct Visit {
     pub in_report: bool,
     /// The probability of each candidate. Absent until its search has ended.
     pub chances: Option<Vec<(u32, f64)>>,
+    /// Empty until its search has ended.
+    pub behaviours: Vec<Behaviour>,
 }
 
 impl Results {
@@ -29,7 +31,7 @@ impl Results {
     pub fn visit(&mut self, space: &SearchSpace) -> &mut Visit {
         let at = self.visits.iter().position(|visit| visit.space.has_same_stacks(space)).unwrap_or(self.visits.len());
         if at == self.visits.len() {
-            self.visits.push(Visit { space: space.clone(), in_report: true, chances: None });
+            self.visits.push(Visit { space: space.clone(), in_report: true, chances: None, behaviours: Vec::new() });
         }
         &mut self.visits[at]
     }

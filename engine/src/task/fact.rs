@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::work::Task;
 use crate::history::History;
 use crate::history::releases::{Listing, Release};
+use crate::spec::KEPT_OUTPUT_BYTES;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Observation {
@@ -26,6 +27,7 @@ pub enum Fact {
     Commits(Arc<History>),
     Bumps(Vec<Bump>),
     Symbols(BTreeMap<String, Vec<String>>),
+    Inspected(Inspection),
     /// The job names something that does not exist.
     Refused(String),
     Built(Built),
@@ -60,6 +62,7 @@ impl fmt::Display for Fact {
                 write!(f, "{} commits", history.revisions.iter().filter(|commit| !commit.boundary).count())
             }
             Fact::Symbols(symbols) => write!(f, "{} symbols found", symbols.len()),
+            Fact::Inspected(commit) => write!(f, "{} later commits may undo it", commit.undone_at.len()),
             Fact::Built(Built { cached: true, .. }) => write!(f, "found in the cache"),
             Fact::Built(Built { prebuilt: true, .. }) => write!(f, "downloaded"),
             Fact::Built(_) => write!(f, "built"),
@@ -90,6 +93,16 @@ pub struct Bump {
     pub after: String,
     /// Where a submodule's commits are.
     pub git: Option<String>,
+}
+
+/// What a worker read of one commit.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Inspection {
+    pub commit: String,
+    /// The start of its diff against its first parent.
+    pub patch: String,
+    /// Later commits that may no longer have its change, by their messages or their diffs.
+    pub undone_at: Vec<String>,
 }
 
 /// The packages that a run had.
@@ -150,6 +163,14 @@ pub struct Step {
     pub exit: Exit,
     pub stdout: String,
     pub stderr: String,
+}
+
+impl Step {
+    /// Whether the worker left out the middle of an output that was too long.
+    pub fn was_cut(&self) -> bool {
+        let is_cut = |text: &String| text.len() > KEPT_OUTPUT_BYTES && text.contains(" bytes left out, digest ");
+        is_cut(&self.stdout) || is_cut(&self.stderr)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]

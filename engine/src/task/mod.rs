@@ -7,7 +7,7 @@ mod plan;
 mod stack;
 mod work;
 
-pub use fact::{Attempt, Built, Bump, Exit, Fact, Machine, Observation, Package, Phase, Setup, Step};
+pub use fact::{Attempt, Built, Bump, Exit, Fact, Inspection, Machine, Observation, Package, Phase, Setup, Step};
 pub use plan::{Assignment, Plan, Progress, Situation};
 pub use stack::{Layer, Stack, build_name};
 pub use work::{Build, Resolve, Run, Task};

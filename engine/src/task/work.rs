@@ -45,6 +45,11 @@ pub enum Resolve {
         before: String,
         after: String,
     },
+    /// A commit's patch, and which of the commits after it, up to `until`, may have undone it.
+    Inspect {
+        commit: String,
+        until: String,
+    },
     /// The same about another part of the stack.
     Of(Box<Source>, Box<Resolve>),
 }
@@ -156,6 +161,7 @@ impl fmt::Display for Resolve {
             Resolve::Commits { .. } | Resolve::Ancestors { .. } => write!(f, "listing commits"),
             Resolve::Symbols { .. } => write!(f, "looking up symbols"),
             Resolve::Bumps { .. } => write!(f, "comparing dependencies"),
+            Resolve::Inspect { commit, .. } => write!(f, "reading {}", short(commit)),
             Resolve::Of(source, query) => write!(f, "{query} of {}", source.pin.as_ref().unwrap_or(&source.layer)),
         }
     }

@@ -1,183 +1,160 @@
 //! A wrong result that exits 0: what the bad end prints where the good end prints something steady.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
+use super::baseline::{Baseline, Departure, Level, WHERE_GOOD_PRINTS};
 use super::reading::Reading;
-use super::sample::{Examples, Sample};
-use super::values::{Slot, Values};
+use super::sample::{Examples, Sample, distinct};
 use crate::spec::Tolerance;
+use crate::text::clipped;
 
-/// A sample of a large difference tells as much as all of it.
-const MOST_PLACES: usize = 256;
-/// The share of the good end's runs that must agree on a value.
-const STEADY: f64 = 0.8;
+/// So many builds, each with a wrong value of its own, show that the value is garbage.
+const BUILDS_TO_SEE_GARBAGE: usize = 4;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Difference {
-    places: Vec<Place>,
-    good_line: Option<String>,
-    bad_line: Option<String>,
+    baseline: Baseline,
+    level: Level,
+    /// The bad end's commonest.
+    departure: Departure,
+    /// If the wrong values vary by themselves: the wordings of their lines, where any wrong value is the symptom.
+    erratic: Option<BTreeSet<u64>>,
     pub ambiguity: Option<Ambiguity>,
 }
 
 /// Why a difference cannot be taken for the bug without the user's word.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Ambiguity {
-    /// Every revision prints its own value: a build's number, or uninitialised memory.
+    /// Every revision so far prints its own value. It is garbage only if some revision agrees with the good end.
     NewInEachRevision,
     /// This other line differs too, in only some of the runs.
     Intermittent(String),
 }
 
-#[derive(Debug, Clone, PartialEq)]
-struct Place {
-    place: u64,
-    good: Option<String>,
-    bad: Option<String>,
-    /// The bad end's value varies, so anything but the good value is the symptom.
-    erratic: bool,
-}
-
-/// A place where the bad end departs from the good end's steady value.
-struct Departure<'a> {
-    place: Place,
-    slot: &'a Slot,
-    /// In how many of the bad end's runs.
-    runs: usize,
-}
-
-/// What the right runs of one end printed.
-struct Outputs<'a> {
-    /// Each different output with how often it was printed, commonest first.
-    distinct: Vec<(&'a Values, usize)>,
-    runs: usize,
-    tolerance: Tolerance,
-}
-
-impl<'a> Outputs<'a> {
-    fn new(samples: &[&'a Sample], tolerance: Tolerance) -> Self {
-        let mut distinct: Vec<(&Values, usize)> = Vec::new();
-        for sample in samples.iter().filter(|sample| sample.is_right()) {
-            match distinct.iter_mut().find(|(known, _)| std::ptr::eq(*known, sample.values())) {
-                Some((_, count)) => *count += 1,
-                None => distinct.push((sample.values(), 1)),
-            }
-        }
-        distinct.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
-        Outputs { runs: distinct.iter().map(|(_, count)| count).sum(), distinct, tolerance }
-    }
-
-    fn iter(&self) -> impl Iterator<Item = &'a Values> + '_ {
-        self.distinct.iter().map(|(values, _)| *values)
-    }
-
-    fn runs_with(&self, place: u64, value: Option<&str>) -> usize {
-        let agreeing = self.distinct.iter().filter(|(values, _)| same(self.tolerance, value, values.value(place)));
-        agreeing.map(|(_, count)| count).sum()
-    }
-
-    /// The commonest output that has something else than `value` in this place.
-    fn differing(&self, place: u64, value: Option<&str>) -> Option<&'a Values> {
-        self.iter().find(|values| !same(self.tolerance, value, values.value(place)))
-    }
-}
-
 impl Difference {
+    /// Details count only where the ends' results agree, so that they cannot hide a wrong result.
     pub fn learn(examples: &Examples, tolerance: Tolerance) -> Option<Self> {
-        let good = Outputs::new(&examples.good.samples, tolerance);
-        let bad = Outputs::new(&examples.bad.samples, tolerance);
-        if good.runs < 2 || bad.runs < 1 {
+        if examples.good.samples.iter().filter(|sample| sample.is_right()).count() < 2 {
             return None;
         }
-        let mut found = departures(examples, &good, &bad);
-        let mut ambiguity = None;
-        if found.iter().all(|departure| departure.place.is_new_in_each_revision(&examples.others)) {
-            ambiguity = Some(Ambiguity::NewInEachRevision);
-        } else {
-            found.retain(|departure| !departure.place.is_new_in_each_revision(&examples.others));
-        }
-        let most_runs = found.iter().map(|departure| departure.runs).max()?;
-        let (mut commonest, rarer): (Vec<_>, Vec<_>) =
-            found.into_iter().partition(|departure| departure.runs == most_runs);
-        if ambiguity.is_none() && most_runs == bad.runs {
-            ambiguity = intermittent_line(&commonest, &rarer, &good, &bad).map(Ambiguity::Intermittent);
-        }
-        commonest.sort_by_key(|departure| (departure.slot.start, departure.place.place));
-
-        let places: Vec<Place> = commonest.into_iter().map(|departure| departure.place).take(MOST_PLACES).collect();
-        let wrong_output = bad.differing(places[0].place, places[0].good.as_deref())?;
-        let line_in = |values: &Values| places.iter().find_map(|place| values.line(place.place));
-        Some(Difference { good_line: line_in(good.distinct[0].0), bad_line: line_in(wrong_output), places, ambiguity })
+        let baseline = Baseline::learn(examples, tolerance)?;
+        [Level::Results, Level::Details].into_iter().find_map(|level| Difference::at(level, baseline.clone(), examples))
     }
 
-    /// A run that has only part of the difference is neither: the ends may differ in more than the bug.
-    pub fn read(&self, values: &Values, tolerance: Tolerance) -> Reading {
-        let is = |place: &Place, value: &Option<String>| same(tolerance, value.as_deref(), values.value(place.place));
-        if self.places.iter().all(|place| is(place, &place.good)) {
-            Reading::Clean
-        } else if self.places.iter().all(|place| place.erratic && !is(place, &place.good) || is(place, &place.bad)) {
-            Reading::Shown
-        } else {
-            Reading::Other
+    fn at(level: Level, mut baseline: Baseline, examples: &Examples) -> Option<Self> {
+        let mut forms = forms(&baseline, level, &examples.bad.samples);
+        let first = &forms.first()?.0;
+        let others = examples.others.iter().filter_map(|runs| runs.iter().find(|sample| sample.is_right()));
+        let others: Vec<Option<Departure>> = others.map(|sample| baseline.departure(sample, level)).collect();
+
+        let mut ambiguity = None;
+        let counters = new_in_each_revision(&baseline, first, &others);
+        if !counters.is_empty() && counters.len() < first.missing.len() {
+            baseline.forget(&counters);
+            return Difference::at(level, baseline, examples);
+        } else if !counters.is_empty() && forms.len() == 1 {
+            ambiguity = Some(Ambiguity::NewInEachRevision);
+        } else if let Some(line) = intermittent_line(&baseline, &forms, examples) {
+            ambiguity = Some(Ambiguity::Intermittent(line));
         }
+        let varies_in_runs = |runs: &Vec<&Sample>| {
+            let forms = self::forms(&baseline, level, runs);
+            forms.iter().filter(|(form, _)| form.missing == first.missing).count() > 1
+        };
+        let is_erratic = forms.len() > 1
+            || ambiguity.is_some()
+            || is_garbage(&baseline, first, &others)
+            || examples.others.iter().filter(|runs| runs.len() > 1).any(varies_in_runs);
+        let erratic = is_erratic.then(|| forms.iter().flat_map(|(form, _)| baseline.wordings(form)).collect());
+        Some(Difference { departure: forms.swap_remove(0).0, baseline, level, erratic, ambiguity })
+    }
+
+    /// A run with other wrong values, or with only some of these, is neither good nor bad.
+    pub fn read(&self, sample: &Sample) -> Reading {
+        let Some(departure) = self.baseline.departure(sample, self.level) else { return Reading::Clean };
+        let is_shown = match &self.erratic {
+            Some(wordings) => !wordings.is_disjoint(&self.baseline.wordings(&departure)),
+            None => self.baseline.is_same(&self.departure, &departure),
+        };
+        if is_shown { Reading::Shown } else { Reading::Other }
+    }
+
+    pub fn baseline(&self) -> (&Baseline, Level) {
+        (&self.baseline, self.level)
+    }
+
+    pub fn is_erratic(&self) -> bool {
+        self.erratic.is_some()
+    }
+
+    /// It is in statistics or prose, while the ends' results agree.
+    pub fn is_in_details(&self) -> bool {
+        self.level != Level::Results
     }
 
     pub fn describe(&self) -> String {
-        let quote = |line: &Option<String>| line.as_ref().map_or("nothing".to_owned(), |line| format!("`{line}`"));
-        format!(
-            "only a difference in output: it prints {} where the good end prints {}",
-            quote(&self.bad_line),
-            quote(&self.good_line)
-        )
+        format!("only a difference in output: it {}", self.baseline.describe(&self.departure, WHERE_GOOD_PRINTS))
     }
 }
 
-fn departures<'a>(examples: &Examples, good: &Outputs<'a>, bad: &Outputs<'a>) -> Vec<Departure<'a>> {
-    let mut seen = HashSet::new();
-    let mut found = Vec::new();
-    let slots = bad.iter().chain(good.iter().take(2)).flat_map(|values| &values.slots);
-    for slot in slots.filter(|slot| seen.insert(slot.place)) {
-        let place = slot.place;
-        let is_steady = |value: &Option<&str>| good.runs_with(place, *value) as f64 >= STEADY * good.runs as f64;
-        let Some(right) = good.iter().take(3).map(|values| values.value(place)).find(is_steady) else { continue };
-        let Some(wrong) = bad.differing(place, right).map(|values| values.value(place)) else { continue };
-        if names_revision(right, examples.good.revision) && names_revision(wrong, examples.bad.revision) {
-            continue;
+/// Each different way in which the runs depart, with how many do, commonest first.
+pub fn forms(baseline: &Baseline, level: Level, runs: &[&Sample]) -> Vec<(Departure, usize)> {
+    const MOST_FORMS: usize = 12;
+    let mut forms: Vec<(Departure, usize)> = Vec::new();
+    for (sample, count) in distinct(runs.iter().copied().filter(|sample| sample.is_right())) {
+        let Some(departure) = baseline.departure(sample, level) else { continue };
+        match forms.iter().position(|(known, _)| baseline.is_same(known, &departure)) {
+            Some(known) => forms[known].1 += count,
+            None if forms.len() < MOST_FORMS => forms.push((departure, count)),
+            None => break,
         }
-        let runs = bad.runs - bad.runs_with(place, right);
-        let erratic = bad.runs_with(place, wrong) < runs;
-        let place = Place { place, good: right.map(str::to_owned), bad: wrong.map(str::to_owned), erratic };
-        found.push(Departure { place, slot, runs });
     }
-    found
+    forms.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+    forms
 }
 
-/// Another line than those that always differ, which never varies on the good end and often does on the bad one.
-fn intermittent_line(always: &[Departure], rarer: &[Departure], good: &Outputs, bad: &Outputs) -> Option<String> {
-    let wordings: HashSet<u64> = always.iter().map(|departure| departure.slot.wording).collect();
-    let rival = rarer.iter().find(|Departure { place, slot, runs }| {
-        let never_varies = good.runs_with(place.place, place.good.as_deref()) == good.runs;
-        runs * 5 >= bad.runs && never_varies && !wordings.contains(&slot.wording)
-    })?;
-    good.iter().chain(bad.iter()).find_map(|values| values.line(rival.place.place))
-}
-
-impl Place {
-    /// Such a value, a build number perhaps, only names the revision.
-    fn is_new_in_each_revision(&self, others: &[&Sample]) -> bool {
-        let others = others.iter().filter(|sample| sample.is_right()).map(|sample| sample.values().value(self.place));
-        let values: Vec<_> = others.chain([self.good.as_deref(), self.bad.as_deref()]).collect();
-        values.len() >= 4 && values.iter().collect::<HashSet<_>>().len() == values.len()
+/// The missing rows for which no two revisions print the same, such as a build's number.
+fn new_in_each_revision(baseline: &Baseline, bad: &Departure, others: &[Option<Departure>]) -> BTreeSet<u32> {
+    if others.len() < 2 || baseline.is_listing && bad.missing.len() > 2 {
+        return BTreeSet::new();
     }
+    let Some(all) = others.iter().map(Option::as_ref).chain([Some(bad)]).collect::<Option<Vec<&Departure>>>() else {
+        return BTreeSet::new();
+    };
+    let is_new = |index: &u32| {
+        let wording = baseline.row(*index).wording();
+        let printed = all.iter().filter(|departure| departure.missing.binary_search(index).is_ok()).map(|departure| {
+            departure.extra().filter(|row| row.wording() == wording).map(|row| row.text()).collect::<Vec<&str>>()
+        });
+        printed.filter(|texts| !texts.is_empty()).collect::<BTreeSet<_>>().len() == all.len()
+    };
+    // Many rows that differ are a wrong array, and no name of a build.
+    bad.missing.iter().copied().take(8).filter(is_new).collect()
 }
 
-fn same(tolerance: Tolerance, a: Option<&str>, b: Option<&str>) -> bool {
-    a.zip(b).map_or(a == b, |(a, b)| tolerance.same(a, b))
+/// Uninitialised memory gives each build its own wrong value in the same place.
+fn is_garbage(baseline: &Baseline, bad: &Departure, others: &[Option<Departure>]) -> bool {
+    let wordings = |departure: &Departure| departure.extra().map(|row| row.wording()).collect::<Vec<u64>>();
+    let in_same_place = |other: &&Departure| other.missing == bad.missing && wordings(other) == wordings(bad);
+    let (mut different, mut builds) = (vec![bad], 1);
+    for other in others.iter().flatten().filter(in_same_place) {
+        builds += 1;
+        if !different.iter().any(|known| baseline.is_same(known, other)) {
+            different.push(other);
+        }
+    }
+    !baseline.is_listing && different.len() >= BUILDS_TO_SEE_GARBAGE && 4 * different.len() >= 3 * builds
 }
 
-fn names_revision(value: Option<&str>, id: &str) -> bool {
-    value.is_some_and(|value| match id.get(..7).filter(|_| id.len() >= 40) {
-        Some(hash) => value.contains(hash),
-        None => value.split(|c: char| !c.is_ascii_digit() && c != '.').any(|number| number == id),
-    })
+/// A line that is wrong in some of the bad end's runs, beside another that is steadily different in all of them.
+fn intermittent_line(baseline: &Baseline, forms: &[(Departure, usize)], examples: &Examples) -> Option<String> {
+    let right_runs = examples.bad.samples.iter().filter(|sample| sample.is_right()).count();
+    let (plainest, _) = forms.iter().min_by_key(|(form, _)| form.missing.len())?;
+    let always = baseline.wordings(plainest);
+    let has_it = |(form, _): &(Departure, usize)| baseline.wordings(form).is_superset(&always);
+    if forms.iter().map(|(_, count)| count).sum::<usize>() < right_runs || !forms.iter().all(has_it) {
+        return None;
+    }
+    let mut rows = forms.iter().flat_map(|(form, _)| &form.missing).map(|&index| baseline.row(index));
+    rows.find(|row| !always.contains(&row.wording())).map(|row| clipped(row.text(), 120))
 }

@@ -2,6 +2,7 @@
 
 use lazy_regex::regex;
 
+use super::numbers::same_result;
 use super::output::without_colour;
 use crate::spec::Tolerance;
 use crate::text::clipped;
@@ -13,37 +14,41 @@ pub struct Mismatch {
     right: String,
     got: String,
     pub sentence: String,
+    /// Nothing in the output is off by more than rounding, and the job gives no tolerance.
+    pub is_drift: bool,
 }
 
 /// White space and blank lines do not count.
 pub fn first_mismatch(expected: &str, stdout: &str, tolerance: Tolerance) -> Option<Mismatch> {
     let stdout = without_colour(stdout);
     let (mut rights, mut gots) = (tokens(expected), tokens(&stdout));
+    let mut first_drift = None;
     for position in 0.. {
         let (right, got) = match (rights.next(), gots.next()) {
             (None, None) => break,
             (right, got) => (right.unwrap_or_default(), got.unwrap_or_default()),
         };
-        if !tolerance.same(right.text, got.text) {
+        let is_drift = same_result(tolerance, right.text, got.text);
+        if !is_drift || first_drift.is_none() && !tolerance.same(right.text, got.text) {
             let quote =
                 |line: &str| if line.is_empty() { "nothing".into() } else { format!("`{}`", clipped(line, 120)) };
             let sentence = format!("prints {} where {} is expected", quote(got.line), quote(right.line));
-            return Some(Mismatch { position, right: right.text.to_owned(), got: got.text.to_owned(), sentence });
+            let mismatch = Mismatch { position, right: right.text.into(), got: got.text.into(), sentence, is_drift };
+            if !is_drift {
+                return Some(mismatch);
+            }
+            first_drift = Some(mismatch);
         }
     }
-    None
+    first_drift
 }
 
 impl Mismatch {
-    pub fn same_place(&self, other: &Mismatch) -> bool {
-        self.position == other.position
-    }
-
     /// The same wrong value, or an error within a quarter of this one's size.
     pub fn resembles(&self, other: &Mismatch) -> bool {
         let numbers = [&self.right, &self.got, &other.got].map(|text| text.parse::<f64>().unwrap_or(f64::NAN));
         let [right, ours, theirs] = numbers;
-        self.same_place(other) && (self.got == other.got || (ours - theirs).abs() < (ours - right).abs() / 4.0)
+        self.position == other.position && (self.got == other.got || (ours - theirs).abs() < (ours - right).abs() / 4.0)
     }
 }
 

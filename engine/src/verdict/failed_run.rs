@@ -1,58 +1,195 @@
-//! What is known of one run that is not right.
+//! What is known of one run that is not right, and whether another failed in the same way.
 
-use super::error_lines::{Line, error_lines, top_frame};
+use regex::Regex;
+
+use super::backtrace::{running_pass, top_frame};
+use super::diagnostics::{Diagnostics, without_location};
+use super::error_lines::{Line, same_word};
 use super::expect::{Mismatch, first_mismatch};
 use super::output::{combined_output, without_colour};
 use crate::spec::CompiledCheck;
 use crate::task::{Exit, Phase, Step};
 
+/// Later errors are mostly the consequences of the first few.
+const LINES_COMPARED: usize = 4;
+const LINES_QUOTED: usize = 3;
+const SIGABRT: Exit = Exit::Signal(6);
+
 #[derive(Debug)]
 pub struct FailedRun {
-    pub phase: Phase,
-    pub exit: Exit,
-    pub errors: Vec<Line>,
-    /// Stands in when no line sounds like an error.
-    pub last_line: Option<Line>,
+    phase: Phase,
+    exit: Exit,
+    stderr: Diagnostics,
+    stdout: Diagnostics,
+    frame: Option<String>,
+    pass: Option<String>,
+    mismatch: Option<Mismatch>,
+    /// It printed so much that its last line is no summary.
+    is_long: bool,
+}
+
+/// What tells one failure from another.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Signature {
+    phase: Phase,
+    exit: Exit,
+    pub lines: Vec<Line>,
+    /// The lines are diagnostics, and not merely the last that were printed.
+    has_errors: bool,
+    place: Option<String>,
     /// The function that a crash's backtrace starts in.
     pub frame: Option<String>,
-    pub mismatch: Option<Mismatch>,
+    pass: Option<String>,
+    mismatch: Option<Mismatch>,
+}
+
+/// Whether error codes and wrong values are compared.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Values {
+    Compared,
+    Ignored,
 }
 
 impl FailedRun {
     /// Nothing, if the run exits 0 and satisfies `expect` and `passes_with`.
     pub fn of(steps: &[Step], check: &CompiledCheck) -> Option<Self> {
         let last = steps.last()?;
+        let mismatch = || first_mismatch(check.expected_output.as_ref()?, &last.stdout, check.tolerance);
+        let lacks_pattern = || check.passes_with.as_ref().is_some_and(|right| !right.is_match(&combined_output(steps)));
         if last.exit != Exit::SUCCESS {
-            return Some(FailedRun::new(last, None));
-        }
-        if let Some(expected) = &check.expected_output
-            && let Some(mismatch) = first_mismatch(expected, &last.stdout, check.tolerance)
-        {
-            return Some(FailedRun::new(last, Some(mismatch)));
-        }
-        match &check.passes_with {
-            Some(pattern) if !pattern.is_match(&combined_output(steps)) => Some(FailedRun::new(last, None)),
-            _ => None,
+            Some(FailedRun::new(last, &check.own_files))
+        } else if let Some(mismatch) = mismatch() {
+            Some(FailedRun { mismatch: Some(mismatch), ..FailedRun::new(last, &[]) })
+        } else {
+            lacks_pattern().then(|| FailedRun::new(last, &[]))
         }
     }
 
-    pub fn new(step: &Step, mismatch: Option<Mismatch>) -> Self {
-        let last = |text: &str| without_colour(text).lines().rfind(|line| !line.trim().is_empty()).map(Line::new);
+    pub fn new(step: &Step, own_files: &[String]) -> Self {
+        let (stderr, exit) = (without_colour(&step.stderr), step.exit.decoded());
+        // A driver may catch the crash of its compiler, and exit with a status.
+        let has_crashed = matches!(exit, Exit::Signal(_)) || stderr.contains("Stack dump:");
         FailedRun {
             phase: step.phase,
-            exit: step.exit.decoded(),
-            errors: error_lines(step),
-            last_line: last(&step.stderr).or_else(|| last(&step.stdout)).filter(|line| !line.words.is_empty()),
-            frame: if let Exit::Signal(_) = step.exit.decoded() { top_frame(&step.stderr) } else { None },
-            mismatch,
+            exit,
+            stderr: Diagnostics::of(&stderr, false, own_files),
+            stdout: Diagnostics::of(&without_colour(&step.stdout), true, own_files),
+            frame: top_frame(&stderr).filter(|_| has_crashed),
+            pass: running_pass(&stderr),
+            mismatch: None,
+            is_long: step.stdout.lines().nth(5).is_some(),
         }
-    }
-
-    pub fn has_line(&self, wanted: &Line) -> bool {
-        self.lines().any(|line| wanted.resembles(line))
     }
 
     pub fn lines(&self) -> impl Iterator<Item = &Line> {
-        self.errors.iter().chain(&self.last_line)
+        [&self.stderr, &self.stdout].into_iter().flat_map(|stream| stream.errors.iter().chain(&stream.last_line))
+    }
+
+    /// `harmless` are lines that right runs print too.
+    pub fn signature(&self, harmless: &[Line]) -> Signature {
+        let meaningful = |lines: &mut dyn Iterator<Item = &Line>| -> Vec<Line> {
+            let is_harmless =
+                |line: &Line| harmless.iter().any(|known| known.words == line.words && known.values == line.values);
+            lines.filter(|line| !is_harmless(line)).cloned().collect()
+        };
+        let has_backtrace = self.frame.is_some() || self.pass.is_some();
+        let mut errors = meaningful(&mut self.stderr.errors.iter());
+        if errors.is_empty() && !has_backtrace {
+            errors = meaningful(&mut self.stdout.errors.iter());
+        }
+        let has_errors = !errors.is_empty();
+        let mut lines = match self.exit {
+            _ if self.mismatch.is_some() => Vec::new(),
+            Exit::Code(_) | Exit::Signal(_) if has_errors => errors,
+            _ if has_backtrace => Vec::new(),
+            Exit::SUCCESS if self.is_long => Vec::new(),
+            Exit::SUCCESS => meaningful(&mut self.stdout.last_line.iter()),
+            Exit::Code(_) => meaningful(&mut self.stderr.last_line.iter().chain(&self.stdout.last_line)),
+            SIGABRT => meaningful(&mut self.stderr.last_line.iter()),
+            // What was printed before a crash or a limit struck is an accident of timing.
+            _ => Vec::new(),
+        };
+        if lines.is_empty() && !has_backtrace && matches!(self.exit, Exit::Code(1..) | SIGABRT) {
+            lines = meaningful(&mut self.stderr.wrappers.iter().chain(&self.stdout.wrappers));
+        }
+        Signature {
+            phase: self.phase,
+            exit: self.exit,
+            has_errors: has_errors && !lines.is_empty(),
+            place: self.stderr.place.clone().or(self.stdout.place.clone()).filter(|_| !lines.is_empty()),
+            lines,
+            frame: self.frame.clone(),
+            pass: self.pass.clone(),
+            mismatch: self.mismatch.clone(),
+        }
+    }
+}
+
+impl Signature {
+    pub fn is_like(&self, other: &Signature, values: Values) -> bool {
+        let same = |own: &Option<String>, theirs: &Option<String>| Some(same_word(own.as_ref()?, theirs.as_ref()?));
+        // A wild jump lands in another function in each build, while the pass stays the same.
+        let same_spot = same(&self.pass, &other.pass).or(same(&self.frame, &other.frame));
+        let is_elsewhere =
+            same_spot == Some(false) || self.place.as_ref().zip(other.place.as_ref()).is_some_and(|(a, b)| a != b);
+        let gives_up = |exit| matches!(exit, Exit::Code(1..) | Exit::Signal(_));
+        let is_same_exit = self.exit == other.exit;
+        if self.phase != other.phase || is_elsewhere || !(is_same_exit || gives_up(self.exit) && gives_up(other.exit)) {
+            return false;
+        }
+        match (&self.mismatch, &other.mismatch) {
+            (Some(own), Some(theirs)) => return values == Values::Ignored || own.resembles(theirs),
+            (None, None) => {}
+            _ => return false,
+        }
+        // A job with `passes_with` has said that any other value is wrong.
+        let values = if self.exit == Exit::SUCCESS { Values::Ignored } else { values };
+        match (self.lines.is_empty(), other.lines.is_empty()) {
+            (true, true) => is_same_exit || same_spot == Some(true),
+            // A header or a trailer may come or go, and one bug can change its signal, so its words count for more.
+            (false, false) => {
+                (is_same_exit || self.has_errors && other.has_errors)
+                    && (self.is_within(other, values) || other.is_within(self, values))
+            }
+            _ => is_same_exit && matches!(self.exit, Exit::Signal(_)) && self.exit != SIGABRT,
+        }
+    }
+
+    fn is_within(&self, other: &Signature, values: Values) -> bool {
+        let is_like = |own: &Line, theirs: &Line| {
+            own.is_worded_like(theirs) && (values == Values::Ignored || own.has_values_like(theirs))
+        };
+        self.lines.iter().take(LINES_COMPARED).all(|own| other.lines.iter().any(|theirs| is_like(own, theirs)))
+    }
+
+    /// Damaged memory ends one run with a signal and the next with another, or with a complaint.
+    pub fn may_be_form_of(&self, other: &Signature) -> bool {
+        let has_crashed = |run: &Signature| matches!(run.exit, Exit::Signal(_));
+        self.phase == other.phase && has_crashed(self) && has_crashed(other) && !(self.has_errors && other.has_errors)
+    }
+
+    /// Whether it is a check that failed by no more than rounding.
+    pub fn is_drift(&self) -> bool {
+        let verdicts: Vec<bool> = self.lines.iter().filter_map(Line::is_drift).collect();
+        let has_only_drift = !verdicts.is_empty() && !verdicts.contains(&false);
+        self.mismatch.as_ref().map_or(has_only_drift, |mismatch| mismatch.is_drift)
+    }
+
+    pub fn describe(&self, passes_with: Option<&Regex>) -> String {
+        let lines: Vec<&str> = self.lines.iter().take(LINES_QUOTED).map(|line| without_location(&line.text)).collect();
+        let (phase, exit, lines) = (self.phase, self.exit, lines.join(" / "));
+        match (&self.mismatch, exit) {
+            (Some(mismatch), _) => format!("{phase} gives a wrong result: it {}", mismatch.sentence),
+            (None, Exit::SUCCESS) => {
+                format!("{phase} exits 0 without printing: {}", passes_with.map_or("", Regex::as_str))
+            }
+            _ if lines.is_empty() => match (&self.pass, &self.frame) {
+                (Some(pass), _) => format!("{phase} {exit} in the pass '{pass}'"),
+                (None, Some(frame)) => format!("{phase} {exit} in {frame}"),
+                (None, None) => format!("{phase} {exit}"),
+            },
+            (None, Exit::Code(_)) => format!("{phase} fails with: {lines}"),
+            _ => format!("{phase} {exit}: {lines}"),
+        }
     }
 }

@@ -1,154 +1,138 @@
-//! A failure, recognised across revisions by its phase, how it ended, and then its error lines.
+//! One bug, in each of the forms that it has been seen to take.
 
-use lazy_regex::regex;
 use regex::Regex;
 
-use super::error_lines::{Line, same_word};
-use super::expect::Mismatch;
-use super::failed_run::FailedRun;
-use super::sample::{Examples, Sample};
-use crate::task::{Exit, Phase};
+use super::error_lines::Line;
+use super::failed_run::{FailedRun, Signature, Values};
+use super::sample::{Examples, Sample, distinct};
 
-const LINES_IN_A_SYMPTOM: usize = 3;
 const MOST_CANDIDATES: usize = 6;
+/// So many builds, each with a wrong value of its own, show that the value is garbage.
+const BUILDS_TO_SEE_GARBAGE: usize = 4;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Failure {
-    phase: Phase,
-    exit: Exit,
-    lines: Vec<Line>,
+    /// The first is the one to quote. Each of the others has been seen beside it on one revision.
+    forms: Vec<Signature>,
+    values: Values,
     /// Lines that sound like errors, but that right runs print too.
     harmless: Vec<Line>,
-    frame: Option<String>,
-    mismatch: Option<Mismatch>,
-    /// The wording or the wrong value changes by itself, so it is not compared.
-    erratic: bool,
-}
-
-fn failed_runs<'a>(samples: &[&'a Sample]) -> Vec<&'a FailedRun> {
-    samples.iter().filter(|sample| !sample.cannot_test()).filter_map(|sample| sample.failure.as_ref()).collect()
 }
 
 impl Failure {
     /// One for each different failure of the bad end.
     pub fn candidates(examples: &Examples) -> Vec<Failure> {
-        let runs = failed_runs(&examples.bad.samples);
-        if runs.is_empty() {
+        if examples.bad.samples.iter().all(|sample| sample.failed_run().is_none()) {
             return Vec::new();
         }
-        let harmless: Vec<Line> = match examples.good.samples.iter().find(|sample| sample.is_right()) {
-            Some(right) => FailedRun::new(right.last(), None).lines().cloned().collect(),
-            None => Vec::new(),
-        };
+        let harmless = harmless_lines(examples);
+        let (good, bad) = (signatures(&examples.good.samples, &harmless), signatures(&examples.bad.samples, &harmless));
+        let mut revisions: Vec<Vec<Signature>> =
+            examples.others.iter().map(|runs| signatures(runs, &harmless)).collect();
+        revisions.push(bad.clone());
+
         let mut candidates: Vec<Failure> = Vec::new();
-        for run in &runs {
-            if candidates.len() < MOST_CANDIDATES && !candidates.iter().any(|known| known.matches(run)) {
-                candidates.push(Failure::new(run, &harmless));
+        for run in &bad {
+            if candidates.len() < MOST_CANDIDATES && !candidates.iter().any(|known| known.has_form(run)) {
+                candidates.push(Failure::around(run, &revisions, &good, &harmless));
             }
         }
-        let is_usual = |failure: &Failure| runs.iter().filter(|run| failure.matches(run)).count() * 2 > runs.len();
+        let is_usual = |failure: &Failure| bad.iter().filter(|run| failure.has_form(run)).count() * 2 > bad.len();
         if candidates.len() >= 3 && !candidates.iter().any(is_usual) {
-            candidates.push(candidates[0].clone().with_only_common_words(&runs));
-        }
-        let others = failed_runs(&examples.others);
-        for candidate in &mut candidates {
-            candidate.erratic |= candidate.is_garbage(others.iter().copied());
+            candidates.push(candidates[0].clone().with_only_common_words(&bad));
         }
         candidates
     }
 
-    /// For when hardly two failures read alike: keeps the words that most of them have.
-    fn with_only_common_words(mut self, runs: &[&FailedRun]) -> Self {
-        let is_common = |word: &String| {
-            runs.iter().filter(|run| run.lines().any(|line| line.words.contains(word))).count() * 2 > runs.len()
-        };
-        for line in &mut self.lines {
-            line.words.retain(is_common);
-        }
-        self.lines.retain(|line| !line.words.is_empty());
-        Failure { frame: None, erratic: true, ..self }
+    /// The commonest failure among one revision's runs. Nothing, if none failed.
+    pub fn of_revision(runs: &[&Sample], examples: &Examples) -> Option<Failure> {
+        let harmless = harmless_lines(examples);
+        let own = signatures(runs, &harmless);
+        Some(Failure::around(&own.first()?.clone(), &[own], &[], &harmless))
     }
 
-    /// Uninitialised memory gives each build its own wrong value in the same place.
-    fn is_garbage<'a>(&self, others: impl Iterator<Item = &'a FailedRun>) -> bool {
-        let Some(own) = &self.mismatch else { return false };
-        let mut values = vec![own];
-        for other in others.filter_map(|other| other.mismatch.as_ref()).filter(|other| own.same_place(other)) {
-            if !values.iter().any(|known| known.resembles(other)) {
-                values.push(other);
+    /// Takes in what the revisions show to vary by itself. A crash that the good end has too is another bug.
+    fn around(first: &Signature, revisions: &[Vec<Signature>], good: &[Signature], harmless: &[Line]) -> Self {
+        let is_alike = |run: &&Signature| first.is_like(run, Values::Ignored);
+        let has_values_that_vary = |runs: &Vec<Signature>| {
+            let mut alike = runs.iter().filter(is_alike);
+            alike.next().is_some_and(|one| alike.any(|other| !one.is_like(other, Values::Compared)))
+        };
+        let of_each_build: Vec<&Signature> = revisions.iter().filter_map(|runs| runs.iter().find(is_alike)).collect();
+        let is_erratic = revisions.iter().any(has_values_that_vary) || is_garbage(&of_each_build);
+        let values = if is_erratic { Values::Ignored } else { Values::Compared };
+
+        let mut failure = Failure { forms: vec![first.clone()], values, harmless: harmless.to_vec() };
+        let is_on_good_end = |run: &Signature| good.iter().any(|stray| stray.is_like(run, Values::Ignored));
+        for runs in revisions.iter().rev().filter(|_| !is_on_good_end(first)) {
+            let Some(known) = runs.iter().find(|run| failure.has_form(run)) else { continue };
+            for run in runs.iter().filter(|run| run.may_be_form_of(known) && !is_on_good_end(run)) {
+                if !failure.has_form(run) && failure.forms.len() < MOST_CANDIDATES {
+                    failure.forms.push(run.clone());
+                }
             }
         }
-        values.len() >= 4
+        failure
     }
 
-    /// The failure of one run, with no right run to compare it with.
-    pub fn of(run: &FailedRun) -> Self {
-        Failure::new(run, &[])
+    /// For when hardly two failures read alike: keeps the words that most of them have.
+    fn with_only_common_words(mut self, runs: &[Signature]) -> Self {
+        let is_common = |word: &String| {
+            runs.iter().filter(|run| run.lines.iter().any(|line| line.words.contains(word))).count() * 2 > runs.len()
+        };
+        self.forms.truncate(1);
+        for line in &mut self.forms[0].lines {
+            line.words.retain(is_common);
+        }
+        self.forms[0].frame = None;
+        Failure { values: Values::Ignored, ..self }
     }
 
-    fn new(run: &FailedRun, harmless: &[Line]) -> Self {
-        let is_meaningful = |line: &&Line| !harmless.iter().any(|known| known.words == line.words);
-        let mut lines: Vec<Line> = run.errors.iter().filter(is_meaningful).take(LINES_IN_A_SYMPTOM).cloned().collect();
-        match run.exit {
-            _ if run.mismatch.is_some() => lines.clear(),
-            Exit::Code(_) if lines.is_empty() => lines.extend(run.last_line.iter().filter(is_meaningful).cloned()),
-            Exit::Code(_) | Exit::Signal(_) => {}
-            // What was printed before a limit struck is an accident of timing.
-            _ => lines.clear(),
-        }
-        Failure {
-            phase: run.phase,
-            exit: run.exit,
-            lines,
-            harmless: harmless.to_vec(),
-            frame: run.frame.clone(),
-            mismatch: run.mismatch.clone(),
-            erratic: false,
-        }
+    fn has_form(&self, run: &Signature) -> bool {
+        self.forms.iter().any(|form| form.is_like(run, self.values))
     }
 
     pub fn matches(&self, run: &FailedRun) -> bool {
-        const SIGABRT: i32 = 6;
-        let is_other_frame =
-            self.frame.as_ref().zip(run.frame.as_ref()).is_some_and(|(own, other)| !same_word(own, other));
-        // One bug can change its exit status between releases, so its words count for more.
-        let both_give_up =
-            [self.exit, run.exit].iter().all(|exit| matches!(exit, Exit::Code(1..) | Exit::Signal(SIGABRT)));
-        let is_like_exit = self.exit == run.exit || (both_give_up && !self.lines.is_empty());
-        if is_other_frame || self.phase != run.phase || !is_like_exit {
-            return false;
-        }
-        match (&self.mismatch, &run.mismatch) {
-            (Some(own), Some(other)) => self.erratic || own.resembles(other),
-            (None, None) if self.lines.is_empty() && matches!(self.exit, Exit::Code(_)) => {
-                let own_words = Failure::new(run, &self.harmless).lines;
-                own_words.is_empty() || self.erratic && own_words.iter().all(|line| !run.errors.contains(line))
-            }
-            (None, None) => self.lines.iter().all(|line| run.has_line(line)) || self.lacks_only_a_trailer(run),
-            _ => false,
-        }
+        self.has_form(&run.signature(&self.harmless))
     }
 
-    /// A later revision may add a line after the error. Any error of the run's own makes it another failure.
-    fn lacks_only_a_trailer(&self, run: &FailedRun) -> bool {
-        let is_known = |line: &Line| self.lines.iter().chain(&self.harmless).any(|known| known.resembles(line));
-        run.has_line(&self.lines[0]) && run.lines().all(is_known)
+    /// Whether the run fails only by rounding, while this failure is worse than that.
+    pub fn dwarfs(&self, run: &FailedRun) -> bool {
+        !self.forms[0].is_drift() && run.signature(&self.harmless).is_drift()
     }
 
     pub fn describe(&self, passes_with: Option<&Regex>) -> String {
-        let location = regex!(r"(?i)^(?:\S+: *)*?(?:fatal )?error[^:\s]*: +(?:LoadError: +)?");
-        let lines: Vec<String> = self.lines.iter().map(|line| location.replace(&line.text, "").into_owned()).collect();
-        let (phase, exit, lines) = (self.phase, self.exit, lines.join(" / "));
-        match (&self.mismatch, exit) {
-            (Some(mismatch), _) => format!("{phase} gives a wrong result: it {}", mismatch.sentence),
-            (None, Exit::SUCCESS) => {
-                format!("{phase} exits 0 without printing: {}", passes_with.map_or("", Regex::as_str))
+        self.forms[0].describe(passes_with)
+    }
+}
+
+/// Of each different run that failed, commonest first.
+fn signatures(runs: &[&Sample], harmless: &[Line]) -> Vec<Signature> {
+    const MOST: usize = 24;
+    let failed = distinct(runs.iter().copied()).into_iter().filter_map(|(sample, _)| sample.failed_run());
+    failed.take(MOST).map(|run| run.signature(harmless)).collect()
+}
+
+fn harmless_lines(Examples { good, bad, others }: &Examples) -> Vec<Line> {
+    let revisions = [&good.samples, &bad.samples].into_iter().chain(others);
+    let mut harmless: Vec<Line> = Vec::new();
+    for right in revisions.filter_map(|runs| runs.iter().find(|sample| sample.is_right())) {
+        for line in right.lines_of_right_run() {
+            if !harmless.contains(line) {
+                harmless.push(line.clone());
             }
-            _ if lines.is_empty() => {
-                format!("{phase} {exit}{}", self.frame.as_ref().map_or(String::new(), |name| format!(" in {name}")))
-            }
-            (None, Exit::Code(_)) => format!("{phase} fails with: {lines}"),
-            _ => format!("{phase} {exit}: {lines}"),
         }
     }
+    harmless
+}
+
+/// Uninitialised memory gives each build its own wrong value in the same place.
+fn is_garbage(of_each_build: &[&Signature]) -> bool {
+    let mut different: Vec<&Signature> = Vec::new();
+    for run in of_each_build {
+        if !different.iter().any(|known| known.is_like(run, Values::Compared)) {
+            different.push(run);
+        }
+    }
+    different.len() >= BUILDS_TO_SEE_GARBAGE
 }

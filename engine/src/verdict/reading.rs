@@ -6,6 +6,8 @@ pub enum Reading {
     Shown,
     /// It is right.
     Clean,
+    /// It does not fail as the bad end does, but prints another result than the good end.
+    OtherResult,
     /// It is right, and this is its measurement. Whether that is good or bad depends on the other revisions'.
     Measured(f64),
     /// It is right, but gives no measurement.
@@ -18,7 +20,7 @@ pub enum Reading {
 
 impl Reading {
     pub fn is_right(&self) -> bool {
-        matches!(self, Reading::Clean | Reading::Measured(_) | Reading::Unmeasured(_))
+        matches!(self, Reading::Clean | Reading::OtherResult | Reading::Measured(_) | Reading::Unmeasured(_))
     }
 
     pub fn value(&self) -> Option<f64> {

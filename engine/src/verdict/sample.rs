@@ -1,11 +1,11 @@
 //! The outcome of a run, and the runs that a symptom is learned from.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use super::error_lines::has_reported_words;
+use super::error_lines::{Line, has_reported_words};
 use super::failed_run::FailedRun;
 use super::output::combined_output;
-use super::values::Values;
+use super::rows::Output;
 use crate::search::hints::Mentions;
 use crate::spec::CompiledCheck;
 use crate::task::{Exit, Phase, Step};
@@ -14,15 +14,16 @@ use crate::task::{Exit, Phase, Step};
 pub struct Sample {
     pub steps: Vec<Step>,
     pub(super) failure: Option<FailedRun>,
-    values: OnceLock<Values>,
+    rows: OnceLock<Arc<Output>>,
+    lines_of_right_run: OnceLock<Vec<Line>>,
     mentions: OnceLock<Mentions>,
 }
 
 pub struct Examples<'a> {
     pub good: RunsOfEnd<'a>,
     pub bad: RunsOfEnd<'a>,
-    /// One run of each other revision.
-    pub others: Vec<&'a Sample>,
+    /// For each other revision, some of its different runs.
+    pub others: Vec<Vec<&'a Sample>>,
 }
 
 #[derive(Default)]
@@ -34,7 +35,8 @@ pub struct RunsOfEnd<'a> {
 impl Sample {
     /// `steps` must not be empty.
     pub fn new(steps: Vec<Step>, check: &CompiledCheck) -> Self {
-        Sample { failure: FailedRun::of(&steps, check), steps, values: OnceLock::new(), mentions: OnceLock::new() }
+        let failure = FailedRun::of(&steps, check);
+        Sample { failure, steps, rows: OnceLock::new(), lines_of_right_run: OnceLock::new(), mentions: OnceLock::new() }
     }
 
     pub fn last(&self) -> &Step {
@@ -64,7 +66,36 @@ impl Sample {
         self.mentions.get_or_init(|| Mentions::in_text(&self.output()))
     }
 
-    pub(super) fn values(&self) -> &Values {
-        self.values.get_or_init(|| Values::of(&self.steps))
+    /// Whether it was stopped for taking too much time, memory or the like.
+    pub fn has_hit_a_limit(&self) -> bool {
+        !matches!(self.last().exit, Exit::Code(_) | Exit::Signal(_))
     }
+
+    /// Nothing, if it is right or did not get as far as the repro.
+    pub(super) fn failed_run(&self) -> Option<&FailedRun> {
+        self.failure.as_ref().filter(|_| !self.cannot_test())
+    }
+
+    pub(super) fn rows(&self) -> &Arc<Output> {
+        self.rows.get_or_init(|| Arc::new(Output::of(&self.steps)))
+    }
+
+    /// The lines that would be taken for the error, had it failed.
+    pub(super) fn lines_of_right_run(&self) -> &[Line] {
+        let of_step = |step| FailedRun::new(step, &[]).lines().cloned().collect::<Vec<Line>>();
+        self.lines_of_right_run.get_or_init(|| self.steps.iter().flat_map(of_step).collect())
+    }
+}
+
+/// Each different run with how often it came, commonest first.
+pub fn distinct<'a>(runs: impl Iterator<Item = &'a Sample>) -> Vec<(&'a Sample, usize)> {
+    let mut counted: Vec<(&Sample, usize)> = Vec::new();
+    for sample in runs {
+        match counted.iter_mut().find(|(known, _)| std::ptr::eq(*known, sample)) {
+            Some((_, count)) => *count += 1,
+            None => counted.push((sample, 1)),
+        }
+    }
+    counted.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+    counted
 }

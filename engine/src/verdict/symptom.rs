@@ -2,14 +2,14 @@
 
 use regex::Regex;
 
-use super::difference::Difference;
+use super::baseline::{Baseline, Level};
+use super::difference::{Difference, forms};
 use super::failure::Failure;
 use super::measurement::Measurement;
 use super::reading::Reading;
 use super::sample::{Examples, RunsOfEnd, Sample};
 use crate::spec::CompiledCheck;
 use crate::task::Exit;
-use crate::text::clipped;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub enum Symptom {
@@ -18,7 +18,11 @@ pub enum Symptom {
     Unknown,
     /// The output matches the job's `fails_with`.
     Pattern,
-    Failure(Failure),
+    Failure {
+        failure: Failure,
+        /// What the good end prints, where another result before the failure may be the same bug.
+        results: Option<Baseline>,
+    },
     Difference(Difference),
     Measurement(Measurement),
 }
@@ -34,13 +38,21 @@ impl Symptom {
         }
         let contrast = |symptom: &Symptom| symptom.rate(check, &examples.bad) - symptom.rate(check, &examples.good);
         // In reverse, so that the earliest wins a tie.
-        let failures = Failure::candidates(examples).into_iter().rev().map(Symptom::Failure);
+        let failures = Failure::candidates(examples).into_iter().rev();
+        let failures = failures.map(|failure| Symptom::Failure { failure, results: None });
         let failure = failures.max_by(|a, b| contrast(a).total_cmp(&contrast(b))).unwrap_or_default();
         // A failure of the bad end outranks a difference in output, however steady, until it proves to be a stray.
-        if check.looks_at_output() || !failure.is_stray(check, examples) {
+        if check.looks_at_output() {
             return failure;
         }
-        Difference::learn(examples, check.tolerance).map_or(failure, Symptom::Difference)
+        let is_stray = failure.is_stray(check, examples);
+        match failure {
+            _ if is_stray => Difference::learn(examples, check.tolerance).map_or(failure, Symptom::Difference),
+            Symptom::Failure { failure, .. } => {
+                Symptom::Failure { failure, results: results_to_watch(check, examples) }
+            }
+            _ => failure,
+        }
     }
 
     pub fn read(&self, check: &CompiledCheck, sample: &Sample) -> Reading {
@@ -56,9 +68,14 @@ impl Symptom {
         match self {
             Symptom::Unknown => shown_if(false),
             Symptom::Pattern => shown_if(matches_pattern(check, sample)),
-            Symptom::Failure(failure) => shown_if(sample.failure.as_ref().is_some_and(|run| failure.matches(run))),
+            Symptom::Failure { failure, results } => match (&sample.failure, results) {
+                (Some(run), _) if failure.dwarfs(run) => Reading::Clean,
+                (Some(run), _) => shown_if(failure.matches(run)),
+                (None, Some(right)) if right.departure(sample, Level::Results).is_some() => Reading::OtherResult,
+                (None, _) => Reading::Clean,
+            },
             Symptom::Difference(_) | Symptom::Measurement(_) if has_failed => Reading::Other,
-            Symptom::Difference(difference) => difference.read(sample.values(), check.tolerance),
+            Symptom::Difference(difference) => difference.read(sample),
             Symptom::Measurement(measurement) => {
                 check.metric.as_ref().map_or(Reading::Clean, |metric| measurement.read(metric, sample))
             }
@@ -69,9 +86,18 @@ impl Symptom {
         match self {
             Symptom::Unknown => None,
             Symptom::Pattern => Some(format!("the output matches: {}", check.fails_with.as_ref().map(Regex::as_str)?)),
-            Symptom::Failure(failure) => Some(failure.describe(check.passes_with.as_ref())),
+            Symptom::Failure { failure, .. } => Some(failure.describe(check.passes_with.as_ref())),
             Symptom::Difference(difference) => Some(difference.describe()),
             Symptom::Measurement(measurement) => measurement.describe(check.metric.as_ref()?, examples),
+        }
+    }
+
+    /// What a run that exits 0 is compared with, and how closely.
+    pub(super) fn baseline(&self) -> Option<(&Baseline, Level)> {
+        match self {
+            Symptom::Failure { results, .. } => Some((results.as_ref()?, Level::Results)),
+            Symptom::Difference(difference) => Some(difference.baseline()),
+            _ => None,
         }
     }
 
@@ -107,10 +133,16 @@ fn matches_pattern(check: &CompiledCheck, sample: &Sample) -> bool {
     pattern.is_match(&sample.output()) || !matches!(exit, Exit::Code(_)) && pattern.is_match(&exit.to_string())
 }
 
-/// One line on how a run that is neither good nor bad went.
-pub fn describe_run(check: &CompiledCheck, sample: &Sample) -> String {
-    match &sample.failure {
-        Some(run) => Failure::of(run).describe(check.passes_with.as_ref()),
-        None => format!("prints something else: {}", clipped(sample.output().lines().last().unwrap_or(""), 200)),
-    }
+/// A wrong result often turns into an error when a check is added. Output that keeps changing, or that the bad end
+/// prints too when it does not fail, is no such stage of the bug.
+fn results_to_watch(check: &CompiledCheck, examples: &Examples) -> Option<Baseline> {
+    let baseline = Baseline::learn(examples, check.tolerance).filter(|baseline| !baseline.is_listing)?;
+    let other_results = forms(&baseline, Level::Results, &examples.others.concat());
+    let is_on_bad_end = !forms(&baseline, Level::Results, &examples.bad.samples).is_empty();
+    (other_results.len() <= 1 && !is_on_bad_end).then_some(baseline)
+}
+
+/// One line on how a run failed. Nothing, if it did not.
+pub fn describe_failure(check: &CompiledCheck, sample: &Sample) -> Option<String> {
+    Some(sample.failure.as_ref()?.signature(&[]).describe(check.passes_with.as_ref()))
 }

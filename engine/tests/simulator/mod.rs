@@ -2,6 +2,8 @@
 #![allow(dead_code, reason = "the tests and the benchmark each use a part")]
 
 pub mod driver;
+pub mod failures;
+pub mod messy;
 pub mod scenarios;
 pub mod stacks;
 
@@ -15,8 +17,8 @@ use bisectrix_engine::report::Report;
 use bisectrix_engine::task::{Attempt, Built, Exit, Fact, Machine, Observation, Phase, Resolve, Step, Task};
 use bisectrix_engine::toolchain::Catalog;
 use driver::Driver;
-use rand::SeedableRng;
 use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
 
 pub const BUILD_COST: f64 = 20.0;
 pub const RUN_COST: f64 = 1.0;
@@ -70,8 +72,41 @@ pub fn line(commits: u32) -> History {
     graph((0..commits).map(|parent| vec![parent]))
 }
 
+/// Branches and merges at random, octopus merges among them. The last commit merges whatever is left.
+pub fn random_graph(rng: &mut SmallRng) -> History {
+    let count = rng.random_range(1..60);
+    let mut parents: Vec<Vec<u32>> = Vec::new();
+    for index in 1..=count {
+        let wanted = [1, 1, 1, 1, 2, 2, 3][rng.random_range(0..7)];
+        let chosen: BTreeSet<u32> = (0..wanted).map(|_| index - 1 - rng.random_range(0..index.min(6))).collect();
+        parents.push(chosen.into_iter().collect());
+    }
+    let tips = (1..=count).filter(|index| !parents.iter().flatten().any(|parent| parent == index)).collect();
+    graph(parents.iter().cloned().chain([tips]))
+}
+
+/// A mainline into which short branches are merged, each forked from up to 500 merges back.
+pub fn merge_heavy(commits: usize, rng: &mut SmallRng) -> History {
+    let (mut mainline, mut parents) = (vec![0], Vec::new());
+    while parents.len() < commits {
+        let mut tip = mainline[mainline.len() - 1 - rng.random_range(0..mainline.len().min(500))];
+        for _ in 0..rng.random_range(1..6) {
+            parents.push(vec![tip]);
+            tip = parents.len() as u32;
+        }
+        parents.push(vec![mainline[mainline.len() - 1], tip]);
+        mainline.push(parents.len() as u32);
+    }
+    graph(parents)
+}
+
 pub fn ran(exit: Exit, stdout: &str, stderr: &str) -> Step {
     Step { phase: Phase::Run, exit, stdout: stdout.into(), stderr: stderr.into() }
+}
+
+/// From the standard normal distribution.
+pub fn normal(rng: &mut SmallRng) -> f64 {
+    (-2.0 * (1.0 - rng.random::<f64>()).ln()).sqrt() * (std::f64::consts::TAU * rng.random::<f64>()).cos()
 }
 
 pub fn passes() -> Step {

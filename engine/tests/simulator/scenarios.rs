@@ -10,7 +10,7 @@ use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 
-use super::{Bill, World, fails, fails_otherwise, job, passes, ran};
+use super::{Bill, World, fails, fails_otherwise, job, normal, passes, ran};
 
 pub const STRETCH: u32 = 367;
 
@@ -161,9 +161,7 @@ impl Scenario {
                 let timing = |index: u32, _, rng: &mut SmallRng| -> Step {
                     let steps = steps.iter().zip(&slowed).filter(|(_, slowed)| slowed[index as usize]);
                     let level: f64 = steps.map(|(step, _)| 1.0 + step).product();
-                    let normal = (-2.0 * (1.0 - rng.random::<f64>()).ln()).sqrt()
-                        * (std::f64::consts::TAU * rng.random::<f64>()).cos();
-                    let value = 100.0 * level * (1.0 + noise * normal);
+                    let value = 100.0 * level * (1.0 + noise * normal(rng));
                     ran(Exit::SUCCESS, &format!("took {value:.3}\n"), "")
                 };
                 (World::new(job.clone(), history.clone(), timing).bisect(seed), culprits)

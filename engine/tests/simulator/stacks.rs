@@ -178,6 +178,7 @@ impl<'a> StackWorld<'a> {
                 Fact::Commits(Arc::new(History { has_pins, release, ..commits(bad.saturating_sub(*count), bad, None) }))
             }
             Resolve::Symbols { .. } => Fact::Symbols(BTreeMap::new()),
+            Resolve::Inspect { .. } => unreachable!("no history here says that it can be inspected"),
             Resolve::Bumps { before, after } => {
                 let bump = |submodule: &Dependency| Bump {
                     name: submodule.name.to_owned(),

@@ -30,7 +30,9 @@ impl Outline {
         let rest = History { revisions: Vec::new(), paths, release, ..*history };
         let mut outline = Outline { ids: String::new(), links: Vec::new(), unusual: Vec::new(), rest };
         for (revision, at) in history.revisions.iter().zip(0..) {
-            let Revision { id, parents, paths, boundary, skipped, prebuilt, foreign, package, reverts, .. } = revision;
+            let Revision {
+                id, parents, paths, boundary, skipped, prebuilt, foreign, same_tree, package, reverts, ..
+            } = revision;
             outline.ids.extend([id, " "]);
             outline.links.push(parents.len() as u32);
             outline.links.extend(parents.iter().map(|parent| at - parent));
@@ -41,6 +43,7 @@ impl Outline {
                 skipped: *skipped,
                 prebuilt: *prebuilt,
                 foreign: *foreign,
+                same_tree: *same_tree,
                 package: package.clone(),
                 reverts: *reverts,
                 ..Revision::default()
@@ -80,7 +83,7 @@ mod tests {
         let revisions = vec![
             Revision { boundary: true, ..revision("a", &[]) },
             Revision { paths: vec![1, 0], prebuilt: true, ..revision("b", &[0]) },
-            revision("c", &[0]),
+            Revision { same_tree: true, ..revision("c", &[0]) },
             Revision { skipped: true, foreign: true, reverts: Some(1), ..revision("d", &[2, 1]) },
         ];
         let bare =

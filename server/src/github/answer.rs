@@ -1,7 +1,7 @@
 //! A report as a comment.
 
 use bisectrix_engine::job::Job;
-use bisectrix_engine::report::{Change, Report, Side};
+use bisectrix_engine::report::{Behaviour, Change, Report, Side};
 use bisectrix_engine::task::short;
 
 use super::markdown::{block, cell, code, folded};
@@ -38,14 +38,23 @@ pub fn comment(report: &Report, job: Option<&Job>, page: &str, github: &Settings
     });
     let notes = report.notes.iter().map(|note| format!("- Note: {}", code(note)));
     parts.push(changes.chain(facts).chain(notes).collect::<Vec<_>>().join("\n"));
+    let shown = report.behaviours_to_show();
+    let repository = report.changes.first().and_then(|change| change.levels().last()?.repository.as_deref());
+    let source = source_repository(repository, github);
+    if !shown.is_empty() {
+        let lines = shown.iter().take(MOST_TRIALS).map(|own| behaviour(own, source.as_deref(), github));
+        parts.push(format!("Behaviours, oldest first:\n\n{}", lines.collect::<Vec<_>>().join("\n")));
+    }
     if !report.trials.is_empty() {
         parts.push(folded("Revisions tried", &trials(report)));
     }
-    let difference =
-        report.changes.first().map(Change::answer).map(output_difference).filter(|lines| !lines.is_empty());
+    let answer = report.changes.first().map(Change::answer).filter(|answer| answer.doubt.is_none() || shown.is_empty());
+    let difference = answer.map(output_difference).filter(|lines| !lines.is_empty());
     let difference =
         difference.map(|lines| lines.iter().map(|(sign, line)| format!("{sign}{line}\n")).collect::<String>());
+    let difference = difference.or(report.difference.clone());
     parts.extend(difference.map(|lines| folded("The difference in output", &block("diff", &lines, 6000))));
+    parts.extend(differences(shown, repository.is_some()));
     if let Some(job) = job.filter(|_| !report.trials.is_empty()) {
         let repeat = format!(
             "{}\n\n[This job file]({page}/bisect.toml) has the repro in it.",
@@ -60,21 +69,43 @@ pub fn comment(report: &Report, job: Option<&Job>, page: &str, github: &Settings
     parts.join("\n\n")
 }
 
+/// `source` is the repository to link a commit to.
+fn revision(side: &Side, source: Option<&str>, github: &Settings) -> String {
+    let is_hash = side.subject.is_some() && side.id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let id = match source.filter(|_| is_hash) {
+        Some(source) => format!("[{}]({}/{source}/commit/{})", code(short(&side.id)), github.web_url, side.id),
+        None => code(&side.id),
+    };
+    [side.subject.clone(), side.measurement()].iter().flatten().fold(id, |text, more| format!("{text} {}", code(more)))
+}
+
+fn behaviour(behaviour: &Behaviour, source: Option<&str>, github: &Settings) -> String {
+    let mut text = format!("- {}, {}: {}", behaviour.range(code), behaviour.verdict, code(&behaviour.summary));
+    if let Some((first, author)) = behaviour.first.as_ref().and_then(|first| Some((first, first.author.as_ref()?))) {
+        text += &format!("\n  - Begins with {}, by {}", revision(first, source, github), code(author));
+    }
+    text
+}
+
+/// An issue may be more public than the source, so a patch is quoted only from a repository with a web address.
+fn differences(behaviours: &[Behaviour], with_patches: bool) -> Option<String> {
+    const MOST_STEPS: usize = 8;
+    let mut parts = Vec::new();
+    for behaviour in behaviours.iter().skip(1).take(MOST_STEPS) {
+        let patch = behaviour.patch.as_ref().filter(|_| with_patches);
+        for (title, diff) in [("The output at", behaviour.difference.as_ref()), ("The commit", patch)] {
+            let name = code(short(&behaviour.from));
+            parts.extend(diff.map(|diff| format!("{title} {name}:\n\n{}", block("diff", diff, 2000))));
+        }
+    }
+    (!parts.is_empty()).then(|| folded("The difference at each step", &parts.join("\n\n")))
+}
+
 fn describe(change: &Change, github: &Settings) -> Vec<String> {
     let source = source_repository(change.repository.as_deref(), github);
     let source = source.as_deref();
-    let side = |side: &Side| {
-        let is_hash = side.subject.is_some() && side.id.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let id = match source.filter(|_| is_hash) {
-            Some(source) => format!("[{}]({}/{source}/commit/{})", code(short(&side.id)), github.web_url, side.id),
-            None => code(&side.id),
-        };
-        [side.subject.clone(), side.measurement()]
-            .iter()
-            .flatten()
-            .fold(id, |text, more| format!("{text} {}", code(more)))
-    };
-    let (before, after) = change.kind.side_names();
+    let side = |side: &Side| revision(side, source, github);
+    let (before, after) = change.side_names();
     let mut lines = vec![format!("- {after}: {}", side(&change.after))];
     lines.extend(change.after.author.as_ref().map(|author| format!("- Author: {}", code(author))));
     lines.extend(change.after.pull_request.map(|number| match source {
@@ -90,14 +121,14 @@ fn describe(change: &Change, github: &Settings) -> Vec<String> {
             1 => side(&stretch.first),
             count => format!("{count} revisions, from {} to {}", side(&stretch.first), side(&stretch.last)),
         };
-        lines.push(format!("- Untestable: {which}: {}", code(&stretch.why)));
+        lines.push(format!("- In between: {which}: {}", code(&stretch.why)));
     }
     if !change.also_changed.is_empty() {
         let packages = change.also_changed.iter().take(MOST_PACKAGES).map(|package| code(&package.to_string()));
         let more = if change.also_changed.len() > MOST_PACKAGES { ", and more" } else { "" };
         lines.push(format!("- Also changed: {}{more}", packages.collect::<Vec<_>>().join(", ")));
     }
-    lines.push(format!("- Confidence: {}", change.confidence_text()));
+    lines.extend(change.confidence_if_proved().map(|confidence| format!("- Confidence: {confidence}")));
     lines.extend(change.remarks().map(|(name, text)| format!("- {name}: {}", code(text))));
     lines
 }

@@ -14,9 +14,10 @@ const MOST_COMMITS: usize = 250_000;
 /// A commit that touches more files than this is a sweep, and hints at nothing.
 const MOST_PATHS: usize = 200;
 /// A NUL starts the line, which tells it from the names of the changed files below it.
-const FORMAT: &str = "--format=%x00%H%x00%P%x00%ct%x00%aN%x00%s";
+const FORMAT: &str = "--format=%x00%H%x00%T%x00%P%x00%ct%x00%aN%x00%s";
 
-/// What git itself writes before a commit's hash, in a cherry-pick and in a revert.
+/// What git itself writes before a commit's hash, in a cherry-pick and in a revert. Reverts in other words are
+/// looked for only once there is a culprit.
 const PHRASES: [&str; 2] = ["(cherry picked from commit ", "This reverts commit "];
 
 pub async fn history(names: &NameResolver<'_>, good: &str, bad: &str, skip: &[String]) -> Result<History> {
@@ -86,6 +87,7 @@ pub async fn add_tested(mirror: &Mirror, id: &str, history: &mut History) -> Res
 
 struct Commit<'a> {
     id: &'a str,
+    tree: &'a str,
     parents: &'a str,
     time: &'a str,
     author: &'a str,
@@ -96,9 +98,9 @@ struct Commit<'a> {
 fn parse(log: &str) -> Result<Vec<Commit<'_>>> {
     let mut commits: Vec<Commit> = Vec::new();
     for line in log.split('\n').filter(|line| !line.is_empty()) {
-        match line.splitn(6, '\0').collect::<Vec<_>>()[..] {
-            ["", id, parents, time, author, subject] => {
-                commits.push(Commit { id, parents, time, author, subject, paths: Vec::new() });
+        match line.splitn(7, '\0').collect::<Vec<_>>()[..] {
+            ["", id, tree, parents, time, author, subject] => {
+                commits.push(Commit { id, tree, parents, time, author, subject, paths: Vec::new() });
             }
             _ => commits.last_mut().context("git log began with something other than a commit")?.paths.push(line),
         }
@@ -108,6 +110,7 @@ fn parse(log: &str) -> Result<Vec<Commit<'_>>> {
 
 fn assemble<'a>(boundary: &[Commit<'a>], inside: &[Commit<'a>]) -> (History, HashMap<&'a str, u32>) {
     let (mut history, mut index, mut paths) = (History::default(), HashMap::new(), HashMap::new());
+    let trees: Vec<&str> = boundary.iter().chain(inside).map(|commit| commit.tree).collect();
     for (commit, at) in boundary.iter().chain(inside).zip(0..) {
         let is_boundary = (at as usize) < boundary.len();
         let parents =
@@ -120,6 +123,7 @@ fn assemble<'a>(boundary: &[Commit<'a>], inside: &[Commit<'a>]) -> (History, Has
         };
         let revision = Revision {
             id: commit.id.to_owned(),
+            same_tree: parents.clone().any(|parent: u32| trees[parent as usize] == commit.tree),
             parents: parents.collect(),
             paths: commit.paths.iter().filter(|_| commit.paths.len() <= MOST_PATHS).map(|path| intern(path)).collect(),
             boundary: is_boundary,

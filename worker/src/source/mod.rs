@@ -3,6 +3,7 @@
 pub mod checkout;
 mod commits;
 pub mod conda;
+mod diffs;
 mod listing;
 pub mod mirror;
 mod names;
@@ -10,11 +11,12 @@ mod objects;
 pub mod pins;
 pub mod prebuilt;
 pub mod pypi;
+mod reverts;
 
 use anyhow::{Context, Result, bail};
 use bisectrix_engine::history::History;
 use bisectrix_engine::job::Job;
-use bisectrix_engine::task::{Fact, Resolve};
+use bisectrix_engine::task::{Fact, Inspection, Resolve};
 use bisectrix_engine::toolchain::Recipe;
 
 use crate::{Log, Worker};
@@ -61,6 +63,15 @@ pub async fn resolve(worker: &Worker, job: &Job, query: &Resolve, log: &Log) -> 
         Resolve::Bumps { before, after } => {
             Fact::Bumps(pins::bumps(worker, &mirror_of(worker, recipe).await?, recipe, [before, after], log).await?)
         }
+        Resolve::Inspect { commit, until } => {
+            let mirror = mirror_of(worker, recipe).await?;
+            mirror.require(until, log).await?;
+            Fact::Inspected(Inspection {
+                commit: commit.clone(),
+                patch: diffs::patch(&mirror.objects(), commit).await?,
+                undone_at: reverts::undone_at(&mirror, commit, until).await?,
+            })
+        }
         Resolve::Of(..) => bail!("a question names two sources"),
     })
 }
@@ -70,6 +81,7 @@ async fn mirror_of(worker: &Worker, recipe: &Recipe) -> Result<Mirror> {
 }
 
 async fn with_hints(worker: &Worker, recipe: &Recipe, mirror: &Mirror, mut history: History) -> Result<Fact> {
+    history.can_be_inspected = true;
     history.has_pins = pins::has_any(mirror, recipe, &history).await?;
     if let Some(template) = &recipe.prebuilt {
         prebuilt::mark_available(worker.http().await?, mirror, template, &mut history).await?;

@@ -20,7 +20,7 @@ pub enum Named {
 }
 
 impl Objects {
-    async fn read<T: Send + 'static>(
+    pub(super) async fn read<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Repository) -> Result<T, git2::Error> + Send + 'static,
     ) -> Result<T> {

@@ -1,0 +1,35 @@
+//! Where a run was when it failed: in which function, which pass, and which line of the repro.
+
+use lazy_regex::{regex, regex_is_match};
+
+/// The first frame, in the style of gdb, LLVM or Julia, that is not part of handling the crash.
+pub fn top_frame(stderr: &str) -> Option<String> {
+    let frame = regex!(
+        r"(?m)^\s*#\d+\s+(?:0x\w+\s+)?(?:in\s+)?([A-Za-z_][\w:]*)|^\d+\s+\S+\s+0x\w+ ([A-Za-z_][\w:]*)|^([A-Za-z_][\w!]*) at \S+(?::\d+| \(unknown line\))$"
+    );
+    let crash_handling = regex!(
+        r"(?i)stacktrace|backtrace|signal|handler|restore_rt|raise|abort|kill|assert|fatal|unreachable|terminate|^in$"
+    );
+    let names = frame.captures_iter(stderr).filter_map(|found| found.iter().skip(1).flatten().next());
+    names
+        .map(|name| name.as_str())
+        .find(|name| !crash_handling.is_match(name))
+        .map(|name| name.replace(|c: char| c.is_ascii_digit(), ""))
+}
+
+/// The innermost pass in LLVM's stack dump.
+pub fn running_pass(stderr: &str) -> Option<String> {
+    let found = regex!(r#"Running pass ['"]([^'"<\n]+)"#).captures_iter(stderr).last()?;
+    Some(found[1].trim().to_owned())
+}
+
+/// The place in one of the job's own files that a line names. Unlike the toolchain's, it never moves.
+pub fn place_in_repro(line: &str, own_files: &[String]) -> Option<String> {
+    let places = regex!(r#"([\w.+-]+\.\w+)(?::|", line |\(| line )(\d+)"#).captures_iter(line);
+    let mut own = places.filter(|place| own_files.iter().any(|name| *name == place[1]) || is_called_repro(&place[1]));
+    own.next().map(|place| format!("{}:{}", &place[1], &place[2]))
+}
+
+fn is_called_repro(name: &str) -> bool {
+    regex_is_match!(r"^repro\.\w+$", name)
+}

@@ -1,0 +1,138 @@
+//! Picks out of a run's output the lines that a person would quote.
+
+use std::collections::HashSet;
+
+use lazy_regex::{regex, regex_is_match};
+
+use super::backtrace::place_in_repro;
+use super::error_lines::Line;
+use super::roles::{Classified, Role, classify};
+
+/// Bounds the work on an output that is nothing but errors.
+const MOST_LINES: usize = 200;
+
+/// What one stream says about a failure.
+#[derive(Debug, Default)]
+pub struct Diagnostics {
+    /// Lines that say what is wrong, in order.
+    pub errors: Vec<Line>,
+    /// Lines that only say that something is, and that come with many different errors.
+    pub wrappers: Vec<Line>,
+    /// The last line that sounds like neither, and is no noise.
+    pub last_line: Option<Line>,
+    /// The line of the repro whose check failed.
+    pub place: Option<String>,
+}
+
+impl Diagnostics {
+    /// `stream` must have no colours.
+    pub fn of(stream: &str, is_stdout: bool, own_files: &[String]) -> Self {
+        let lines: Vec<Classified> = classify(stream, is_stdout).collect();
+        let (mut found, mut seen, mut plain) = (Diagnostics::default(), HashSet::new(), Vec::new());
+        for (at, Classified { text, role, .. }) in lines.iter().enumerate() {
+            let previous = at.checked_sub(1).map_or("", |before| lines[before].text);
+            let next = lines.get(at + 1).map_or("", |after| after.text);
+            if found.errors.len() + found.wrappers.len() >= MOST_LINES {
+                break;
+            }
+            if *role == Role::Warning || is_context(text, previous, next) {
+                continue;
+            }
+            if regex_is_match!(r"^AssertionError\b", text) {
+                found.add_python_assertion(&lines[..at], own_files);
+            }
+            if is_wrapper(text) {
+                found.wrappers.push(Line::new(text));
+            } else if sounds_like_an_error(text) || explains(previous) || next.contains("UNREACHABLE executed") {
+                let line = Line::new(text);
+                if !line.words.is_empty() && seen.insert(line.words.clone()) {
+                    found.errors.push(line);
+                }
+            } else if !text.starts_with([' ', '\t']) && (!role.is_noise() || !is_stdout && *role == Role::Banner) {
+                plain.push(*text);
+                continue;
+            } else {
+                continue;
+            }
+            // A compiler may report one error at the start of a statement, and later at its end.
+            if found.place.is_none() && !regex_is_match!(r"\d\)?: (?:\w+ )?error", text) {
+                found.place = place_in_repro(text, own_files);
+            }
+        }
+        // LLVM's verifier exclaims what is wrong, and then prints the code that it is about.
+        let exclaimed = plain.iter().find(|text| text.ends_with('!')).filter(|_| !found.wrappers.is_empty());
+        match exclaimed {
+            Some(text) if found.errors.is_empty() => found.errors.push(Line::new(text)),
+            _ => found.last_line = plain.last().map(|text| Line::with_all_numbers(text)),
+        }
+        found
+    }
+
+    /// Python's `AssertionError` often says nothing, and the statement is in the traceback above it.
+    fn add_python_assertion(&mut self, above: &[Classified], own_files: &[String]) {
+        let traceback = above.iter().rev().take_while(|line| line.text.starts_with(' '));
+        let traceback: Vec<&str> = traceback.map(|line| line.text.trim()).collect();
+        self.place = traceback.iter().find_map(|line| place_in_repro(line, own_files));
+        let statement = traceback.iter().take_while(|line| !line.starts_with("File \"")).last();
+        if let Some(statement) = statement.filter(|statement| statement.starts_with("assert")) {
+            self.errors.push(Line::known_by(statement, statement));
+        }
+    }
+}
+
+/// The message, without the tool and the place that it starts with.
+pub fn without_location(line: &str) -> &str {
+    let location = regex!(r"(?i)^(?:\S+: *)*?(?:fatal )?error[^:\s]*: +(?:LoadError: +)?|^\s*what\(\): +");
+    &line[location.find(line).map_or(0, |found| found.end())..]
+}
+
+fn sounds_like_an_error(line: &str) -> bool {
+    regex_is_match!(
+        r"(?xi) error|fail|assert|reason:|panic|fatal|exception|cannot|unable|unsupported|unreachable|wrong|mismatch|invalid
+        | illegal|undefined|incorrect|corrupt|difference | \bnot\ (?:equal|close)\b | \bexpected\b
+        | ^\s*(?:what\(\)|Expression|Evaluated):",
+        line
+    )
+}
+
+/// Whether the line after this one is its message.
+fn explains(line: &str) -> bool {
+    line.contains("panicked at") || line.trim_end().ends_with(':') && sounds_like_an_error(line)
+}
+
+/// A frame of a backtrace, quoted source, or what any crash prints.
+fn is_context(line: &str, previous: &str, next: &str) -> bool {
+    let underlines = |line: &str| line.contains('^') && line.chars().all(|c| " \t^~|".contains(c));
+    let is_frame = regex_is_match!(
+        r#"(?i)^\s*(?:\[\d+\] [^s]|\[\d+\] \w+!?\(|#\d+ |\d+: |\d+\.\t|\d+ +\S+ +0x|\d+ \||at |@ |file ")| at \S+(?::\d+| \(unknown line\))$"#,
+        line
+    );
+    let is_check = regex_is_match!(r"(?i)error:|^\S*(?: \S+){0,4} (?:failed|error \S+) at ", line);
+    let comes_with_any_crash = regex_is_match!(
+        r"(?xi) ^\W*(?:\d+\W+)?(?:please\ (?:submit|report|attach|share)|stack\ ?(?:dump|trace)|traceback\ \(|signal\ \(?\d|allocations:\ \d
+            |in\ expression\ starting|during\ handling\ of|the\ above\ exception|fatal\ python\ error:\ (?:seg|abort))
+        | (?:^|\d\ )\ *(?:segmentation\ fault|aborted|illegal\ instruction|bus\ error|floating\ point\ exception)(?:\ \(core\ dumped\)|\ \ .*)?$",
+        line
+    );
+    is_frame && !is_check
+        || comes_with_any_crash
+        || underlines(line)
+        || underlines(next) && !is_check
+        || previous.trim_start().starts_with("File \"") && line.starts_with(' ')
+}
+
+fn is_wrapper(line: &str) -> bool {
+    regex_is_match!(
+        r"(?xi) ^(?:\S+\ *:\ +)* (?:
+            input\ module\ (?:is\ broken|cannot\ be\ verified) | (?:llvm\ error:\ )?broken\ \w+\ found.*
+            | in\ (?:function|kernel|file|module|instantiation)\ [^:]*
+            | (?:\w+\ ){0,2}(?:compil\w+|build|assembly|linking|verification|codegen|tests?)\ (?:failed|aborted|terminated)(?:\ due\ to\ .*)?
+            | aborting(?:\ due\ to\ .*)? | \d+\ (?:\w+\ )?errors?\ (?:generated|detected).* | .*\ command\ failed\ (?:with|due\ to)\ .*
+            | terminate\ called\ .* | there\ was\ an\ error\ during\ testing | some\ tests\ did\ not\ pass.*
+            | .*returned\ non-zero\ exit\ status.* | (?:\w+\ ){0,3}(?:exited|failed)\ with\ (?:exit\ )(?:code|status)\ \d+
+            | passmanager::run\ failed | make(?:\[\d+\])?:\ \*\*\*.* | assertionerror
+            | cuda\ kernel\ errors\ might\ be.* | compile\ with\ .*\ to\ enable\ .*
+        ) [.:!\ ]*$",
+        line.trim()
+    )
+}

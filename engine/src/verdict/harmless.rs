@@ -1,0 +1,99 @@
+//! A difference between the ends that is not taken for a bug, and the `[check]` that would search for it.
+
+use lazy_regex::regex;
+
+use super::baseline::{Baseline, Level, WHERE_GOOD_PRINTS};
+use super::difference::forms;
+use super::roles::{Role, durations};
+use super::rows::Row;
+use super::sample::{Examples, RunsOfEnd, Sample};
+use crate::spec::Tolerance;
+use crate::text::clipped;
+
+pub struct Harmless {
+    /// It completes "it …".
+    pub difference: String,
+    /// A line for the job's `[check]` table.
+    pub check: String,
+}
+
+/// Nothing, if the ends print the same.
+pub fn harmless_difference(examples: &Examples) -> Option<Harmless> {
+    changed_line(examples).or_else(|| changed_order(examples)).or_else(|| changed_time(examples))
+}
+
+fn changed_line(examples: &Examples) -> Option<Harmless> {
+    let baseline = Baseline::learn(examples, Tolerance::EXACT)?;
+    let steady_at = |level| {
+        let (departure, runs) = forms(&baseline, level, &examples.bad.samples).into_iter().next()?;
+        (2 * runs > examples.bad.samples.len()).then_some(departure)
+    };
+    if let Some(drift) = steady_at(Level::Details) {
+        return Some(Harmless {
+            difference: baseline.describe(&drift, WHERE_GOOD_PRINTS),
+            check: "rtol = 0".to_owned(),
+        });
+    }
+    let departure = steady_at(Level::Everything)?;
+    let check = match baseline.first_lines(&departure) {
+        (Some(printed), _) => key("fails_with", &pattern(printed)),
+        (None, right) => key("passes_with", &pattern(right?)),
+    };
+    Some(Harmless { difference: baseline.describe(&departure, WHERE_GOOD_PRINTS), check })
+}
+
+fn changed_order(Examples { good, bad, .. }: &Examples) -> Option<Harmless> {
+    fn steady_results<'a>(end: &RunsOfEnd<'a>) -> Option<Vec<&'a str>> {
+        let results = |sample: &'a Sample| -> Vec<&str> {
+            sample.rows().rows().filter(|row| row.is_stdout() && !row.role().is_noise()).map(Row::text).collect()
+        };
+        let first = results(end.samples.first()?);
+        end.samples.iter().all(|sample| results(sample) == first).then_some(first)
+    }
+    let (right, printed) = (steady_results(good)?, steady_results(bad)?);
+    let (early, late) = printed.iter().zip(&right).find(|(a, b)| a != b).filter(|(early, _)| right.contains(early))?;
+    Some(Harmless {
+        difference: format!("prints `{}` before `{}`", clipped(early, 120), clipped(late, 120)),
+        check: "expect = \"FILE\", a file with the right output".to_owned(),
+    })
+}
+
+/// The first timing, if every run of one end is well above every run of the other.
+fn changed_time(Examples { good, bad, .. }: &Examples) -> Option<Harmless> {
+    fn first_timing(sample: &Sample) -> Option<(&str, regex::Match<'_>)> {
+        let row = sample.rows().rows().find(|row| matches!(row.role(), Role::Timing | Role::Allocations))?;
+        let found = durations().captures(row.text())?;
+        Some((row.text(), found.name("number").or(found.name("bare"))?))
+    }
+    let range = |end: &RunsOfEnd| {
+        let times = end.samples.iter().filter_map(|sample| first_timing(sample)?.1.as_str().parse::<f64>().ok());
+        times.map(|time| (time, time)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+    };
+    let (before, after) = (range(good)?, range(bad)?);
+    if after.0 <= 1.1 * before.1 && before.0 <= 1.1 * after.1 {
+        return None;
+    }
+    let ((right, _), (line, number)) = (first_timing(good.samples.first()?)?, first_timing(bad.samples.first()?)?);
+    let unit = regex!(r"^ ?\w*").find(&line[number.end()..]).map_or("", |unit| unit.as_str());
+    Some(Harmless {
+        difference: format!("prints `{}` {WHERE_GOOD_PRINTS} `{}`", clipped(line, 120), clipped(right, 120)),
+        check: key("metric", &format!("{}([0-9.]+){unit}", any_numbers(&line[..number.start()]))),
+    })
+}
+
+/// A regex for the line on any revision. A banner keeps its numbers, since they are what differs.
+fn pattern(row: Row) -> String {
+    let start: String = row.text().chars().take(100).collect();
+    match row.role() {
+        Role::Banner => regex::escape(&start),
+        _ => any_numbers(regex!(r"^\S*/\S*: +").replace(&start, "").as_ref()),
+    }
+}
+
+fn any_numbers(text: &str) -> String {
+    regex!(r"\d[\d.]*").split(text).map(regex::escape).collect::<Vec<_>>().join("[0-9.]+").replace(r"\-", "-")
+}
+
+fn key(name: &str, value: &str) -> String {
+    format!("{name} = {}", toml::Value::from(value))
+}
