@@ -1,6 +1,6 @@
 //! Measures the search in the simulator, and fails if it misses a target.
 //!
-//! usage: cargo bench --bench search -- [--seeds N] [--only TEXT] [GRAPH.tsv...]
+//! usage: cargo bench --bench search -- [--seeds N] [--only TEXT] [--case SEED] [GRAPH.tsv...]
 
 #[path = "../tests/simulator/mod.rs"]
 mod simulator;
@@ -30,6 +30,9 @@ fn main() -> ExitCode {
         match argument.as_str() {
             "--seeds" => seeds = arguments.next().and_then(|count| count.parse().ok()).expect("--seeds takes a number"),
             "--only" => only = arguments.next().expect("--only takes a part of a scenario's name"),
+            "--case" => {
+                return show_case(arguments.next().and_then(|seed| seed.parse().ok()).expect("--case takes a seed"));
+            }
             path => graphs.push((path.rsplit('/').next().unwrap_or(path).to_owned(), read_graph(path))),
         }
     }
@@ -50,7 +53,7 @@ fn main() -> ExitCode {
     ExitCode::from(u8::from(!misses.is_empty()))
 }
 
-/// Planted bugs among realistic noise. Each case that is not right is printed, to be run again by its seed.
+/// Planted bugs among realistic noise. Each case that is not right is printed, to be seen with `--case`.
 fn messy(cases: u64) -> Vec<String> {
     #[derive(Default)]
     struct Counts {
@@ -91,6 +94,14 @@ fn messy(cases: u64) -> Vec<String> {
         ("wrong commit named", u64::from(wrong) > cases.div_ceil(1000)),
     ];
     checks.into_iter().filter(|(_, missed)| *missed).map(|(what, _)| format!("messy cases: {what}")).collect()
+}
+
+fn show_case(seed: u64) -> ExitCode {
+    let case = Case::new(seed);
+    let (bill, judged) = case.bisect();
+    println!("{judged:?}: the culprit is {}, with {:?}", case.culprit, case.features);
+    println!("{}", serde_json::to_string_pretty(&bill.report).unwrap());
+    ExitCode::SUCCESS
 }
 
 fn table(name: &str, history: &History, scenarios: &[&Scenario], seeds: u64, has_targets: bool) -> Vec<String> {

@@ -251,6 +251,18 @@ fn the_offset_of_each_build_is_not_a_step() {
 }
 
 #[test]
+fn builds_that_differ_with_no_step_between_them_blame_nobody() {
+    let blames = |&seed: &u64| {
+        let bill = World::new(job(METRIC), Arc::new(line(500)), |index, _, rng| {
+            let offset = 0.03 * normal(&mut rand::SeedableRng::seed_from_u64(seed * 1000 + u64::from(index)));
+            prints(&format!("median: {}", 100.0 * (1.0 + offset) * (1.0 + 0.005 * normal(rng))))
+        });
+        !bill.bisect(seed).culprits().is_empty()
+    };
+    assert_eq!((0..200).filter(blames).collect::<Vec<u64>>(), [0; 0]);
+}
+
+#[test]
 fn a_number_that_never_varies_needs_two_runs() {
     let bill = bisect(METRIC, 0, |index, _| prints(if index < 37 { "median: 3" } else { "median: 34" }));
     assert_eq!(bill.culprits(), [37]);
@@ -293,8 +305,12 @@ fn a_search_for_all_changes_mentions_the_other_failures_that_it_met() {
 
 #[test]
 fn generated_cases_are_never_blamed_on_the_wrong_commit() {
+    let mut found = 0;
     for seed in 0..100 {
         let case = Case::new(seed);
-        assert!(matches!(case.bisect().1, Judged::Found | Judged::AmongCandidates), "seed {seed}: {:?}", case.features);
+        let judged = case.bisect().1;
+        assert_ne!(judged, Judged::WronglyBlamed, "seed {seed}: {:?}", case.features);
+        found += u32::from(judged == Judged::Found);
     }
+    assert!(found >= 85, "{found}");
 }

@@ -46,14 +46,18 @@ impl Method for Measured {
     fn find(&self, bisection: &Bisection, hints: &Hints) -> Answer<Vec<Found>, Probes> {
         let plateaus = plateaus(bisection);
         let bounds = bisection.range(|revision| self.ln_odds_of_bad(bisection, revision))?.bounds;
-        let mut steps = steps_within(bisection, hints, &plateaus, bounds)?;
+        let mut steps = if plateaus.is_lost_in_build_noise() {
+            Vec::new()
+        } else {
+            steps_within(bisection, hints, &plateaus, bounds)?
+        };
         // A change that was undone again is not why the ends differ.
         if let Some(undone) = steps.iter().rposition(|step| plateaus.same_plateau(step.after, bounds.old)) {
             steps.drain(..=undone);
         }
         if steps.is_empty() {
             return stop(
-                "the ends measure differently, but no one step between them accounts for a quarter of it: the change is gradual, or the machine drifts",
+                "the ends measure differently, but no one step between them accounts for a quarter of it: the change is gradual, builds differ that much among themselves, or the machine drifts",
             );
         }
         let towards_bad = plateaus.rise(bisection.history.good, bisection.history.bad);
@@ -98,7 +102,7 @@ impl Method for Measured {
 }
 
 fn plateaus<'a>(bisection: &'a Bisection) -> Plateaus<'a> {
-    Plateaus::new(&bisection.stats, bisection.history.good, bisection.history.bad)
+    Plateaus::new(&bisection.stats, bisection.history)
 }
 
 /// Each plateau found between two others splits the search in two.
@@ -125,10 +129,10 @@ fn steps_within(
         plateaus.tallied(bounds.old, bounds.new, bisection.job.confidence),
     );
     let Some(step) = bisection.locate(range, hints, plateaus.noise(), &stats)? else { return Ok(Vec::new()) };
-    if step.doubt == Some(Doubt::Unfinished) || plateaus.confirm(&candidates.span, &step)? {
-        return Ok(vec![step]);
-    }
-    Ok(Vec::new())
+    let is_kept = step.doubt == Some(Doubt::Unfinished)
+        || plateaus.confirm(&candidates.span, &step)?
+            && (step.doubt.is_some() || plateaus.neighbours_agree(bisection.history, &candidates.span, &step)?);
+    Ok(if is_kept { vec![step] } else { Vec::new() })
 }
 
 /// A branch that forked before an earlier step is on a plateau of its own, so a step at its merge may lie anywhere in it.

@@ -11,6 +11,7 @@ mod packages;
 mod pass_fail;
 mod pass_fail_ends;
 mod planner;
+mod rare_symptom;
 mod space;
 pub mod summary;
 mod view;

@@ -38,7 +38,7 @@ pub fn notes(bisection: &Bisection, found: &Found) -> Vec<String> {
             first.runs()
         ));
     }
-    if found.finding.doubt != Some(Doubt::Unfinished) {
+    if matches!(found.finding.doubt, None | Some(Doubt::Untestable)) {
         notes.extend(on_good_side(bisection, found.good_side()));
     }
     if !view.trusts_reused_trees {

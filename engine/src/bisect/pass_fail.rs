@@ -3,13 +3,12 @@
 use super::bisection::{Bisection, Found, Range};
 use super::method::Method;
 use super::pass_fail_ends;
-use crate::answer::{Answer, Cause, NoAnswer, StopReason};
+use super::rare_symptom::locate;
+use crate::answer::{Answer, Cause, StopReason};
 use crate::history::History;
 use crate::report::{Change, ChangeKind};
-use crate::search::ends::End;
 use crate::search::hints::Hints;
 use crate::search::noise::FAILURES;
-use crate::search::rare::{self, GoodSide};
 use crate::search::span::Bounds;
 use crate::search::{Doubt, Probe, Probes, needs};
 
@@ -42,7 +41,7 @@ impl Method for PassFail {
                 return Ok(vec![fix]);
             }
         }
-        pass_fail_ends::require_shared_good_value(bisection)?;
+        pass_fail_ends::require_shared_good_value(bisection, finding.after)?;
         if bisection.stats.of(found.good_side()).verdicts() == 0 {
             return Err(no_good_revision(bisection).into());
         }
@@ -80,49 +79,6 @@ impl Method for PassFail {
     fn is_relative(&self) -> bool {
         false
     }
-}
-
-/// If the change's good side turns out to have the symptom now and then, the search goes on beyond it.
-fn locate(bisection: &Bisection, mut range: Range, hints: &Hints) -> Answer<Option<Found>, Probes> {
-    let mut steady: Option<Found> = None;
-    loop {
-        let Some(finding) = bisection.locate(range, hints, &FAILURES, &bisection.stats)? else { return Ok(steady) };
-        let mut found = Found::new(finding, range.kind);
-        match (side_with_rare_symptom(bisection, range, &mut found)?, range.kind) {
-            (None, _) => return Ok(Some(found)),
-            (Some(side), ChangeKind::Regression) => range.bounds.new = side,
-            (Some(side), ChangeKind::Fix) => {
-                range.bounds = Bounds { old: side, descendants_only: true, ..range.bounds }
-            }
-        }
-        found.finding.doubt = Some(Doubt::TooNoisy);
-        steady = Some(found);
-    }
-}
-
-fn side_with_rare_symptom(bisection: &Bisection, range: Range, found: &mut Found) -> Answer<Option<u32>, Probes> {
-    let end = |revision| End { revision, stats: bisection.stats.of(revision) };
-    let sides = match (found.finding.doubt, range.kind) {
-        (None, ChangeKind::Regression) => bisection.history.at(found.finding.after).parents.clone(),
-        (None | Some(Doubt::Untestable), _) => vec![found.good_side()],
-        (Some(_), _) => Vec::new(),
-    };
-    let good_end = end(if range.kind == ChangeKind::Fix { range.bounds.new } else { range.bounds.old });
-    for side in sides.into_iter().filter(|&side| side != good_end.revision && end(side).stats.verdicts() > 0) {
-        let mut verdict = rare::judge(end(side), good_end, bisection.job.confidence, &bisection.resources.costs);
-        if let Err(NoAnswer::NeedsWork(probes)) = &mut verdict {
-            let others = bisection.resources.busy.keys().filter(|busy| ![side, good_end.revision].contains(busy));
-            (probes.pointless, probes.candidates_left) =
-                (others.copied().collect(), Some(found.finding.candidates.len()));
-        }
-        match verdict? {
-            GoodSide::IsGood => {}
-            GoodSide::ShowsItRarely if !bisection.history.at(side).boundary => return Ok(Some(side)),
-            GoodSide::ShowsItRarely => found.finding.doubt = Some(Doubt::InheritedFrom(side)),
-            GoodSide::Unclear => found.finding.doubt = Some(Doubt::TooNoisy),
-        }
-    }
-    Ok(None)
 }
 
 /// The good end cannot be tested, and no revision in its place lacks the symptom.

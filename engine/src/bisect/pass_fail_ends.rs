@@ -139,10 +139,11 @@ fn require_plain_difference(bisection: &Bisection) -> Answer<(), Probes> {
 }
 
 /// A value that no revision shares with the good end only names the build, and its first change is no bug.
-pub fn require_shared_good_value(bisection: &Bisection) -> Answer<(), Probes> {
+pub fn require_shared_good_value(bisection: &Bisection, first_change: u32) -> Answer<(), Probes> {
     match &bisection.view.classifier.symptom {
         Symptom::Difference(difference) if difference.ambiguity == Some(Ambiguity::NewInEachRevision) => stop(format!(
-            "the bad end exits 0, and differs only in a value that is new in every revision; {ASK_FOR_CHECK}"
+            "the bad end exits 0, and differs only in a value that is new in every revision tried, from {} on; {ASK_FOR_CHECK}",
+            bisection.name(first_change)
         )),
         _ => Ok(()),
     }

@@ -101,6 +101,10 @@ fn describe_doubt(bisection: &Bisection, finding: &Finding, doubt: Doubt) -> Str
             "the change arrives with this merge, but its parent {} has it already, from a branch older than the range; try an older end",
             bisection.name(parent)
         ),
+        Doubt::UntestableRevert(revert) => format!(
+            "{} seems to undo this change, and cannot be tested. So the bad end may have it from a later commit",
+            bisection.name(revert)
+        ),
         Doubt::TooNoisy => "the repro is too erratic to tell these candidates apart".into(),
         Doubt::Unfinished => {
             "the budget ran out; raise `budget` and run the job again, which reuses its builds".into()

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use super::space::SearchSpace;
 use crate::evidence::{BuildRecord, BuildTarget, Classifier, Evidence, RunRecord};
+use crate::search::noise::Tally;
 use crate::search::{Costs, MeasuredValue, RevisionStats, StatsByRevision};
 use crate::task::{Built, Stack};
-use crate::verdict::{Examples, MetricError, OtherBehaviour, Reading, Sample, describe_failure};
+use crate::verdict::{Examples, MetricError, OtherBehaviour, Reading, Sample, Symptom, describe_failure};
 
 pub struct View<'a> {
     pub evidence: &'a Evidence,
@@ -150,7 +151,24 @@ impl<'a> View<'a> {
     }
 
     pub fn stats(&self) -> StatsByRevision {
-        StatsByRevision(self.by_revision.iter().map(|(&revision, known)| (revision, self.stats_of(known))).collect())
+        let stats = self.by_revision.iter().map(|(&revision, known)| (revision, self.stats_of(known)));
+        let mut stats = StatsByRevision(stats.collect());
+        let is_flaky = stats.values().any(|own| own.tally.shown >= 2 && own.tally.clean >= 2);
+        if (is_flaky || matches!(self.classifier.symptom, Symptom::Difference(_)))
+            && !self.has_end_that_fails_otherwise()
+        {
+            // Another flaky failure may be the same race in an earlier form, so clean runs beside it prove nothing.
+            let often_fails_otherwise =
+                |own: &&mut RevisionStats| own.tally.shown == 0 && own.other_failures >= (own.attempts() / 20).max(2);
+            stats.0.values_mut().filter(often_fails_otherwise).for_each(|own| own.tally = Tally::default());
+        }
+        stats
+    }
+
+    fn has_end_that_fails_otherwise(&self) -> bool {
+        let reference = &self.classifier.reference;
+        let mut runs = reference.good.iter().chain([&reference.bad]).flat_map(|end| self.evidence.runs.of(end));
+        runs.any(|run| *self.classifier.reading(run) == Reading::Other)
     }
 
     fn stats_of(&self, known: &StackEvidence) -> RevisionStats {

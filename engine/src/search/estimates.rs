@@ -1,6 +1,10 @@
 //! What each revision measures, and how much of that is noise: from run to run, and from build to build.
 
 use super::stats::{RevisionStats, StatsByRevision, median};
+use crate::history::History;
+
+/// A step smaller than this share of the whole change is not looked for.
+pub const SMALLEST_STEP: f64 = 0.25;
 
 pub struct Estimates<'a> {
     pub stats: &'a StatsByRevision,
@@ -24,7 +28,7 @@ pub struct Estimate {
 }
 
 impl<'a> Estimates<'a> {
-    pub fn new(stats: &'a StatsByRevision) -> Self {
+    pub fn new(stats: &'a StatsByRevision, history: &History) -> Self {
         let logarithmic = stats.values().flat_map(RevisionStats::measured).all(|value| value > 0.0);
         let mut estimates = Estimates { stats, logarithmic, run_noise: 0.0, build_noise: 0.0, is_exact: false };
         let pairs = stats.values().flat_map(|stats| stats.values.windows(2));
@@ -32,39 +36,48 @@ impl<'a> Estimates<'a> {
             pairs.map(|pair| (estimates.scaled(pair[0].value) - estimates.scaled(pair[1].value)).abs()).collect();
         estimates.is_exact = jumps.len() >= 2 && jumps.iter().all(|&jump| jump == 0.0);
         estimates.run_noise = run_noise(jumps);
-        estimates.build_noise = estimates.estimate_build_noise();
+        estimates.build_noise = estimates.estimate_build_noise(history);
         estimates
     }
 
-    /// From the jumps between each measured revision and the next. Real steps are few, or all go one way.
-    fn estimate_build_noise(&self) -> f64 {
-        const LEAST_JUMPS: usize = 3;
-        let all: Vec<Estimate> = self.all().collect();
-        let (Some(&oldest), Some(&newest)) = (all.first(), all.last()) else { return 0.0 };
-        let is_on_an_end = |own: Estimate| self.separation(own, oldest).min(self.separation(own, newest)) < 3.0;
-        let is_whole_change = |&(a, b): &(Estimate, Estimate)| {
-            is_on_an_end(a)
-                && is_on_an_end(b)
-                && 2.0 * (a.centre - b.centre).abs() > (newest.centre - oldest.centre).abs()
-        };
+    /// From the jumps to each measured revision from its ancestor. Real steps are large, and few go against the change.
+    fn estimate_build_noise(&self, history: &History) -> f64 {
+        let mut jumps = self.jumps(history);
         let size = |(a, b): &(Estimate, Estimate)| (a.centre - b.centre).abs();
-        let mut jumps: Vec<(Estimate, Estimate)> = all.windows(2).map(|pair| (pair[0], pair[1])).collect();
+        let (older, newer) = (history.good.min(history.bad), history.good.max(history.bad));
+        let whole_change = self.of(newer).centre - self.of(older).centre;
+        let is_significant = |&&(a, b): &&(Estimate, Estimate)| self.separation(a, b) > 3.0;
+        let going_back =
+            jumps.iter().filter(is_significant).filter(|(a, b)| (b.centre - a.centre) * whole_change < 0.0);
+        let usual = if going_back.count() >= 2 { 3.0 * median(jumps.iter().map(size)).unwrap_or(0.0) } else { 0.0 };
         jumps.sort_by(|a, b| size(a).total_cmp(&size(b)));
         jumps.pop();
-        jumps.retain(|jump| !is_whole_change(jump));
 
-        let goes_back = |&(a, b): &(Estimate, Estimate)| {
-            (b.centre - a.centre) * (newest.centre - oldest.centre) < 0.0 && self.separation(a, b) > 3.0
-        };
-        let beyond_run_noise = jumps.iter().filter(|(a, b)| self.separation(*a, *b) > 1.5).count();
-        if jumps.len() < LEAST_JUMPS || 2 * beyond_run_noise <= jumps.len() || !jumps.iter().any(goes_back) {
-            return 0.0;
+        // Noise that is seen among the small jumps explains some larger ones too.
+        let (mut noise, mut largest) = (0.0, usual.max(SMALLEST_STEP * whole_change.abs()));
+        for _ in 0..3 {
+            let small = &jumps[..jumps.partition_point(|jump| size(jump) < largest)];
+            if !small.iter().any(|jump| is_significant(&jump)) {
+                break;
+            }
+            let variance = |jump: &(Estimate, Estimate)| size(jump).powi(2) - self.error(jump.0, jump.1).powi(2);
+            noise = (small.iter().map(variance).sum::<f64>() / (2 * small.len()) as f64).max(0.0).sqrt();
+            largest = largest.max((6.0 * noise).min(0.6 * whole_change.abs()));
         }
-        // Half of all jumps are under 0.954 deviations.
-        let outlier = 4.0 * median(jumps.iter().map(size)).unwrap_or(0.0) / 0.954;
-        let variance =
-            |jump: &(Estimate, Estimate)| size(jump).min(outlier).powi(2) - self.error(jump.0, jump.1).powi(2);
-        (jumps.iter().map(variance).sum::<f64>() / (2 * jumps.len()) as f64).max(0.0).sqrt()
+        noise
+    }
+
+    /// Each measured revision, after its latest measured ancestor.
+    fn jumps(&self, history: &History) -> Vec<(Estimate, Estimate)> {
+        let mut measured = self.all().peekable();
+        let (mut jumps, mut latest) = (Vec::new(), Vec::<Option<u32>>::with_capacity(history.revisions.len()));
+        for (revision, index) in history.revisions.iter().zip(0..) {
+            let ancestor = revision.parents.iter().filter_map(|&parent| latest[parent as usize]).max();
+            let own = measured.next_if(|own| own.revision == index);
+            jumps.extend(own.and_then(|own| Some((self.of(ancestor?), own))));
+            latest.push(own.map(|own| own.revision).or(ancestor));
+        }
+        jumps
     }
 
     pub fn scaled(&self, value: f64) -> f64 {

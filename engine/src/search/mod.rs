@@ -20,6 +20,6 @@ mod stats;
 
 pub use locate::locate;
 pub use probe::{Probe, Probes, needs};
-pub use problem::{Doubt, Finding, Located, Revert, Search};
+pub use problem::{Doubt, Finding, Located, Revert, Search, reverts_of};
 pub use resources::{Activity, Costs, Resources};
 pub use stats::{MOST_RUNS, MeasuredValue, RevisionStats, StatsByRevision, median};

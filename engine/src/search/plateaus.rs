@@ -3,16 +3,15 @@
 //! A plateau is a stretch of revisions that measure the same within noise. The search itself only sees which of two
 //! plateaus each measurement is nearer to. That loses little, and no outlier can count for more than one run.
 
-use super::estimates::{Estimate, Estimates};
+use super::estimates::{Estimate, Estimates, SMALLEST_STEP};
 use super::noise::{EXACT_MEASUREMENTS, MEASUREMENTS, Noise, Tally};
 use super::probe::{Probe, Probes, needs};
 use super::problem::Finding;
 use super::span::Span;
 use super::stats::{RevisionStats, StatsByRevision};
 use crate::answer::Answer;
+use crate::history::History;
 
-/// A step smaller than this share of the whole change is not looked for.
-const SMALLEST_STEP: f64 = 0.25;
 const RUNS_TO_SEE_NO_CHANGE: usize = 40;
 const MOST_RUNS_OF_AN_END: usize = 200;
 const MOST_RUNS_OF_A_STEP: usize = 60;
@@ -24,9 +23,9 @@ pub struct Plateaus<'a> {
 }
 
 impl<'a> Plateaus<'a> {
-    pub fn new(stats: &'a StatsByRevision, good: u32, bad: u32) -> Self {
-        let estimates = Estimates::new(stats);
-        let (from, to) = estimates.levels(good, bad);
+    pub fn new(stats: &'a StatsByRevision, history: &History) -> Self {
+        let estimates = Estimates::new(stats, history);
+        let (from, to) = estimates.levels(history.good, history.bad);
         let least_runs = if estimates.is_exact { 2 } else { 5 };
         Plateaus { estimates, smallest_step: SMALLEST_STEP * (to - from).abs(), least_runs }
     }
@@ -45,12 +44,7 @@ impl<'a> Plateaus<'a> {
     }
 
     pub fn ends_differ(&self, good: u32, bad: u32) -> Answer<bool, Probes> {
-        const BUILDS_TO_KNOW_THEIR_NOISE: usize = 8;
         let estimates = &self.estimates;
-        let (from, to) = estimates.levels(good, bad);
-        if (to - from).abs() < 2.5 * estimates.build_noise && estimates.all().count() >= BUILDS_TO_KNOW_THEIR_NOISE {
-            return Ok(false);
-        }
         let (good, bad) = (estimates.of(good), estimates.of(bad));
         let (runs, separation) = (good.runs.min(bad.runs), estimates.separation(bad, good));
         if runs >= self.least_runs && (separation >= 4.8 || estimates.is_exact) {
@@ -62,17 +56,25 @@ impl<'a> Plateaus<'a> {
         run_by_turns(bad, good)
     }
 
+    /// Whether builds differ among themselves nearly as much as the ends do.
+    pub fn is_lost_in_build_noise(&self) -> bool {
+        const BUILDS_TO_KNOW_THEIR_NOISE: usize = 10;
+        let whole_change = self.smallest_step / SMALLEST_STEP;
+        whole_change < 2.5 * self.estimates.build_noise && self.estimates.all().count() >= BUILDS_TO_KNOW_THEIR_NOISE
+    }
+
     /// The stats with each measurement tallied as shown when it is nearer to `new` than to `old`. A build whose own
     /// offset could put it on either plateau counts as one that cannot be tested.
     pub fn tallied(&self, old: u32, new: u32, confidence: f64) -> StatsByRevision {
         let estimates = &self.estimates;
         let (from, to) = estimates.levels(old, new);
         let nearer_new = |value: &f64| (estimates.scaled(*value) - to).abs() < (estimates.scaled(*value) - from).abs();
+        // Few builds come near the middle, so lower odds for those still keep the job's confidence.
         let is_halfway = |own: Estimate| {
             let ln_odds = ((own.centre - (from + to) / 2.0) * (to - from)).abs() / estimates.build_noise.powi(2);
             own.runs >= self.least_runs.min(3)
                 && ![old, new].contains(&own.revision)
-                && ln_odds < -(1.0 - confidence).ln()
+                && ln_odds < -(10.0 * (1.0 - confidence)).ln()
         };
         let tally = |revision: u32, stats: &RevisionStats| {
             if estimates.build_noise > 0.0 && is_halfway(estimates.of(revision)) {
@@ -95,11 +97,13 @@ impl<'a> Plateaus<'a> {
             .filter(|own| own.revision != new.revision && span.position(own.revision).is_some())
             .collect();
         let distance = |own: &Estimate| (own.centre - from).abs().min((own.centre - to).abs());
-        let is_in_middle = |own: &Estimate| (own.centre - (from + to) / 2.0).abs() < (to - from).abs() / 6.0;
-        let in_middle = inside.iter().filter(|own| is_in_middle(own)).count();
-        // One build may be off by its own offset. Many in the same place are not.
+        let is_between = |own: &Estimate| (own.centre - from) * (own.centre - to) < 0.0;
+        // One build may be off by its own offset. Several in the same place are not.
         let is_beyond_build_noise = |own: &Estimate| {
-            distance(own) > 5.0 * estimates.build_noise || is_in_middle(own) && in_middle >= (inside.len() / 3).max(4)
+            let alike = inside.iter().filter(|other| (other.centre - own.centre).abs() < distance(own) / 3.0).count();
+            let stands_alone = distance(own) > 12.0 * estimates.build_noise
+                && (is_between(own) || distance(own) > 2.0 * self.smallest_step);
+            stands_alone || distance(own) > 2.5 * estimates.build_noise && alike >= 3
         };
         let mut suspect = None;
         for &own in inside.iter().filter(|own| distance(own) > self.smallest_step && is_beyond_build_noise(own)) {
@@ -117,6 +121,27 @@ impl<'a> Plateaus<'a> {
         }
     }
 
+    /// A search through mere offsets ends at a step too, so where builds differ, those beside the step must agree.
+    pub fn neighbours_agree(&self, history: &History, span: &Span, finding: &Finding) -> Answer<bool, Probes> {
+        const ON_EACH_SIDE: usize = 4;
+        let (estimates, bounds) = (&self.estimates, span.bounds);
+        let (from, to) = estimates.levels(bounds.old, bounds.new);
+        if (to - from).abs() > 12.0 * estimates.build_noise {
+            return Ok(true);
+        }
+        let can_be_tested = |&at: &u32| !history.at(at).skipped && !estimates.stats.of(at).is_untestable();
+        let older = history.line(bounds.old, finding.before).into_iter().rev().filter(can_be_tested).take(ON_EACH_SIDE);
+        let newer = history.line(finding.after, bounds.new).into_iter().filter(can_be_tested).take(ON_EACH_SIDE);
+        let neighbours: Vec<u32> = older.chain(newer).collect();
+        let unmeasured: Vec<u32> =
+            neighbours.iter().copied().filter(|&at| estimates.stats.of(at).values.len() < 2).collect();
+        if !unmeasured.is_empty() {
+            return needs(unmeasured.into_iter().map(|revision| Probe::new(revision, 1)));
+        }
+        let is_nearer_new = |at: u32| (estimates.of(at).centre - to).abs() < (estimates.of(at).centre - from).abs();
+        Ok(neighbours.into_iter().all(|at| is_nearer_new(at) == (at >= finding.after)))
+    }
+
     /// Whether the step is real when its two sides are measured side by side, and is all of the span's.
     pub fn confirm(&self, span: &Span, finding: &Finding) -> Answer<bool, Probes> {
         let estimates = &self.estimates;
@@ -126,7 +151,12 @@ impl<'a> Plateaus<'a> {
         let since = if estimates.is_exact { 0 } else { first_run(finding.before).max(first_run(finding.after)) };
         let (before, after) = (estimates.since(finding.before, since), estimates.since(finding.after, since));
         let runs = before.runs.min(after.runs);
-        let step = (after.centre - before.centre) * self.rise(span.bounds.old, span.bounds.new).signum();
+        let direction = self.rise(span.bounds.old, span.bounds.new).signum();
+        let mut step = (after.centre - before.centre) * direction;
+        // A merge's other parent may be from before the span, and on an earlier plateau.
+        if span.position(finding.before).is_none() {
+            step = step.min(self.rise(span.bounds.old, finding.after) * direction);
+        }
         if runs < self.least_runs || step < self.smallest_step || estimates.separation(before, after) < 3.3 {
             let at_most = step + 6.0 * estimates.run_noise / (runs as f64).sqrt();
             if runs >= 2 * self.least_runs && at_most < self.smallest_step || runs >= MOST_RUNS_OF_A_STEP {

@@ -54,6 +54,8 @@ pub enum Doubt {
     Untestable,
     /// This parent of the merge already has the change, though older revisions beside it do not.
     InheritedFrom(u32),
+    /// This later commit may undo the change, and cannot be tested.
+    UntestableRevert(u32),
     /// A step in a measurement comes with a branch that forked before an earlier step.
     MergedBranch,
     TooNoisy,
@@ -70,4 +72,11 @@ impl Search<'_> {
         let stats = self.stats.of(revision);
         stats.is_untestable() || self.history.at(revision).skipped && stats.verdicts() == 0
     }
+}
+
+/// The commits that may undo one: by the history's own marks, and by what has been `looked_up`.
+pub fn reverts_of<'a>(history: &'a History, looked_up: &'a [Revert], commit: u32) -> impl Iterator<Item = u32> + 'a {
+    let later = history.revisions.iter().zip(0..).skip(commit as usize);
+    let marked = later.filter(move |(revision, _)| revision.reverts == Some(commit)).map(|(_, index)| index);
+    marked.chain(looked_up.iter().filter(move |revert| revert.of == commit).map(|revert| revert.at))
 }

@@ -1,9 +1,10 @@
 //! No blame without proof: the culprit and each of its parents must show their side by their own runs.
 
 use super::belief::{Belief, Class};
+use super::ends::RUNS_TO_REPRODUCE;
 use super::noise::Noise;
 use super::probe::{Probe, Probes};
-use super::problem::{Doubt, Finding, Located, Search};
+use super::problem::{Doubt, Finding, Located, Search, reverts_of};
 use super::stats::MOST_RUNS;
 use crate::answer::{Answer, NoAnswer};
 
@@ -66,6 +67,7 @@ pub fn prove(search: &Search, belief: &Belief) -> Answer<Located, Probes> {
         if stats.fresh && stats.tally.runs() >= 2 && odds >= (margin / (1.0 - search.confidence)).ln() {
             continue;
         }
+        let lacks_symptom = has_change == search.is_fix && stats.tally.shown == 0;
         let is_outside = search.span.position(revision).is_none() && revision != search.span.bounds.old;
         if is_outside && ln_odds_against_ends(search, revision) > FIRM_ODDS.ln() {
             if !search.span.bounds.descendants_only {
@@ -74,11 +76,22 @@ pub fn prove(search: &Search, belief: &Belief) -> Answer<Located, Probes> {
             finding.doubt = Some(Doubt::InheritedFrom(revision));
         } else if stats.attempts() >= MOST_RUNS {
             finding.doubt = Some(Doubt::TooNoisy);
+        } else if lacks_symptom && stats.tally.runs() > 2 * class.bad.runs().max(RUNS_TO_REPRODUCE / 2) {
+            // Clean runs count for little while it is unsure how rare the symptom is.
+            wanted.push(Probe::fresh(if search.is_fix { finding.before } else { finding.after }, 1));
         } else {
             wanted.push(Probe::fresh(revision, 2u32.saturating_sub(stats.tally.runs()).max(1)));
         }
     }
-    wanted.extend(unchecked_reverts(search, finding.after));
+    // A culprit that was reverted stands only if the change outlived the revert. If not, it was made again later.
+    let in_span = |revert: &u32| search.span.position(*revert).is_some();
+    for revert in reverts_of(search.history, search.reverts, finding.after).filter(in_span) {
+        match first_testable_from(search, revert) {
+            Some(later) if !surely_has_change(search, later) => wanted.push(Probe::new(later, 1)),
+            Some(later) if later == revert => {}
+            _ => finding.doubt = finding.doubt.or(Some(Doubt::UntestableRevert(revert))),
+        }
+    }
     if wanted.is_empty() {
         return Ok(Located::Change(finding));
     }
@@ -98,21 +111,18 @@ fn own_ln_odds(search: &Search, noise: &Noise, class: &Class, revision: u32, has
     }
 }
 
-/// A culprit that was reverted stands only if the change outlived the revert. If not, it was made again later.
-fn unchecked_reverts<'a>(search: &'a Search, culprit: u32) -> impl Iterator<Item = Probe> + 'a {
-    let later = search.history.revisions.iter().zip(0..).skip(culprit as usize);
-    let marked = later.filter(move |(revision, _)| revision.reverts == Some(culprit)).map(|(_, index)| index);
-    let reverts =
-        marked.chain(search.reverts.iter().filter(move |revert| revert.of == culprit).map(|revert| revert.at));
-    let is_open = move |&revert: &u32| {
-        let stats = search.stats.of(revert);
-        let has_change = stats.verdicts() > 0 && ln_odds_against_ends(search, revert) > 2.0;
-        search.span.position(revert).is_some()
-            && !search.cannot_test(revert)
-            && !has_change
-            && stats.attempts() < MOST_RUNS
-    };
-    reverts.filter(is_open).map(|revert| Probe::new(revert, 1))
+/// The revision itself, or else a descendant, in growing strides.
+fn first_testable_from(search: &Search, revision: u32) -> Option<u32> {
+    let (span, start) = (search.span, search.span.position(revision)?);
+    let descendants = (start..span.len()).filter(|&position| span.includes(position, start)).zip(1u32..);
+    let mut tried =
+        descendants.filter(|(_, count)| count.is_power_of_two()).map(|(position, _)| span.revision(position));
+    tried.find(|&later| !search.cannot_test(later))
+}
+
+fn surely_has_change(search: &Search, revision: u32) -> bool {
+    let stats = search.stats.of(revision);
+    stats.verdicts() > 0 && ln_odds_against_ends(search, revision) > 2.0 || stats.attempts() >= MOST_RUNS
 }
 
 /// The edges of an untestable stretch, until each has failed again.

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use lazy_regex::regex_find;
+
 use super::roles::Role;
 use super::rows::{Output, Row, unmatched};
 use super::sample::{Examples, Sample, distinct};
@@ -110,7 +112,9 @@ impl Baseline {
 
         let is_listed = |row: &Row| row.is_stdout() && !row.role().is_noise();
         let wordings: BTreeSet<u64> = output.rows().filter(is_listed).map(Row::wording).collect();
-        let is_listing = wordings.len() >= WORDINGS_IN_A_LISTING;
+        // An instruction such as `ld.u32` has digits, and so counts as a value and not as wording.
+        let first_words = output.rows().filter(is_listed).filter_map(|row| regex_find!(r"^[a-z_]+\.", row.text()));
+        let is_listing = wordings.len().max(first_words.collect::<BTreeSet<&str>>().len()) >= WORDINGS_IN_A_LISTING;
         Baseline { output: output.clone(), whole, partial, varying, unsteady, tolerance, is_listing }
     }
 
@@ -176,8 +180,9 @@ impl Baseline {
         let steady: BTreeSet<u64> = self.whole.iter().map(|&index| base.row(index).wording()).collect();
         kept.extend(extra.extract_if(.., |row| self.counts_when_new(*row, &steady, level)));
         // A row that is gone may have been reworded, and the nearest new one then stands for it.
-        if let Some(first) = missing.first() {
-            extra.retain(|row| !row.role().is_noise() && row.is_stdout() == first.is_stdout());
+        if let Some(first) = missing.first().filter(|first| output.rows().all(|row| row.wording() != first.wording())) {
+            let is_new = |row: &Row| !row.role().is_noise() && !steady.contains(&row.wording());
+            extra.retain(|row| is_new(row) && row.is_stdout() == first.is_stdout());
             extra.sort_by_key(|row| row.index.abs_diff(first.index));
             kept.extend(extra.into_iter().take(reworded));
         }

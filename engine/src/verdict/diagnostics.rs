@@ -60,10 +60,11 @@ impl Diagnostics {
             }
         }
         // LLVM's verifier exclaims what is wrong, and then prints the code that it is about.
-        let exclaimed = plain.iter().find(|text| text.ends_with('!')).filter(|_| !found.wrappers.is_empty());
-        match exclaimed {
-            Some(text) if found.errors.is_empty() => found.errors.push(Line::new(text)),
-            _ => found.last_line = plain.last().map(|text| Line::with_all_numbers(text)),
+        let is_verifier =
+            |wrapper: &Line| found.errors.is_empty() || regex_is_match!("(?i)verif|broken", &wrapper.text);
+        match plain.iter().find(|text| text.ends_with('!')).filter(|_| found.wrappers.iter().any(is_verifier)) {
+            Some(text) => found.errors.insert(0, Line::new(text)),
+            None => found.last_line = plain.last().map(|text| Line::with_all_numbers(text)),
         }
         found
     }

@@ -8,8 +8,8 @@ use super::sample::{Examples, Sample, distinct};
 use crate::spec::Tolerance;
 use crate::text::clipped;
 
-/// So many builds, each with a wrong value of its own, show that the value is garbage.
-const BUILDS_TO_SEE_GARBAGE: usize = 4;
+/// So many builds, each with a wild value of its own, show that the value is garbage.
+const BUILDS_TO_SEE_GARBAGE: usize = 3;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Difference {
@@ -44,8 +44,12 @@ impl Difference {
     fn at(level: Level, mut baseline: Baseline, examples: &Examples) -> Option<Self> {
         let mut forms = forms(&baseline, level, &examples.bad.samples);
         let first = &forms.first()?.0;
-        let others = examples.others.iter().filter_map(|runs| runs.iter().find(|sample| sample.is_right()));
-        let others: Vec<Option<Departure>> = others.map(|sample| baseline.departure(sample, level)).collect();
+        let others = examples.others.iter().filter(|runs| runs.iter().any(|sample| sample.is_right()));
+        let others: Vec<Vec<(Departure, usize)>> = others.map(|runs| self::forms(&baseline, level, runs)).collect();
+        let varies_in_runs =
+            others.iter().any(|forms| forms.iter().filter(|(form, _)| form.missing == first.missing).count() > 1);
+        let others: Vec<Option<Departure>> =
+            others.into_iter().map(|forms| Some(forms.into_iter().next()?.0)).collect();
 
         let mut ambiguity = None;
         let counters = new_in_each_revision(&baseline, first, &others);
@@ -57,14 +61,8 @@ impl Difference {
         } else if let Some(line) = intermittent_line(&baseline, &forms, examples) {
             ambiguity = Some(Ambiguity::Intermittent(line));
         }
-        let varies_in_runs = |runs: &Vec<&Sample>| {
-            let forms = self::forms(&baseline, level, runs);
-            forms.iter().filter(|(form, _)| form.missing == first.missing).count() > 1
-        };
-        let is_erratic = forms.len() > 1
-            || ambiguity.is_some()
-            || is_garbage(&baseline, first, &others)
-            || examples.others.iter().filter(|runs| runs.len() > 1).any(varies_in_runs);
+        let is_erratic =
+            forms.len() > 1 || varies_in_runs || ambiguity.is_some() || is_garbage(&baseline, first, &others);
         let erratic = is_erratic.then(|| forms.iter().flat_map(|(form, _)| baseline.wordings(form)).collect());
         Some(Difference { departure: forms.swap_remove(0).0, baseline, level, erratic, ambiguity })
     }
@@ -132,18 +130,23 @@ fn new_in_each_revision(baseline: &Baseline, bad: &Departure, others: &[Option<D
     bad.missing.iter().copied().take(8).filter(is_new).collect()
 }
 
-/// Uninitialised memory gives each build its own wrong value in the same place.
+/// Uninitialised memory gives each build its own wild value in the same place. Output that evolves stays near.
 fn is_garbage(baseline: &Baseline, bad: &Departure, others: &[Option<Departure>]) -> bool {
-    let wordings = |departure: &Departure| departure.extra().map(|row| row.wording()).collect::<Vec<u64>>();
-    let in_same_place = |other: &&Departure| other.missing == bad.missing && wordings(other) == wordings(bad);
-    let (mut different, mut builds) = (vec![bad], 1);
-    for other in others.iter().flatten().filter(in_same_place) {
-        builds += 1;
+    const WILD: f64 = 30.0;
+    let is_wild = |departure: &&Departure| {
+        let (Some(printed), Some(right)) = baseline.first_lines(departure) else { return false };
+        let size = |value: &str| value.parse::<f64>().ok().map(f64::abs);
+        let mut sizes = printed.values().zip(right.values()).filter_map(|(own, right)| size(own).zip(size(right)));
+        sizes.any(|(own, right)| own > WILD * right.max(1.0) || own < right * 1e-9)
+    };
+    let in_same_place = others.iter().flatten().chain([bad]).filter(|other| other.missing == bad.missing);
+    let mut different: Vec<&Departure> = Vec::new();
+    for other in in_same_place.filter(is_wild) {
         if !different.iter().any(|known| baseline.is_same(known, other)) {
             different.push(other);
         }
     }
-    !baseline.is_listing && different.len() >= BUILDS_TO_SEE_GARBAGE && 4 * different.len() >= 3 * builds
+    !baseline.is_listing && different.len() >= BUILDS_TO_SEE_GARBAGE
 }
 
 /// A line that is wrong in some of the bad end's runs, beside another that is steadily different in all of them.

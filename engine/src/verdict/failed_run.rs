@@ -94,8 +94,9 @@ impl FailedRun {
         };
         let has_backtrace = self.frame.is_some() || self.pass.is_some();
         let mut errors = meaningful(&mut self.stderr.errors.iter());
-        if errors.is_empty() && !has_backtrace {
-            errors = meaningful(&mut self.stdout.errors.iter());
+        // A test framework reports the repro's failed check on standard output, and only gives up on the other.
+        if (errors.is_empty() || self.stdout.place.is_some()) && !has_backtrace {
+            errors.splice(..0, meaningful(&mut self.stdout.errors.iter()));
         }
         let has_errors = !errors.is_empty();
         let mut lines = match self.exit {

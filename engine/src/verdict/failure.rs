@@ -7,8 +7,6 @@ use super::failed_run::{FailedRun, Signature, Values};
 use super::sample::{Examples, Sample, distinct};
 
 const MOST_CANDIDATES: usize = 6;
-/// So many builds, each with a wrong value of its own, show that the value is garbage.
-const BUILDS_TO_SEE_GARBAGE: usize = 4;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Failure {
@@ -58,9 +56,7 @@ impl Failure {
             let mut alike = runs.iter().filter(is_alike);
             alike.next().is_some_and(|one| alike.any(|other| !one.is_like(other, Values::Compared)))
         };
-        let of_each_build: Vec<&Signature> = revisions.iter().filter_map(|runs| runs.iter().find(is_alike)).collect();
-        let is_erratic = revisions.iter().any(has_values_that_vary) || is_garbage(&of_each_build);
-        let values = if is_erratic { Values::Ignored } else { Values::Compared };
+        let values = if revisions.iter().any(has_values_that_vary) { Values::Ignored } else { Values::Compared };
 
         let mut failure = Failure { forms: vec![first.clone()], values, harmless: harmless.to_vec() };
         let is_on_good_end = |run: &Signature| good.iter().any(|stray| stray.is_like(run, Values::Ignored));
@@ -124,15 +120,4 @@ fn harmless_lines(Examples { good, bad, others }: &Examples) -> Vec<Line> {
         }
     }
     harmless
-}
-
-/// Uninitialised memory gives each build its own wrong value in the same place.
-fn is_garbage(of_each_build: &[&Signature]) -> bool {
-    let mut different: Vec<&Signature> = Vec::new();
-    for run in of_each_build {
-        if !different.iter().any(|known| known.is_like(run, Values::Compared)) {
-            different.push(run);
-        }
-    }
-    different.len() >= BUILDS_TO_SEE_GARBAGE
 }
