@@ -233,6 +233,20 @@ fn a_commit_with_the_files_of_its_parent_is_never_named() {
     assert!(report.reason.unwrap().contains("the two have the same files"));
 }
 
+#[test]
+fn after_a_revert_that_cannot_be_tested_the_return_of_the_bug_is_a_candidate() {
+    for first_landing in [5, 10, 15, 20, 25] {
+        let mut history = line(60);
+        history.revisions[40].reverts = Some(first_landing);
+        history.revisions[40..44].iter_mut().for_each(|revision| revision.skipped = true);
+        let is_bad = |index| (first_landing..40).contains(&index) || index >= 43;
+        let run = |index, _, _: &mut SmallRng| if is_bad(index) { fails() } else { prints("42") };
+        let bill = World::new(job(""), Arc::new(history), run).bisect(0);
+        assert_eq!(bill.report.outcome, Outcome::Narrowed);
+        assert_eq!(bill.candidates(), [first_landing, 40, 41, 42, 43, 44, 45, 46, 47]);
+    }
+}
+
 const METRIC: &str = r"check.metric = 'median: (\S+)'";
 
 #[test]

@@ -6,7 +6,7 @@ use crate::answer::{Answer, Cause, NoAnswer, StopReason, stop};
 use crate::history::History;
 use crate::report::{Change, ChangeKind, ErrorKind, Outcome};
 use crate::search::hints::Hints;
-use crate::search::plateaus::Plateaus;
+use crate::search::plateaus::{Neighbours, Plateaus};
 use crate::search::span::Bounds;
 use crate::search::{Doubt, Finding, Probe, Probes, needs};
 use crate::verdict::MetricError;
@@ -51,6 +51,7 @@ impl Method for Measured {
         } else {
             steps_within(bisection, hints, &plateaus, bounds)?
         };
+        plateaus.drop_offsets(&mut steps);
         // A change that was undone again is not why the ends differ.
         if let Some(undone) = steps.iter().rposition(|step| plateaus.same_plateau(step.after, bounds.old)) {
             steps.drain(..=undone);
@@ -128,11 +129,22 @@ fn steps_within(
         Range { bounds, kind: ChangeKind::Regression },
         plateaus.tallied(bounds.old, bounds.new, bisection.job.confidence),
     );
-    let Some(step) = bisection.locate(range, hints, plateaus.noise(), &stats)? else { return Ok(Vec::new()) };
-    let is_kept = step.doubt == Some(Doubt::Unfinished)
-        || plateaus.confirm(&candidates.span, &step)?
-            && (step.doubt.is_some() || plateaus.neighbours_agree(bisection.history, &candidates.span, &step)?);
-    Ok(if is_kept { vec![step] } else { Vec::new() })
+    let Some(mut step) = bisection.locate(range, hints, plateaus.noise(), &stats)? else { return Ok(Vec::new()) };
+    if step.doubt == Some(Doubt::Unfinished) {
+        return Ok(vec![step]);
+    }
+    let is_slope = step.doubt == Some(Doubt::Untestable) && plateaus.is_slope(&step);
+    if is_slope || !plateaus.confirm(&candidates.span, &step)? {
+        return Ok(Vec::new());
+    }
+    if step.doubt.is_none() {
+        match plateaus.neighbours(bisection.history, &candidates.span, &step)? {
+            Neighbours::Agree => {}
+            Neighbours::AgreeWeakly => step.doubt = Some(Doubt::WithinBuildNoise),
+            Neighbours::Disagree => return Ok(Vec::new()),
+        }
+    }
+    Ok(vec![step])
 }
 
 /// A branch that forked before an earlier step is on a plateau of its own, so a step at its merge may lie anywhere in it.

@@ -40,7 +40,8 @@ fn locate_beyond(bisection: &Bisection, range: Range, hints: &Hints, rare: u32) 
     let looked_up = bisection.view.evidence.sources.reverts(&bisection.space.history);
     let is_in = |range: Range, at| bisection.space.history.candidates(range.bounds, hints).span.position(at).is_some();
     let reverts = reverts_of(bisection.history, &looked_up, found.finding.after);
-    for revert in reverts.filter(|&revert| revert != range.bounds.new && is_in(range, revert) && !is_in(before, revert)) {
+    for revert in reverts.filter(|&revert| revert != range.bounds.new && is_in(range, revert) && !is_in(before, revert))
+    {
         if bisection.stats.of(revert).is_untestable() || bisection.history.at(revert).skipped {
             found.finding.doubt = Some(Doubt::UntestableRevert(revert));
         } else if let GoodSide::IsGood = judge(bisection, range, revert)? {

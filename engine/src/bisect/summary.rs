@@ -15,6 +15,7 @@ use crate::text::clipped;
 use crate::verdict::Reading;
 
 pub fn change(bisection: &Bisection, dimension: &Dimension, Found { finding, kind, .. }: &Found) -> Change {
+    let finding = &with_possible_return(bisection, finding.clone(), *kind);
     let good_side = |revision| side(bisection, revision, Reading::is_right);
     let bad_side =
         |revision| side(bisection, revision, |reading| matches!(reading, Reading::Shown | Reading::Measured(_)));
@@ -37,6 +38,19 @@ pub fn change(bisection: &Bisection, dimension: &Dimension, Found { finding, kin
         inside: None,
         stopped: None,
     }
+}
+
+/// After a revert that cannot be tested, any commit may have made the change again, until one is seen to have it.
+fn with_possible_return(bisection: &Bisection, mut finding: Finding, kind: ChangeKind) -> Finding {
+    let Some(Doubt::UntestableRevert(revert)) = finding.doubt else { return finding };
+    let descends = bisection.history.descendants(revert);
+    let has_change = |tally: Tally| tally.runs() > 0 && (tally.shown > 0) == (kind == ChangeKind::Regression);
+    let seen = bisection.stats.iter().find(|(at, stats)| descends[**at as usize] && has_change(stats.tally));
+    if let Some((&seen, _)) = seen {
+        finding.candidates.extend(bisection.history.line(revert, seen));
+        finding.after = seen;
+    }
+    finding
 }
 
 fn public_repository(bisection: &Bisection) -> Option<String> {
@@ -102,9 +116,13 @@ fn describe_doubt(bisection: &Bisection, finding: &Finding, doubt: Doubt) -> Str
             bisection.name(parent)
         ),
         Doubt::UntestableRevert(revert) => format!(
-            "{} seems to undo this change, and cannot be tested. So the bad end may have it from a later commit",
+            "the change first comes with {}, but {} seems to undo it and cannot be tested. So a later commit may have made it again",
+            bisection.name(finding.candidates[0]),
             bisection.name(revert)
         ),
+        Doubt::WithinBuildNoise => {
+            "builds differ among themselves by so much that a step of this size may be chance".into()
+        }
         Doubt::TooNoisy => "the repro is too erratic to tell these candidates apart".into(),
         Doubt::Unfinished => {
             "the budget ran out; raise `budget` and run the job again, which reuses its builds".into()

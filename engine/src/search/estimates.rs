@@ -67,6 +67,15 @@ impl<'a> Estimates<'a> {
         noise
     }
 
+    /// The noise of builds, erring towards what is usual for a timing while few builds lie on the same side of
+    /// each of the `steps`.
+    pub fn cautious_build_noise(&self, steps: usize) -> f64 {
+        const USUAL: f64 = 0.03;
+        let seen = self.all().count().saturating_sub(steps + 1) as f64;
+        let assumed = if self.logarithmic && !self.is_exact { USUAL } else { 0.0 };
+        ((seen * self.build_noise.powi(2) + assumed.powi(2)) / (seen + 1.0)).sqrt()
+    }
+
     /// Each measured revision, after its latest measured ancestor.
     fn jumps(&self, history: &History) -> Vec<(Estimate, Estimate)> {
         let mut measured = self.all().peekable();

@@ -6,7 +6,7 @@
 use super::estimates::{Estimate, Estimates, SMALLEST_STEP};
 use super::noise::{EXACT_MEASUREMENTS, MEASUREMENTS, Noise, Tally};
 use super::probe::{Probe, Probes, needs};
-use super::problem::Finding;
+use super::problem::{Doubt, Finding};
 use super::span::Span;
 use super::stats::{RevisionStats, StatsByRevision};
 use crate::answer::Answer;
@@ -15,6 +15,14 @@ use crate::history::History;
 const RUNS_TO_SEE_NO_CHANGE: usize = 40;
 const MOST_RUNS_OF_AN_END: usize = 200;
 const MOST_RUNS_OF_A_STEP: usize = 60;
+
+/// What the builds on both sides of a step say of it.
+pub enum Neighbours {
+    Agree,
+    /// They agree, as so few builds that differ so much might by chance.
+    AgreeWeakly,
+    Disagree,
+}
 
 pub struct Plateaus<'a> {
     estimates: Estimates<'a>,
@@ -122,12 +130,12 @@ impl<'a> Plateaus<'a> {
     }
 
     /// A search through mere offsets ends at a step too, so where builds differ, those beside the step must agree.
-    pub fn neighbours_agree(&self, history: &History, span: &Span, finding: &Finding) -> Answer<bool, Probes> {
+    pub fn neighbours(&self, history: &History, span: &Span, finding: &Finding) -> Answer<Neighbours, Probes> {
         const ON_EACH_SIDE: usize = 4;
         let (estimates, bounds) = (&self.estimates, span.bounds);
         let (from, to) = estimates.levels(bounds.old, bounds.new);
         if (to - from).abs() > 12.0 * estimates.build_noise {
-            return Ok(true);
+            return Ok(Neighbours::Agree);
         }
         let can_be_tested = |&at: &u32| !history.at(at).skipped && !estimates.stats.of(at).is_untestable();
         let older = history.line(bounds.old, finding.before).into_iter().rev().filter(can_be_tested).take(ON_EACH_SIDE);
@@ -139,7 +147,26 @@ impl<'a> Plateaus<'a> {
             return needs(unmeasured.into_iter().map(|revision| Probe::new(revision, 1)));
         }
         let is_nearer_new = |at: u32| (estimates.of(at).centre - to).abs() < (estimates.of(at).centre - from).abs();
-        Ok(neighbours.into_iter().all(|at| is_nearer_new(at) == (at >= finding.after)))
+        if neighbours.iter().any(|&at| is_nearer_new(at) != (at >= finding.after)) {
+            return Ok(Neighbours::Disagree);
+        }
+        let newer = neighbours.iter().filter(|&&at| at >= finding.after).count();
+        let [older, newer] = [neighbours.len() - newer, newer].map(|count| count.max(1) as f64);
+        let error = estimates.cautious_build_noise(1) * (1.0 / older + 1.0 / newer).sqrt();
+        Ok(if (to - from).abs() > 5.0 * error { Neighbours::Agree } else { Neighbours::AgreeWeakly })
+    }
+
+    /// A step that is small beside another may be one build's own offset, above all while few builds have been seen.
+    pub fn drop_offsets(&self, steps: &mut Vec<Finding>) {
+        let size = |step: &Finding| self.rise(step.before, step.after).abs();
+        let largest = steps.iter().map(size).fold(0.0, f64::max);
+        let noise = self.estimates.cautious_build_noise(steps.len());
+        steps.retain(|step| size(step) > (largest / 2.0).min(6.0 * noise) || step.doubt == Some(Doubt::Unfinished));
+    }
+
+    /// Whether several builds among the candidates lie between the plateaus, as they do on a slope.
+    pub fn is_slope(&self, finding: &Finding) -> bool {
+        finding.candidates.iter().filter(|&&at| !self.estimates.stats.of(at).values.is_empty()).count() > 4
     }
 
     /// Whether the step is real when its two sides are measured side by side, and is all of the span's.

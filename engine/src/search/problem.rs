@@ -58,6 +58,8 @@ pub enum Doubt {
     UntestableRevert(u32),
     /// A step in a measurement comes with a branch that forked before an earlier step.
     MergedBranch,
+    /// A step in a measurement is little more than builds differ among themselves.
+    WithinBuildNoise,
     TooNoisy,
     /// The budget ran out.
     Unfinished,
