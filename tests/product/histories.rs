@@ -195,10 +195,15 @@ fn a_file_or_a_symbol_that_the_failure_names_saves_builds() {
     let builds = |message: &str| {
         let desk = Desk::new();
         let first = desk.repo.commit("Start", &[("kernelc", WORKS), ("lib/sync.c", "void lower_barrier() {}")]);
-        desk.repo.line([WORKS; 40]);
+        let others = |count: u32| {
+            for number in 0..count {
+                desk.repo.commit("Other", &[("number", &number.to_string())]);
+            }
+        };
+        others(40);
         let bad = format!("echo 'error: {message}'; exit 1");
         let guilty = desk.repo.commit("Guilty", &[("kernelc", &bad), ("lib/sync.c", "void lower_barrier(int) {}")]);
-        desk.repo.line([bad.as_str(); 23]);
+        others(23);
         let report = desk.bisect(&first, "main", "");
         assert_eq!(culprit(&report), guilty);
         report["stats"]["builds"].as_u64().unwrap()

@@ -45,7 +45,7 @@ fn with_no_good_revision_a_run_that_exits_0_needs_a_check() {
     let desk = Desk::new();
     let commits = desk.repo.line(["echo 42", "echo 42", "echo 41"]);
     let report = without_good(&desk, "main", "");
-    assert!(report["reason"].as_str().unwrap().contains("add [check]"), "{report:#}");
+    assert!(report["reason"].as_str().unwrap().contains("`passes_with` in [check]"), "{report:#}");
     assert_eq!(report["stats"]["builds"], 1);
     assert_eq!(culprit(&without_good(&desk, "main", "check.passes_with = '42'")), commits[2]);
 }

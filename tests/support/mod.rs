@@ -80,7 +80,12 @@ impl Repo {
 
     /// `count` commits, of which those from `culprit` on are bad.
     pub fn broken_at(&self, culprit: usize, count: usize) -> Vec<String> {
-        self.line((0..count).map(|number| if number < culprit { WORKS } else { BREAKS }))
+        // Each changes a file, since the search passes over empty commits.
+        let commit = |number: usize| {
+            let compiler = if number < culprit { WORKS } else { BREAKS };
+            self.commit(&format!("Change {number}"), &[("kernelc", compiler), ("number", &number.to_string())])
+        };
+        (0..count).map(commit).collect()
     }
 
     /// A long line of commits, made quickly. Each holds its own number in the file `number`.

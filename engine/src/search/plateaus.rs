@@ -134,7 +134,10 @@ impl<'a> Plateaus<'a> {
         const ON_EACH_SIDE: usize = 4;
         let (estimates, bounds) = (&self.estimates, span.bounds);
         let (from, to) = estimates.levels(bounds.old, bounds.new);
-        if (to - from).abs() > 12.0 * estimates.build_noise {
+        let (step, spread) = ((to - from).abs(), self.spread_about(span, [from, to]));
+        // The builds seen so far may agree by chance, unless they do so very closely.
+        let unseen_noise = estimates.cautious_build_noise(1).min(2.0 * spread);
+        if step > (12.0 * estimates.build_noise).max(8.0 * unseen_noise) {
             return Ok(Neighbours::Agree);
         }
         let can_be_tested = |&at: &u32| !history.at(at).skipped && !estimates.stats.of(at).is_untestable();
@@ -152,8 +155,17 @@ impl<'a> Plateaus<'a> {
         }
         let newer = neighbours.iter().filter(|&&at| at >= finding.after).count();
         let [older, newer] = [neighbours.len() - newer, newer].map(|count| count.max(1) as f64);
-        let error = estimates.cautious_build_noise(1) * (1.0 / older + 1.0 / newer).sqrt();
-        Ok(if (to - from).abs() > 5.0 * error { Neighbours::Agree } else { Neighbours::AgreeWeakly })
+        let error = spread.max(estimates.build_noise) * (1.0 / older + 1.0 / newer).sqrt();
+        Ok(if step > 5.0 * error { Neighbours::Agree } else { Neighbours::AgreeWeakly })
+    }
+
+    /// The root mean square of how far the span's builds lie from the nearer of two levels.
+    fn spread_about(&self, span: &Span, levels: [f64; 2]) -> f64 {
+        let inside =
+            self.estimates.all().filter(|own| own.revision == span.bounds.old || span.position(own.revision).is_some());
+        let offset = |own: Estimate| (own.centre - levels[0]).abs().min((own.centre - levels[1]).abs());
+        let squares: Vec<f64> = inside.map(|own| offset(own).powi(2)).collect();
+        (squares.iter().sum::<f64>() / squares.len() as f64).sqrt()
     }
 
     /// A step that is small beside another may be one build's own offset, above all while few builds have been seen.

@@ -107,8 +107,11 @@ fn describe(change: &Change, github: &Settings) -> Vec<String> {
     let side = |side: &Side| revision(side, source, github);
     let (before, after) = change.side_names();
     let mut lines = vec![format!("- {after}: {}", side(&change.after))];
-    lines.extend(change.after.author.as_ref().map(|author| format!("- Author: {}", code(author))));
-    lines.extend(change.after.pull_request.map(|number| match source {
+    // Under a commit that is only known to be bad, an author would read as the one to blame.
+    let culprit = Some(&change.after).filter(|_| change.doubt.is_none());
+    let author = culprit.and_then(|culprit| culprit.author.as_ref());
+    lines.extend(author.map(|author| format!("- Author: {}", code(author))));
+    lines.extend(culprit.and_then(|culprit| culprit.pull_request).map(|number| match source {
         // This host's links leave no mention on the pull request, which would notify its author.
         Some(source) if github.web_url == "https://github.com" => {
             format!("- Pull request: [`{source}#{number}`](https://redirect.github.com/{source}/pull/{number})")
