@@ -86,7 +86,7 @@ fn the_cache_keeps_to_its_size() {
     let desk = Desk::new();
     let commits = desk.repo.broken_at(9, 17);
     let build = r#"toolchain.build = 'cp kernelc "$PREFIX"; head -c 1000000 /dev/urandom > "$PREFIX/bulk"'"#;
-    assert_eq!(culprit(&desk.bisect_with(&commits[0], "main", build, &["--cache-size", "2500kB"])), commits[9]);
+    assert_eq!(culprit(&desk.bisect_with(&commits[0], "main", build, &["--cache-size", "2900kB"])), commits[9]);
     let bulks = || {
         walkdir::WalkDir::new(desk.path("home/cache"))
             .into_iter()

@@ -67,7 +67,7 @@ fn a_branch_forked_from_an_old_bug_does_not_take_the_blame() {
 #[test]
 fn a_bug_that_was_reverted_and_landed_again_is_blamed_on_its_return() {
     let desk = Desk::new();
-    let first = desk.repo.broken_at(2, 12);
+    let first = desk.repo.line([WORKS; 2].into_iter().chain([BREAKS; 10]));
     desk.repo.git(&["revert", "--no-edit", &first[2]]);
     let again = desk.repo.line([WORKS, BREAKS, BREAKS]);
     assert_eq!(culprit(&desk.bisect(&first[0], "main", "")), again[1]);

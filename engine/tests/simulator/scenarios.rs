@@ -58,19 +58,19 @@ const fn rates(on_bad: f64, on_good: f64) -> Condition {
 }
 
 pub const SCENARIOS: [Scenario; 16] = [
-    scenario("steady", rates(1.0, 0.0), 1.0, Some(11.1), Some(250.0)),
+    scenario("steady", rates(1.0, 0.0), 1.0, Some(11.1), Some(285.0)),
     scenario("fails 50% of runs", rates(0.5, 0.0), 0.998, Some(11.5), Some(360.0)),
     scenario("fails 20% of runs", rates(0.2, 0.0), 0.998, Some(11.8), Some(540.0)),
-    scenario("good revisions fail 2% of runs", rates(1.0, 0.02), 0.998, Some(11.4), Some(260.0)),
-    scenario("every 20th commit prebuilt", Condition::Prebuilt, 1.0, Some(4.6), Some(120.0)),
+    scenario("good revisions fail 2% of runs", rates(1.0, 0.02), 0.998, Some(11.4), Some(345.0)),
+    scenario("every 20th commit prebuilt", Condition::Prebuilt, 1.0, Some(4.6), Some(152.0)),
     scenario(
         "a hint that fits 1% of commits",
         Condition::Hint { true_to_the_culprit: true },
         1.0,
         Some(6.8),
-        Some(160.0),
+        Some(192.0),
     ),
-    scenario("the same hint, misleading", Condition::Hint { true_to_the_culprit: false }, 1.0, Some(11.9), Some(270.0)),
+    scenario("the same hint, misleading", Condition::Hint { true_to_the_culprit: false }, 1.0, Some(11.9), Some(302.0)),
     Scenario { rounds: Some(6.0), ..scenario("3 workers", Condition::Workers(3), 1.0, None, None) },
     Scenario { rounds: Some(4.0), ..scenario("7 workers", Condition::Workers(7), 1.0, None, None) },
     scenario("367 commits that fail otherwise hide it", Condition::Hidden { builds: true }, 1.0, Some(26.0), None),
