@@ -247,6 +247,16 @@ fn after_a_revert_that_cannot_be_tested_the_return_of_the_bug_is_a_candidate() {
     }
 }
 
+#[test]
+fn a_first_landing_that_cannot_be_tested_is_still_known_to_be_reverted() {
+    let mut history = line(60);
+    history.revisions[40].reverts = Some(10);
+    history.revisions[10].skipped = true;
+    let run =
+        |index, _, _: &mut SmallRng| if (10..40).contains(&index) || index >= 43 { fails() } else { prints("42") };
+    assert_eq!(World::new(job(""), Arc::new(history), run).bisect(0).culprits(), [43]);
+}
+
 const METRIC: &str = r"check.metric = 'median: (\S+)'";
 
 #[test]

@@ -39,7 +39,7 @@ fn locate_beyond(bisection: &Bisection, range: Range, hints: &Hints, rare: u32) 
     // That search has not seen the reverts that lie after its own range.
     let looked_up = bisection.view.evidence.sources.reverts(&bisection.space.history);
     let is_in = |range: Range, at| bisection.space.history.candidates(range.bounds, hints).span.position(at).is_some();
-    let reverts = reverts_of(bisection.history, &looked_up, found.finding.after);
+    let reverts = reverts_of(bisection.history, &looked_up, &found.finding.candidates).into_iter();
     for revert in reverts.filter(|&revert| revert != range.bounds.new && is_in(range, revert) && !is_in(before, revert))
     {
         if bisection.stats.of(revert).is_untestable() || bisection.history.at(revert).skipped {

@@ -1,5 +1,7 @@
 //! What one search is given, and what it can answer.
 
+use std::collections::HashSet;
+
 use super::hints::Prior;
 use super::noise::{Noise, Tally};
 use super::resources::Resources;
@@ -76,9 +78,11 @@ impl Search<'_> {
     }
 }
 
-/// The commits that may undo one: by the history's own marks, and by what has been `looked_up`.
-pub fn reverts_of<'a>(history: &'a History, looked_up: &'a [Revert], commit: u32) -> impl Iterator<Item = u32> + 'a {
-    let later = history.revisions.iter().zip(0..).skip(commit as usize);
-    let marked = later.filter(move |(revision, _)| revision.reverts == Some(commit)).map(|(_, index)| index);
-    marked.chain(looked_up.iter().filter(move |revert| revert.of == commit).map(|revert| revert.at))
+/// The other commits that may undo one of these: by the history's own marks, and by what has been `looked_up`.
+pub fn reverts_of(history: &History, looked_up: &[Revert], commits: &[u32]) -> Vec<u32> {
+    let revisions = history.revisions.iter().zip(0..);
+    let marked = revisions.filter_map(|(revision, at)| Some(Revert { of: revision.reverts?, at }));
+    let commits: HashSet<&u32> = commits.iter().collect();
+    let undoes_one = |revert: &Revert| commits.contains(&revert.of) && !commits.contains(&revert.at);
+    marked.chain(looked_up.iter().copied()).filter(undoes_one).map(|revert| revert.at).collect()
 }

@@ -85,7 +85,7 @@ pub fn prove(search: &Search, belief: &Belief) -> Answer<Located, Probes> {
     }
     // A culprit that was reverted stands only if the change outlived the revert. If not, it was made again later.
     let in_span = |revert: &u32| search.span.position(*revert).is_some();
-    for revert in reverts_of(search.history, search.reverts, finding.after).filter(in_span) {
+    for revert in reverts_of(search.history, search.reverts, &finding.candidates).into_iter().filter(in_span) {
         match first_testable_from(search, revert) {
             Some(later) if !surely_has_change(search, later) => wanted.push(Probe::new(later, 1)),
             Some(later) if later == revert => {}
