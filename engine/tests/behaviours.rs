@@ -121,7 +121,7 @@ fn the_symptom_is_the_line_that_a_person_would_quote() {
         symptom(
             "Traceback (most recent call last):\n  File \"repro.py\", line 9, in <module>\n    assert out == 3\nAssertionError"
         ),
-        "run fails with: assert out == 3"
+        "run fails with: assert out == 3 (repro.py:9)"
     );
 }
 

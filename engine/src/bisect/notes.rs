@@ -4,7 +4,7 @@ use super::bisection::{Bisection, Found};
 use crate::history::History;
 use crate::report::ChangeKind;
 use crate::search::Doubt;
-use crate::search::rare::runs_to_rule_out;
+use crate::search::rare::{affordable_runs, runs_to_rule_out};
 use crate::verdict::{Reading, Sample, changed_output, describe_failure};
 
 pub fn notes(bisection: &Bisection, found: &Found) -> Vec<String> {
@@ -72,7 +72,9 @@ fn on_good_side(bisection: &Bisection, revision: u32) -> Vec<String> {
             view.why_untestable(revision)
         ));
     }
-    if stats.attempts() < runs_to_rule_out(bisection.job.confidence) {
+    if stats.attempts() < runs_to_rule_out(bisection.job.confidence)
+        && affordable_runs(stats, &bisection.resources.costs) == 0
+    {
         notes.push(format!(
             "Runs are slow, so {name} had only {}. It may have the symptom too, if that shows only now and then.",
             stats.attempts()

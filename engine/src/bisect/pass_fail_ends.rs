@@ -129,10 +129,10 @@ fn require_plain_difference(bisection: &Bisection) -> Answer<(), Probes> {
         );
         return Err(StopReason::new(Outcome::NotReproduced, message).into());
     }
-    if let Some(Ambiguity::Intermittent(line)) = &difference.ambiguity {
+    if let Some(Ambiguity::Intermittent(sometimes)) = &difference.ambiguity {
         require_runs(good, RUNS_TO_REPRODUCE)?;
         return stop(format!(
-            "the ends differ in two ways: always in the symptom shown, and in some runs in `{line}`; {ASK_FOR_CHECK}"
+            "the ends differ in two ways: always in the symptom shown, and in some runs it {sometimes}; {ASK_FOR_CHECK}"
         ));
     }
     Ok(())

@@ -91,7 +91,12 @@ fn among_good_sides(bisection: &Bisection, range: Range, found: &mut Found) -> A
         (Some(_), _) => {}
     }
     let (good_end, candidates_left) = (good_end(range), Some(candidates.len()));
-    for side in sides.into_iter().filter(|&side| side != good_end && bisection.stats.of(side).verdicts() > 0) {
+    let needs_proof = |&side: &u32| match bisection.stats.of(side) {
+        stats if side != good_end => stats.verdicts() > 0,
+        // The job's own good end is taken at its word. Another range may end at a mere sample.
+        stats => side != bisection.history.good && stats.tally.clean > 0 && stats.tally.shown == 0,
+    };
+    for side in sides.into_iter().filter(needs_proof) {
         let mut verdict = judge(bisection, range, side);
         if let Err(NoAnswer::NeedsWork(probes)) = &mut verdict {
             let others = bisection.resources.busy.keys().filter(|busy| ![side, good_end].contains(busy));

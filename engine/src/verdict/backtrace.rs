@@ -1,4 +1,4 @@
-//! Where a run was when it failed: in which function, which pass, and which line of the repro.
+//! Where a run was when it failed: in which function, which pass or test, and which line of the repro.
 
 use lazy_regex::{regex, regex_is_match};
 
@@ -28,6 +28,19 @@ pub fn place_in_repro(line: &str, own_files: &[String]) -> Option<String> {
     let places = regex!(r#"([\w.+-]+\.\w+)(?::|", line |\(| line )(\d+)"#).captures_iter(line);
     let mut own = places.filter(|place| own_files.iter().any(|name| *name == place[1]) || is_called_repro(&place[1]));
     own.next().map(|place| format!("{}:{}", &place[1], &place[2]))
+}
+
+/// Where the repro was when an exception ended it: Python's innermost frame, or Julia's top-level statement.
+pub fn place_of_exception(stream: &str, own_files: &[String]) -> Option<String> {
+    let last_traceback = stream.rsplit("Traceback (most recent call last):").next()?;
+    let names_place = |line: &&str| regex_is_match!(r#"^ +File "|^in expression starting at "#, line);
+    last_traceback.lines().rev().filter(names_place).find_map(|line| place_in_repro(line, own_files))
+}
+
+/// The first test that pytest or GoogleTest lists as failed, with its parameters.
+pub fn failed_test(stdout: &str) -> Option<String> {
+    let found = regex!(r"(?m)^FAILED \S+?::([\w:]+(?:\[.*?\])?)|^\[  FAILED  \] ([\w/]+\.[\w/]+)").captures(stdout)?;
+    Some(found.get(1).or(found.get(2))?.as_str().to_owned())
 }
 
 fn is_called_repro(name: &str) -> bool {

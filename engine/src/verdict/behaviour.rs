@@ -1,6 +1,7 @@
 //! What a revision that is neither good nor bad does, so that those that do the same can be grouped.
 
-use super::baseline::{Baseline, Departure, IN_PLACE_OF, Level};
+use super::baseline::Baseline;
+use super::departure::{Departure, IN_PLACE_OF, Level};
 use super::difference::forms;
 use super::failure::Failure;
 use super::sample::{Examples, Sample};

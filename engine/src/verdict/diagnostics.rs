@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use lazy_regex::{regex, regex_is_match};
 
-use super::backtrace::place_in_repro;
+use super::backtrace::{place_in_repro, place_of_exception};
 use super::error_lines::Line;
 use super::roles::{Classified, Role, classify};
 
@@ -35,15 +35,19 @@ impl Diagnostics {
             if found.errors.len() + found.wrappers.len() >= MOST_LINES {
                 break;
             }
+            if is_filecheck_error(previous) {
+                found.errors.push(Line::known_by(text, text));
+                continue;
+            }
             if *role == Role::Warning || is_context(text, previous, next) {
                 continue;
             }
             if regex_is_match!(r"^AssertionError\b", text) {
-                found.add_python_assertion(&lines[..at], own_files);
+                found.add_python_assertion(&lines[..at]);
             }
             if is_wrapper(text) {
                 found.wrappers.push(Line::new(text));
-            } else if sounds_like_an_error(text) || explains(previous) || next.contains("UNREACHABLE executed") {
+            } else if sounds_like_an_error(text) || is_message(text, previous, next) {
                 let line = Line::new(text);
                 if !line.words.is_empty() && seen.insert(line.words.clone()) {
                     found.errors.push(line);
@@ -59,6 +63,7 @@ impl Diagnostics {
                 found.place = place_in_repro(text, own_files);
             }
         }
+        found.place = place_of_exception(stream, own_files).filter(|_| !is_stdout).or(found.place);
         // LLVM's verifier exclaims what is wrong, and then prints the code that it is about.
         let is_verifier =
             |wrapper: &Line| found.errors.is_empty() || regex_is_match!("(?i)verif|broken", &wrapper.text);
@@ -70,10 +75,9 @@ impl Diagnostics {
     }
 
     /// Python's `AssertionError` often says nothing, and the statement is in the traceback above it.
-    fn add_python_assertion(&mut self, above: &[Classified], own_files: &[String]) {
+    fn add_python_assertion(&mut self, above: &[Classified]) {
         let traceback = above.iter().rev().take_while(|line| line.text.starts_with(' '));
         let traceback: Vec<&str> = traceback.map(|line| line.text.trim()).collect();
-        self.place = traceback.iter().find_map(|line| place_in_repro(line, own_files));
         let statement = traceback.iter().take_while(|line| !line.starts_with("File \"")).last();
         if let Some(statement) = statement.filter(|statement| statement.starts_with("assert")) {
             self.errors.push(Line::known_by(statement, statement));
@@ -83,7 +87,8 @@ impl Diagnostics {
 
 /// The message, without the tool and the place that it starts with.
 pub fn without_location(line: &str) -> &str {
-    let location = regex!(r"(?i)^(?:\S+: *)*?(?:fatal )?error[^:\s]*: +(?:LoadError: +)?|^\s*what\(\): +");
+    let location =
+        regex!(r"(?i)^(?:\S+: *)*?(?:fatal )?error[^:\s]*: +(?:LoadError: +)?|^\s*what\(\): +|^(?:E|>|={9}) +");
     &line[location.find(line).map_or(0, |found| found.end())..]
 }
 
@@ -91,19 +96,37 @@ fn sounds_like_an_error(line: &str) -> bool {
     regex_is_match!(
         r"(?xi) error|fail|assert|reason:|panic|fatal|exception|cannot|unable|unsupported|unreachable|wrong|mismatch|invalid
         | illegal|undefined|incorrect|corrupt|difference | \bnot\ (?:equal|close)\b | \bexpected\b
-        | ^\s*(?:what\(\)|Expression|Evaluated):",
+        | ^\s*(?:what\(\)|Expression|Evaluated|left|right): | ^SUMMARY:\ \w+Sanitizer",
         line
     )
 }
 
-/// Whether the line after this one is its message.
-fn explains(line: &str) -> bool {
-    line.contains("panicked at") || line.trim_end().ends_with(':') && sounds_like_an_error(line)
+/// Whether the lines around it make it part of an error, whatever it says.
+fn is_message(line: &str, previous: &str, next: &str) -> bool {
+    // Triton gives a place, quotes the kernel down to it, and only then says what is wrong.
+    let is_triton_source = regex_is_match!(r"Error: at \d+:\d+:$", previous);
+    let is_triton_message = underlines(previous) && !line.starts_with([' ', '\t']);
+    let is_announced = previous.trim_end().ends_with(':') && sounds_like_an_error(previous) && !is_triton_source;
+    let is_sanitizer_kernel = regex_is_match!(r"^={9} +at ", line);
+    is_announced
+        || is_triton_message
+        || is_sanitizer_kernel
+        || previous.contains("panicked at")
+        || next.contains("UNREACHABLE executed")
 }
 
-/// A frame of a backtrace, quoted source, or what any crash prints.
+/// FileCheck words all its failures alike, and quotes the directive on the next line.
+fn is_filecheck_error(line: &str) -> bool {
+    regex_is_match!(r"error: [\w-]+: (?:expected string not found|excluded string found|is not on the)", line)
+}
+
+fn underlines(line: &str) -> bool {
+    line.contains('^') && line.chars().all(|c| " \t^~|".contains(c))
+}
+
+/// A frame of a backtrace, quoted source, one of pytest's headings, or what any crash prints.
 fn is_context(line: &str, previous: &str, next: &str) -> bool {
-    let underlines = |line: &str| line.contains('^') && line.chars().all(|c| " \t^~|".contains(c));
+    let is_heading = regex_is_match!(r"^(?:={3,} .* ={3,}|_{3,} .* _{3,})$", line) && line.len() >= 60;
     let is_frame = regex_is_match!(
         r#"(?i)^\s*(?:\[\d+\] [^s]|\[\d+\] \w+!?\(|#\d+ |\d+: |\d+\.\t|\d+ +\S+ +0x|\d+ \||at |@ |file ")| at \S+(?::\d+| \(unknown line\))$"#,
         line
@@ -117,6 +140,7 @@ fn is_context(line: &str, previous: &str, next: &str) -> bool {
     );
     is_frame && !is_check
         || comes_with_any_crash
+        || is_heading
         || underlines(line)
         || underlines(next) && !is_check
         || previous.trim_start().starts_with("File \"") && line.starts_with(' ')
@@ -132,6 +156,7 @@ fn is_wrapper(line: &str) -> bool {
             | terminate\ called\ .* | there\ was\ an\ error\ during\ testing | some\ tests\ did\ not\ pass.*
             | .*returned\ non-zero\ exit\ status.* | (?:\w+\ ){0,3}(?:exited|failed)\ with\ (?:exit\ )(?:code|status)\ \d+
             | passmanager::run\ failed | make(?:\[\d+\])?:\ \*\*\*.* | assertionerror
+            | ={9}\ error\ summary:.* | ==\d+==(?:aborting|error:\ \w+sanitizer.*)
             | cuda\ kernel\ errors\ might\ be.* | compile\ with\ .*\ to\ enable\ .*
         ) [.:!\ ]*$",
         line.trim()

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::baseline::{Baseline, Departure, Level, WHERE_GOOD_PRINTS};
+use super::baseline::Baseline;
+use super::departure::{Departure, IN_PLACE_OF, Level, WHERE_GOOD_PRINTS};
 use super::reading::Reading;
 use super::sample::{Examples, Sample, distinct};
 use crate::spec::Tolerance;
-use crate::text::clipped;
 
 /// So many builds, each with a wild value of its own, show that the value is garbage.
 const BUILDS_TO_SEE_GARBAGE: usize = 3;
@@ -17,9 +17,30 @@ pub struct Difference {
     level: Level,
     /// The bad end's commonest.
     departure: Departure,
-    /// If the wrong values vary by themselves: the wordings of their lines, where any wrong value is the symptom.
-    erratic: Option<BTreeSet<u64>>,
+    /// The part of it that no revision shows without the rest.
+    quoted: Departure,
+    erratic: Option<Erratic>,
     pub ambiguity: Option<Ambiguity>,
+}
+
+/// The wordings of lines whose wrong values vary by themselves, so that any wrong value is the symptom.
+#[derive(Debug, Clone, PartialEq)]
+struct Erratic {
+    sometimes_wrong: BTreeSet<u64>,
+    always_wrong: BTreeSet<u64>,
+}
+
+impl Erratic {
+    fn of(baseline: &Baseline, forms: &[(Departure, usize)]) -> Self {
+        let wordings: Vec<BTreeSet<u64>> = forms.iter().map(|(form, _)| baseline.wordings(form)).collect();
+        let sometimes_wrong: BTreeSet<u64> = wordings.iter().flatten().copied().collect();
+        let is_always_wrong = |wording: &u64| wordings.iter().all(|own| own.contains(wording));
+        Erratic { always_wrong: sometimes_wrong.iter().copied().filter(is_always_wrong).collect(), sometimes_wrong }
+    }
+
+    fn fits(&self, wrong: &BTreeSet<u64>) -> bool {
+        !wrong.is_disjoint(&self.sometimes_wrong) && wrong.is_superset(&self.always_wrong)
+    }
 }
 
 /// Why a difference cannot be taken for the bug without the user's word.
@@ -27,7 +48,7 @@ pub struct Difference {
 pub enum Ambiguity {
     /// Every revision so far prints its own value. It is garbage only if some revision agrees with the good end.
     NewInEachRevision,
-    /// This other line differs too, in only some of the runs.
+    /// Only some of the runs also do this, which completes "it …".
     Intermittent(String),
 }
 
@@ -63,15 +84,17 @@ impl Difference {
         }
         let is_erratic =
             forms.len() > 1 || varies_in_runs || ambiguity.is_some() || is_garbage(&baseline, first, &others);
-        let erratic = is_erratic.then(|| forms.iter().flat_map(|(form, _)| baseline.wordings(form)).collect());
-        Some(Difference { departure: forms.swap_remove(0).0, baseline, level, erratic, ambiguity })
+        let erratic = is_erratic.then(|| Erratic::of(&baseline, &forms));
+        let parts = others.iter().flatten().filter_map(|other| first.beyond(other));
+        let quoted = parts.min_by_key(|part| part.missing.len()).unwrap_or_else(|| first.clone());
+        Some(Difference { departure: forms.swap_remove(0).0, quoted, baseline, level, erratic, ambiguity })
     }
 
     /// A run with other wrong values, or with only some of these, is neither good nor bad.
     pub fn read(&self, sample: &Sample) -> Reading {
         let Some(departure) = self.baseline.departure(sample, self.level) else { return Reading::Clean };
         let is_shown = match &self.erratic {
-            Some(wordings) => !wordings.is_disjoint(&self.baseline.wordings(&departure)),
+            Some(erratic) => erratic.fits(&self.baseline.wordings(&departure)),
             None => self.baseline.is_same(&self.departure, &departure),
         };
         if is_shown { Reading::Shown } else { Reading::Other }
@@ -91,7 +114,7 @@ impl Difference {
     }
 
     pub fn describe(&self) -> String {
-        format!("only a difference in output: it {}", self.baseline.describe(&self.departure, WHERE_GOOD_PRINTS))
+        format!("only a difference in output: it {}", self.baseline.describe(&self.quoted, WHERE_GOOD_PRINTS))
     }
 }
 
@@ -158,6 +181,6 @@ fn intermittent_line(baseline: &Baseline, forms: &[(Departure, usize)], examples
     if forms.iter().map(|(_, count)| count).sum::<usize>() < right_runs || !forms.iter().all(has_it) {
         return None;
     }
-    let mut rows = forms.iter().flat_map(|(form, _)| &form.missing).map(|&index| baseline.row(index));
-    rows.find(|row| !always.contains(&row.wording())).map(|row| clipped(row.text(), 120))
+    let (worse, _) = forms.iter().find(|(form, _)| baseline.wordings(form) != always)?;
+    Some(baseline.describe(&worse.beyond(plainest)?, IN_PLACE_OF))
 }

@@ -47,7 +47,7 @@ impl Line {
             | [\w-]+\.(?:ptx|cubin|spv|ll|bc|o|s|tmp)\b | \bline\ \d+ | \bv?\d+\.\d+\.\d[\w.+-]* | [%\#$@]\d+\b
             | 0x[0-9a-fA-F]{9,} | \bg?(?:\d+[a-f]|[a-f]+\d)[0-9a-f]{5,}\b | [g-zA-Z_][0-9a-f]{16,}"
         );
-        let plain = varies_by_itself.replace_all(&text, " ");
+        let plain = varies_by_itself.replace_all(without_exception_class(&text), " ");
         let values = if all_numbers || tells_a_wrong_value(&plain) { numbers(&plain) } else { codes(&plain) };
         Line { words: words(&plain), values, text }
     }
@@ -85,11 +85,18 @@ fn shorter_first<'a>(a: &'a [String], b: &'a [String]) -> (&'a [String], &'a [St
     if a.len() <= b.len() { (a, b) } else { (b, a) }
 }
 
-/// What alone names a failure: an asserted expression, or the file of an `UNREACHABLE`.
+/// Libraries rename their exceptions, and a message of several words says enough by itself.
+fn without_exception_class(text: &str) -> &str {
+    let message = regex_captures!(r"^[\w.]+(?:Error|Exception): ((?:\S+ +){4}.+)", text);
+    message.map_or(text, |(_, message)| message)
+}
+
+/// What alone names a failure: an asserted expression, or the file of an `UNREACHABLE` or a panic.
 fn exact_key(text: &str) -> Option<&str> {
     let asserted = regex_captures!(r"Assertion [`'](.+)[`'] failed|^Expression: (.+)", text);
     let asserted = asserted.map(|(_, in_c, in_a_test)| if in_c.is_empty() { in_a_test } else { in_c });
-    let unreachable = || regex_captures!(r"UNREACHABLE executed at (?:\S*/)?([\w.-]+):", text).map(|(_, file)| file);
+    let unreachable =
+        || regex_captures!(r"(?:UNREACHABLE executed|panicked) at (?:\S*/)?([\w.-]+):\d", text).map(|(_, file)| file);
     // Which check of the allocator trips over damaged memory is chance.
     let is_heap =
         || regex_is_match!(r"^(?:\w*(?:alloc|free)\w*\(\)|munmap_chunk\(\)): |^double free|^corrupted ", text);
@@ -99,6 +106,8 @@ fn exact_key(text: &str) -> Option<&str> {
 fn words(plain: &str) -> Vec<String> {
     let plain = regex!(r"(?i)\b(?:can ?not|could not|\w+n't|unable to|failed to)\b").replace_all(plain, "not");
     let plain = regex!(r"0x[0-9a-fA-F]+|\b\d[\d.]*(?:e[-+]?\d+)?\b|(?i:\b(?:nan|inf)\b)").replace_all(&plain, " ");
+    // Julia prints an `Array` under these names since 1.6.
+    let plain = regex!(r"(?:Vector|Matrix)\{").replace_all(&plain, "Array{");
     let word = |word: &str| {
         // A diagnostic's code, a type and an architecture keep their digits.
         let has_meaningful_digits = regex_is_match!(
@@ -123,7 +132,7 @@ fn words(plain: &str) -> Vec<String> {
 
 fn tells_a_wrong_value(line: &str) -> bool {
     regex_is_match!(
-        r"(?i)\b(?:got|expected|actual|wanted|wrong|evaluated|results?)\b|mismatch|differ|[!=]=|max\w* .*err",
+        r"(?i)\b(?:got|expected|actual|wanted|wrong|evaluated|results?)\b|mismatch|differ|[!=]=|max\w* .*err|^(?:left|right): ",
         line
     )
 }

@@ -2,7 +2,7 @@
 
 use regex::Regex;
 
-use super::backtrace::{running_pass, top_frame};
+use super::backtrace::{failed_test, running_pass, top_frame};
 use super::diagnostics::{Diagnostics, without_location};
 use super::error_lines::{Line, same_word};
 use super::expect::{Mismatch, first_mismatch};
@@ -23,6 +23,7 @@ pub struct FailedRun {
     stdout: Diagnostics,
     frame: Option<String>,
     pass: Option<String>,
+    test: Option<String>,
     mismatch: Option<Mismatch>,
     /// It printed so much that its last line is no summary.
     is_long: bool,
@@ -40,6 +41,7 @@ pub struct Signature {
     /// The function that a crash's backtrace starts in.
     pub frame: Option<String>,
     pass: Option<String>,
+    test: Option<String>,
     mismatch: Option<Mismatch>,
 }
 
@@ -67,15 +69,17 @@ impl FailedRun {
 
     pub fn new(step: &Step, own_files: &[String]) -> Self {
         let (stderr, exit) = (without_colour(&step.stderr), step.exit.decoded());
+        let stdout = without_colour(&step.stdout);
         // A driver may catch the crash of its compiler, and exit with a status.
         let has_crashed = matches!(exit, Exit::Signal(_)) || stderr.contains("Stack dump:");
         FailedRun {
             phase: step.phase,
             exit,
             stderr: Diagnostics::of(&stderr, false, own_files),
-            stdout: Diagnostics::of(&without_colour(&step.stdout), true, own_files),
+            stdout: Diagnostics::of(&stdout, true, own_files),
             frame: top_frame(&stderr).filter(|_| has_crashed),
             pass: running_pass(&stderr),
+            test: failed_test(&stdout),
             mismatch: None,
             is_long: step.stdout.lines().nth(5).is_some(),
         }
@@ -121,6 +125,7 @@ impl FailedRun {
             lines,
             frame: self.frame.clone(),
             pass: self.pass.clone(),
+            test: self.test.clone(),
             mismatch: self.mismatch.clone(),
         }
     }
@@ -131,8 +136,9 @@ impl Signature {
         let same = |own: &Option<String>, theirs: &Option<String>| Some(same_word(own.as_ref()?, theirs.as_ref()?));
         // A wild jump lands in another function in each build, while the pass stays the same.
         let same_spot = same(&self.pass, &other.pass).or(same(&self.frame, &other.frame));
+        let differ = |own: &Option<String>, theirs: &Option<String>| own.is_some() && theirs.is_some() && own != theirs;
         let is_elsewhere =
-            same_spot == Some(false) || self.place.as_ref().zip(other.place.as_ref()).is_some_and(|(a, b)| a != b);
+            same_spot == Some(false) || differ(&self.place, &other.place) || differ(&self.test, &other.test);
         let gives_up = |exit| matches!(exit, Exit::Code(1..) | Exit::Signal(_));
         let is_same_exit = self.exit == other.exit;
         if self.phase != other.phase || is_elsewhere || !(is_same_exit || gives_up(self.exit) && gives_up(other.exit)) {
@@ -163,10 +169,13 @@ impl Signature {
         self.lines.iter().take(LINES_COMPARED).all(|own| other.lines.iter().any(|theirs| is_like(own, theirs)))
     }
 
-    /// Damaged memory ends one run with a signal and the next with another, or with a complaint.
+    /// Damaged memory ends one run with a signal and the next with another, or with a complaint. A race, or
+    /// an error that a GPU reports late, strikes at one line or test and then at another.
     pub fn may_be_form_of(&self, other: &Signature) -> bool {
         let has_crashed = |run: &Signature| matches!(run.exit, Exit::Signal(_));
-        self.phase == other.phase && has_crashed(self) && has_crashed(other) && !(self.has_errors && other.has_errors)
+        let are_crashes = has_crashed(self) && has_crashed(other) && !(self.has_errors && other.has_errors);
+        let anywhere = || Signature { place: None, test: None, ..self.clone() };
+        self.phase == other.phase && are_crashes || anywhere().is_like(other, Values::Compared)
     }
 
     /// Whether it is a check that failed by no more than rounding.
@@ -178,7 +187,11 @@ impl Signature {
 
     pub fn describe(&self, passes_with: Option<&Regex>) -> String {
         let lines: Vec<&str> = self.lines.iter().take(LINES_QUOTED).map(|line| without_location(&line.text)).collect();
-        let (phase, exit, lines) = (self.phase, self.exit, lines.join(" / "));
+        let (phase, exit, mut lines) = (self.phase, self.exit, lines.join(" / "));
+        let spot = self.test.as_ref().or(self.place.as_ref());
+        if let Some(spot) = spot.filter(|spot| !lines.is_empty() && !lines.contains(*spot)) {
+            lines += &format!(" ({spot})");
+        }
         match (&self.mismatch, exit) {
             (Some(mismatch), _) => format!("{phase} gives a wrong result: it {}", mismatch.sentence),
             (None, Exit::SUCCESS) => {

@@ -2,7 +2,8 @@
 
 use lazy_regex::regex;
 
-use super::baseline::{Baseline, Level, WHERE_GOOD_PRINTS};
+use super::baseline::Baseline;
+use super::departure::{Level, WHERE_GOOD_PRINTS};
 use super::difference::forms;
 use super::roles::{Role, durations};
 use super::rows::Row;
@@ -19,7 +20,7 @@ pub struct Harmless {
 
 /// Nothing, if the ends print the same.
 pub fn harmless_difference(examples: &Examples) -> Option<Harmless> {
-    changed_line(examples).or_else(|| changed_order(examples)).or_else(|| changed_time(examples))
+    [changed_line, changed_order, changed_time, changed_version].into_iter().find_map(|find| find(examples))
 }
 
 fn changed_line(examples: &Examples) -> Option<Harmless> {
@@ -54,7 +55,7 @@ fn changed_order(Examples { good, bad, .. }: &Examples) -> Option<Harmless> {
     let (early, late) = printed.iter().zip(&right).find(|(a, b)| a != b).filter(|(early, _)| right.contains(early))?;
     Some(Harmless {
         difference: format!("prints `{}` before `{}`", clipped(early, 120), clipped(late, 120)),
-        check: "expect = \"FILE\", a file with the right output".to_owned(),
+        check: "expect = \"expected.txt\" # Put the right output in this file.".to_owned(),
     })
 }
 
@@ -78,6 +79,22 @@ fn changed_time(Examples { good, bad, .. }: &Examples) -> Option<Harmless> {
     Some(Harmless {
         difference: format!("prints `{}` {WHERE_GOOD_PRINTS} `{}`", clipped(line, 120), clipped(right, 120)),
         check: key("metric", &format!("{}([0-9.]+){unit}", any_numbers(&line[..number.start()]))),
+    })
+}
+
+/// A line that differs only in what is masked, such as a version or a date.
+fn changed_version(Examples { good, bad, .. }: &Examples) -> Option<Harmless> {
+    let (right, printed) = (good.samples.first()?.rows(), bad.samples.first()?.rows());
+    let is_steady = |end: &RunsOfEnd, row: Row| {
+        end.samples.iter().all(|sample| sample.rows().rows().nth(row.index as usize).map(Row::text) == Some(row.text()))
+    };
+    let differing = right.rows().zip(printed.rows()).filter(|(right, printed)| right.text() != printed.text());
+    let mut banners = differing.filter(|(_, printed)| printed.role() == Role::Banner).take(8);
+    let (right, printed) = banners.find(|&(right, printed)| is_steady(good, right) && is_steady(bad, printed))?;
+    let [quoted, right] = [printed, right].map(|row| clipped(row.text(), 120));
+    Some(Harmless {
+        difference: format!("prints `{quoted}` {WHERE_GOOD_PRINTS} `{right}`"),
+        check: key("fails_with", &pattern(printed)),
     })
 }
 

@@ -3,6 +3,7 @@
 mod backtrace;
 mod baseline;
 mod behaviour;
+mod departure;
 mod diagnostics;
 mod difference;
 mod error_lines;

@@ -4,8 +4,9 @@ use lazy_regex::regex;
 
 use crate::task::{Phase, Step};
 
+/// Links, which compilers put around the names of warnings, go too.
 pub fn without_colour(text: &str) -> String {
-    regex!(r"\x1b\[[0-9;]*[A-Za-z]|\r").replace_all(text, "").into_owned()
+    regex!(r"\x1b\[[0-9;?]*[A-Za-z]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\r").replace_all(text, "").into_owned()
 }
 
 /// Everything that the repro's own phases printed, or the smoke test if it got no further.

@@ -21,6 +21,8 @@ pub enum Role {
     Allocations,
     Warning,
     Banner,
+    /// It stands for the middle of an output that was too long to keep, or is near enough to move into it.
+    NearCut,
 }
 
 impl Role {
@@ -42,6 +44,8 @@ pub fn classify(stream: &str, is_stdout: bool) -> impl Iterator<Item = Classifie
     let mut in_warning = false;
     stream.lines().filter(|text| !text.trim().is_empty()).map(move |text| {
         let steady = without_names_of_the_run(text);
+        // NumPy prints a scalar inside its type since 2.0.
+        let steady = regex!(r"\bnp\.(?:float|u?int|complex)\d+\(").replace_all(&steady, "(");
         let masked = without_durations(&steady).into_owned();
         in_warning = is_warning(text) || in_warning && continues_warning(text, is_stdout);
         let role = if in_warning { Role::Warning } else { role_of(text, &masked, masked != steady, is_stdout) };
@@ -130,6 +134,7 @@ fn is_banner(line: &str, has_value: bool) -> bool {
 fn is_statistic(line: &str) -> bool {
     regex_is_match!(
         r"(?xi) \b(?:registers?|regs|[sv]gprs?|spills?|smem|memory|bytes|[KMG]i?B|size|instructions|occupancy|cached?|threads|workers
+        |config|autotun\w+|num_warps|num_stages|evaluations|iterations
         |seed|pid|passes|kernels|using|device|driver|platform|back\ ?end)\b",
         line
     )

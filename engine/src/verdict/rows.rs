@@ -17,6 +17,8 @@ pub struct Output {
     text: String,
     lines: Vec<StoredLine>,
     values: Vec<Value>,
+    /// The lines that stand for what was too long to keep.
+    cuts: Vec<u32>,
 }
 
 #[derive(Debug)]
@@ -62,6 +64,9 @@ impl Output {
                             words.push(token);
                         }
                     }
+                    if regex_is_match!(r"^\[\d+ bytes left out, digest \w+\]$", line.text) {
+                        output.cuts.push(output.lines.len() as u32);
+                    }
                     output.lines.push(StoredLine {
                         text,
                         values: first_value..output.values.len() as u32,
@@ -75,6 +80,7 @@ impl Output {
             }
         }
         output.mark_heading();
+        output.mark_cuts();
         output
     }
 
@@ -84,6 +90,26 @@ impl Output {
         if has_results && self.lines[0].role == Role::Prose && self.row(0).text().split(' ').count() >= 3 {
             self.lines[0].role = Role::Banner;
         }
+    }
+
+    /// A new banner pushes the lines before a cut into it.
+    fn mark_cuts(&mut self) {
+        const NEAR_BYTES: u32 = 8192;
+        for &cut in &self.cuts {
+            let at = self.lines[cut as usize].text.start;
+            let near = self.lines.iter_mut().filter(|line| line.text.start.abs_diff(at) < NEAR_BYTES);
+            near.for_each(|line| line.role = Role::NearCut);
+        }
+    }
+
+    /// Whether both leave out the same part, so that the digests of it can be compared.
+    pub fn is_cut_like(&self, other: &Output) -> bool {
+        let edges = |output: &Output| -> Vec<String> {
+            let beside = output.cuts.iter().flat_map(|&cut| [cut.wrapping_sub(1), cut + 1]);
+            let lines = beside.filter_map(|index| output.lines.get(index as usize));
+            lines.map(|line| output.stored(&line.text).to_owned()).collect()
+        };
+        self.cuts == other.cuts && edges(self) == edges(other)
     }
 
     fn store(&mut self, text: &str) -> Range<u32> {
@@ -127,6 +153,10 @@ impl<'a> Row<'a> {
         self.line().is_stdout
     }
 
+    pub fn is_cut(self) -> bool {
+        self.output.cuts.contains(&self.index)
+    }
+
     fn cells(self) -> &'a [Value] {
         let Range { start, end } = self.line().values;
         &self.output.values[start as usize..end as usize]
@@ -136,8 +166,20 @@ impl<'a> Row<'a> {
         self.cells().iter().map(|value| self.output.stored(&value.text))
     }
 
-    /// By wording, then value by value, but for the columns in `skipped`. With a tolerance, near numbers are equal.
+    /// Whether it gives the same values in other words.
+    pub fn is_reworded_as(self, other: Row, skipped: &[bool], tolerance: Tolerance) -> bool {
+        (self.is_stdout(), self.cells().len()) == (other.is_stdout(), other.cells().len())
+            && !self.cells().is_empty()
+            && other.role() != Role::Complaint
+            && self.compare_values(other, skipped, Some(tolerance)).is_eq()
+    }
+
     fn compare(self, other: Row, skipped: &[bool], tolerance: Option<Tolerance>) -> Ordering {
+        self.wording().cmp(&other.wording()).then_with(|| self.compare_values(other, skipped, tolerance))
+    }
+
+    /// Value by value, but for the columns in `skipped`. With a tolerance, near numbers are equal.
+    fn compare_values(self, other: Row, skipped: &[bool], tolerance: Option<Tolerance>) -> Ordering {
         let by_value = |(own, theirs): (&Value, &Value)| {
             let (own_text, their_text) = (self.output.stored(&own.text), other.output.stored(&theirs.text));
             let are_tiny = self.line().is_residual && own.number.abs().max(theirs.number.abs()) < ROUNDING_ERROR;
@@ -148,11 +190,9 @@ impl<'a> Row<'a> {
                 _ => own.number.total_cmp(&theirs.number).then_with(|| own_text.cmp(their_text)),
             }
         };
-        self.wording().cmp(&other.wording()).then_with(|| {
-            let columns = self.cells().iter().zip(other.cells()).enumerate();
-            let compared = columns.filter(|(column, _)| skipped.get(*column) != Some(&true));
-            compared.map(|(_, pair)| by_value(pair)).find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
-        })
+        let columns = self.cells().iter().zip(other.cells()).enumerate();
+        let compared = columns.filter(|(column, _)| skipped.get(*column) != Some(&true));
+        compared.map(|(_, pair)| by_value(pair)).find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
     }
 }
 

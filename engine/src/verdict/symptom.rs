@@ -2,7 +2,8 @@
 
 use regex::Regex;
 
-use super::baseline::{Baseline, Level};
+use super::baseline::Baseline;
+use super::departure::Level;
 use super::difference::{Difference, forms};
 use super::failure::Failure;
 use super::measurement::Measurement;
