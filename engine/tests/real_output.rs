@@ -8,6 +8,7 @@ use bisectrix_engine::report::{Outcome, Report};
 use bisectrix_engine::task::{Exit, KEPT_OUTPUT_BYTES, Step};
 use rand::Rng;
 use rand::rngs::SmallRng;
+use rand::seq::SliceRandom;
 use simulator::{Bill, World, job, line, ran};
 
 fn prints(stdout: &str) -> Step {
@@ -109,9 +110,11 @@ fn a_renamed_exception_or_type_and_a_link_leave_the_bug_the_same() {
     let access = "CUDA error: an illegal memory access was encountered";
     let bounds = |name| format!("ERROR: BoundsError: attempt to access 3-element {name} at index [4]");
     let call = |name| format!("k.cu:3:1: error: no matching function for call to '{name}'");
+    let invalid = |name| format!("ERROR: InvalidIRError: compiling {name}(Int64) resulted in invalid LLVM IR");
     let pairs = [
         (format!("RuntimeError: {access}"), format!("torch.AcceleratorError: {access}")),
         (bounds("Array{Float64,1}"), bounds("Vector{Float64}")),
+        (invalid("kernel #k"), invalid("MethodInstance for k")),
         (call("foo"), call("\x1b]8;;https://example.org/a/b\x1b\\foo\x1b]8;;\x1b\\")),
     ];
     for (old, new) in pairs {
@@ -153,6 +156,49 @@ fn a_new_version_line_is_shown_as_the_only_difference() {
     let report = bisect([&old, &old, &new]).report;
     assert_eq!(report.outcome, Outcome::NotReproduced);
     assert!(report.reason.unwrap().ends_with(r"fails_with = 'clang version 19\.0\.0git'"));
+}
+
+#[test]
+fn the_last_digit_drifts_harmlessly_however_a_number_is_written() {
+    for form in ["0.866025{}f0", "8.66025{}f-5", "0.866025{}f", "[0.5+0.866025{}j]", "0.866025{}f0 + 1.0f0im"] {
+        let [old, new, wrong] = ["38", "39", "39"].map(|digits| form.replace("{}", digits));
+        let [old, new, wrong] = [old, new, wrong.replace("66", "11")].map(|text| prints(&text));
+        assert_eq!(bisect([&old, &new, &new]).report.outcome, Outcome::NotReproduced, "{form}");
+        assert_eq!(bisect([&old, &new, &wrong]).culprits(), [8], "{form}");
+    }
+}
+
+#[test]
+fn the_order_of_an_array_s_rows_is_a_result() {
+    let julia = ["3-element Vector{Int32}:\n 1\n 2\n 3", "3-element Vector{Int32}:\n 1\n 3\n 2", "`3` where"];
+    let numpy = ["[[1 2]\n [3 4]]", "[[3 4]\n [1 2]]", "`[[3 4]` where"];
+    for [right, wrong, quoted] in [julia, numpy] {
+        let bill = bisect([&prints(right), &prints(right), &prints(wrong)]);
+        assert_eq!(bill.culprits(), [8], "{wrong}");
+        assert!(symptom(&bill.report).contains(quoted), "{}", symptom(&bill.report));
+    }
+}
+
+#[test]
+fn an_array_that_is_filled_in_any_order_still_shows_a_wrong_value() {
+    let run = |index, _, rng: &mut SmallRng| {
+        let mut rows = [" 1", " 2", " 3", " 4", " 5", if index < 7 { " 6" } else { " 0" }];
+        rows.shuffle(rng);
+        prints(&format!("6-element Vector{{Int32}}:\n{}", rows.join("\n")))
+    };
+    for seed in 0..20 {
+        assert_eq!(World::new(job(""), Arc::new(line(12)), run).bisect(seed).culprits(), [7], "seed {seed}");
+    }
+}
+
+#[test]
+fn the_sign_of_a_true_zero_is_a_result_and_that_of_a_rounded_one_is_shown() {
+    let (negative, positive) = (prints("Float32[-0.0, 1.0]"), prints("Float32[0.0, 1.0]"));
+    assert_eq!(bisect([&negative, &negative, &positive]).culprits(), [8]);
+
+    let report = bisect([&prints("-0.000"), &prints("-0.000"), &prints("0.000")]).report;
+    assert_eq!(report.outcome, Outcome::NotReproduced);
+    assert!(report.reason.unwrap().ends_with(r"passes_with = '\-0\.000'"));
 }
 
 /// As a worker keeps an output that is too long.

@@ -168,7 +168,7 @@ fn not_reproduced(bisection: &Bisection) -> StopReason {
             Some(Harmless { difference, check }) => format!(
                 "{passed}, and differs only in a way that is seldom a bug: it {difference}. To search for that, add:\n[check]\n{check}"
             ),
-            None => format!("{passed}, and prints nothing steadily different from the good end"),
+            None => format!("{passed}, and prints nothing steadily different from the good end, timings apart"),
         },
     };
     StopReason::new(Outcome::NotReproduced, message)

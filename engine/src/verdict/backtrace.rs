@@ -11,10 +11,9 @@ pub fn top_frame(stderr: &str) -> Option<String> {
         r"(?i)stacktrace|backtrace|signal|handler|restore_rt|raise|abort|kill|assert|fatal|unreachable|terminate|^in$"
     );
     let names = frame.captures_iter(stderr).filter_map(|found| found.iter().skip(1).flatten().next());
-    names
-        .map(|name| name.as_str())
-        .find(|name| !crash_handling.is_match(name))
-        .map(|name| name.replace(|c: char| c.is_ascii_digit(), ""))
+    let name = names.map(|name| name.as_str()).find(|name| !crash_handling.is_match(name))?;
+    // Generated names are numbered anew in each build. The digits of a mangled one are lengths.
+    Some(if name.starts_with("_Z") { name.to_owned() } else { name.replace(|c: char| c.is_ascii_digit(), "") })
 }
 
 /// The innermost pass in LLVM's stack dump.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use lazy_regex::regex_find;
 
-use super::rows::{Output, Row, unmatched};
+use super::rows::{Output, Row, misplaced_rows, unmatched};
 use super::sample::{Examples, Sample, distinct};
 use crate::spec::Tolerance;
 
@@ -26,6 +26,8 @@ pub struct Baseline {
     /// The wordings of lines that come and go by themselves.
     pub(super) unsteady: BTreeSet<u64>,
     pub(super) tolerance: Tolerance,
+    /// Its arrays have their rows in the same order in every run.
+    pub(super) has_steady_order: bool,
     pub is_listing: bool,
 }
 
@@ -34,6 +36,7 @@ impl PartialEq for Baseline {
         Arc::ptr_eq(&self.output, &other.output)
             && (&self.whole, &self.partial) == (&other.whole, &other.partial)
             && (&self.varying, &self.unsteady) == (&other.varying, &other.unsteady)
+            && self.has_steady_order == other.has_steady_order
     }
 }
 
@@ -84,7 +87,8 @@ impl Baseline {
         // An instruction such as `ld.u32` has digits, and so counts as a value and not as wording.
         let first_words = output.rows().filter(is_listed).filter_map(|row| regex_find!(r"^[a-z_]+\.", row.text()));
         let is_listing = wordings.len().max(first_words.collect::<BTreeSet<&str>>().len()) >= WORDINGS_IN_A_LISTING;
-        Baseline { output: output.clone(), whole, partial, varying, unsteady, tolerance, is_listing }
+        let has_steady_order = runs.iter().all(|(run, _)| misplaced_rows(output, run.rows(), tolerance).is_empty());
+        Baseline { output: output.clone(), whole, partial, varying, unsteady, tolerance, has_steady_order, is_listing }
     }
 
     /// Where each end prints its own version or hash, that is no result.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::baseline::{Baseline, columns, rows};
 use super::roles::Role;
-use super::rows::{Output, Row, unmatched};
+use super::rows::{Output, Row, misplaced_rows, unmatched};
 use super::sample::Sample;
 use crate::text::clipped;
 
@@ -72,7 +72,16 @@ impl Baseline {
         let (mut missing, extra) = unmatched(rows(base, &self.whole), output.rows().collect(), |_| &[], self.tolerance);
         let (more, mut extra) = unmatched(rows(base, &self.partial), extra, columns(&self.varying), self.tolerance);
         missing.extend(more);
-        missing.sort_by_key(|row| row.index);
+        if self.has_steady_order {
+            for (right, printed) in misplaced_rows(base, output, self.tolerance) {
+                missing.push(right);
+                extra.push(printed);
+            }
+        }
+        for rows in [&mut missing, &mut extra] {
+            rows.sort_by_key(|row| row.index);
+            rows.dedup_by_key(|row| row.index);
+        }
         if level == Level::Results || !base.is_cut_like(output) {
             missing.retain(|row| row.role() != Role::NearCut);
             extra.retain(|row| row.role() != Role::NearCut);
@@ -171,7 +180,8 @@ impl Baseline {
         let Some(right) = departure.missing.first().map(|&index| self.row(index)) else {
             return (departure.extra().next(), None);
         };
-        let alike = departure.extra().filter(|row| row.wording() == right.wording());
+        let alike =
+            departure.extra().filter(|row| row.wording() == right.wording() && !row.is_like(right, self.tolerance));
         let shared_values = |row: &Row| row.values().zip(right.values()).take_while(|(a, b)| a == b).count();
         let printed = alike.min_by_key(|row| std::cmp::Reverse(shared_values(row))).or(departure.extra().next());
         let allocating = || {

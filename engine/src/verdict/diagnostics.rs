@@ -157,7 +157,7 @@ fn is_wrapper(line: &str) -> bool {
             | .*returned\ non-zero\ exit\ status.* | (?:\w+\ ){0,3}(?:exited|failed)\ with\ (?:exit\ )(?:code|status)\ \d+
             | passmanager::run\ failed | make(?:\[\d+\])?:\ \*\*\*.* | assertionerror
             | ={9}\ error\ summary:.* | ==\d+==(?:aborting|error:\ \w+sanitizer.*)
-            | cuda\ kernel\ errors\ might\ be.* | compile\ with\ .*\ to\ enable\ .*
+            | cuda\ kernel\ errors\ might\ be.* | compile\ with\ .*\ to\ enable\ .* | search\ for\ .*\ in\ https:.*
         ) [.:!\ ]*$",
         line.trim()
     )

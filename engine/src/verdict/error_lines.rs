@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use lazy_regex::{regex, regex_captures, regex_is_match};
 
-use super::numbers::{ROUNDING_ERROR, is_drift};
+use super::numbers::{ROUNDING_ERROR, is_drift, with_plain_numbers};
 use crate::text::clipped;
 
 const MOST_WORDS: usize = 60;
@@ -48,6 +48,7 @@ impl Line {
             | 0x[0-9a-fA-F]{9,} | \bg?(?:\d+[a-f]|[a-f]+\d)[0-9a-f]{5,}\b | [g-zA-Z_][0-9a-f]{16,}"
         );
         let plain = varies_by_itself.replace_all(without_exception_class(&text), " ");
+        let plain = with_plain_numbers(&plain);
         let values = if all_numbers || tells_a_wrong_value(&plain) { numbers(&plain) } else { codes(&plain) };
         Line { words: words(&plain), values, text }
     }
@@ -108,6 +109,9 @@ fn words(plain: &str) -> Vec<String> {
     let plain = regex!(r"0x[0-9a-fA-F]+|\b\d[\d.]*(?:e[-+]?\d+)?\b|(?i:\b(?:nan|inf)\b)").replace_all(&plain, " ");
     // Julia prints an `Array` under these names since 1.6.
     let plain = regex!(r"(?:Vector|Matrix)\{").replace_all(&plain, "Array{");
+    // GPUCompiler has called what it compiles by each of these names.
+    let plain =
+        regex!(r"(compiling|compilation of) (?:kernel|function|MethodInstance for) ").replace_all(&plain, "$1 ");
     let word = |word: &str| {
         // A diagnostic's code, a type and an architecture keep their digits.
         let has_meaningful_digits = regex_is_match!(

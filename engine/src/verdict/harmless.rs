@@ -20,7 +20,7 @@ pub struct Harmless {
 
 /// Nothing, if the ends print the same.
 pub fn harmless_difference(examples: &Examples) -> Option<Harmless> {
-    [changed_line, changed_order, changed_time, changed_version].into_iter().find_map(|find| find(examples))
+    [changed_line, changed_order, changed_time, changed_text].into_iter().find_map(|find| find(examples))
 }
 
 fn changed_line(examples: &Examples) -> Option<Harmless> {
@@ -82,20 +82,24 @@ fn changed_time(Examples { good, bad, .. }: &Examples) -> Option<Harmless> {
     })
 }
 
-/// A line that differs only in what is masked, such as a version or a date.
-fn changed_version(Examples { good, bad, .. }: &Examples) -> Option<Harmless> {
+/// A line that differs only in what is masked, such as a version or a date, or in how it writes a number.
+fn changed_text(Examples { good, bad, .. }: &Examples) -> Option<Harmless> {
     let (right, printed) = (good.samples.first()?.rows(), bad.samples.first()?.rows());
     let is_steady = |end: &RunsOfEnd, row: Row| {
         end.samples.iter().all(|sample| sample.rows().rows().nth(row.index as usize).map(Row::text) == Some(row.text()))
     };
     let differing = right.rows().zip(printed.rows()).filter(|(right, printed)| right.text() != printed.text());
-    let mut banners = differing.filter(|(_, printed)| printed.role() == Role::Banner).take(8);
-    let (right, printed) = banners.find(|&(right, printed)| is_steady(good, right) && is_steady(bad, printed))?;
-    let [quoted, right] = [printed, right].map(|row| clipped(row.text(), 120));
-    Some(Harmless {
-        difference: format!("prints `{quoted}` {WHERE_GOOD_PRINTS} `{right}`"),
-        check: key("fails_with", &pattern(printed)),
-    })
+    let is_timing = |row: &Row| matches!(row.role(), Role::Timing | Role::Allocations);
+    let mut differing = differing.filter(|(_, printed)| !is_timing(printed)).take(8);
+    let (right, printed) = differing.find(|&(right, printed)| is_steady(good, right) && is_steady(bad, printed))?;
+    // `0.000` is found in `-0.000` too.
+    let check = if right.text().contains(printed.text()) {
+        key("passes_with", &regex::escape(right.text()))
+    } else {
+        key("fails_with", &regex::escape(printed.text()))
+    };
+    let [printed, right] = [printed, right].map(|row| clipped(row.text(), 120));
+    Some(Harmless { difference: format!("prints `{printed}` {WHERE_GOOD_PRINTS} `{right}`"), check })
 }
 
 /// A regex for the line on any revision. A banner keeps its numbers, since they are what differs.
@@ -108,7 +112,9 @@ fn pattern(row: Row) -> String {
 }
 
 fn any_numbers(text: &str) -> String {
-    regex!(r"\d[\d.]*").split(text).map(regex::escape).collect::<Vec<_>>().join("[0-9.]+").replace(r"\-", "-")
+    let around_numbers = |part| regex!(r"\d[\d.]*").split(part).map(regex::escape).collect::<Vec<_>>().join("[0-9.]+");
+    let around_addresses: Vec<String> = regex!(r"0x[0-9a-f]+").split(text).map(around_numbers).collect();
+    around_addresses.join("0x[0-9a-f]+").replace(r"\-", "-")
 }
 
 fn key(name: &str, value: &str) -> String {

@@ -1,5 +1,6 @@
 //! What one run means. [`Symptom`] is the interface, and each kind of symptom has a file behind it.
 
+mod arrays;
 mod backtrace;
 mod baseline;
 mod behaviour;

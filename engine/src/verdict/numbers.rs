@@ -1,13 +1,36 @@
 //! When two printed numbers are the same result.
 
+use std::borrow::Cow;
+
+use lazy_regex::{regex, regex_is_match};
+
 use crate::spec::Tolerance;
 
 /// Single precision has seven digits, and a sum in another order loses one of them.
 pub const ROUNDING_ERROR: f64 = 1e-5;
 
+/// Writes numbers so that each parses by itself: Julia's `1.5f0`, C's `1.5f`, and the parts of `1.5+2.5j`.
+pub fn with_plain_numbers(line: &str) -> Cow<'_, str> {
+    if !regex_is_match!(r"\.\d*(?:e[-+]?\d+)?[fij]", line) {
+        return line.into();
+    }
+    let line = regex!(r"\b(\d+\.\d+)f(-?\d+)").replace_all(line, "${1}e$2");
+    let line = regex!(r"(\d\.?)([+-][\d.]+(?:e[-+]?\d+)?[ij])\b").replace_all(&line, "$1 $2");
+    regex!(r"(\d\.\d*(?:e[-+]?\d+)?)(f|i|j|im)\b").replace_all(&line, "$1 $2").into_owned().into()
+}
+
 /// By the job's tolerance. If it gives none, drift in the last digits is allowed.
 pub fn same_result(tolerance: Tolerance, right: &str, got: &str) -> bool {
-    tolerance.same(right, got) || !tolerance.is_given && is_drift(right, got)
+    if tolerance.is_given {
+        return tolerance.same(right, got);
+    }
+    // Julia and Python print `-0.0` only for a true zero, while C's `-0.000` may be a tiny number, rounded.
+    let is_true_zero = |number| regex_is_match!(r"^-?0\.0(?:e0)?$", number);
+    let has_other_sign = right.starts_with('-') != got.starts_with('-');
+    if has_other_sign && is_true_zero(right) && is_true_zero(got) {
+        return false;
+    }
+    tolerance.same(right, got) || is_drift(right, got)
 }
 
 /// Whether two different numbers are no further apart than rounding takes them.

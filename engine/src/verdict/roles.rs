@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use lazy_regex::{regex, regex_is_match};
 
+use super::numbers::with_plain_numbers;
+
 /// Stands where something that is never a result was printed.
 const MASK: &str = "…";
 
@@ -46,6 +48,7 @@ pub fn classify(stream: &str, is_stdout: bool) -> impl Iterator<Item = Classifie
         let steady = without_names_of_the_run(text);
         // NumPy prints a scalar inside its type since 2.0.
         let steady = regex!(r"\bnp\.(?:float|u?int|complex)\d+\(").replace_all(&steady, "(");
+        let steady = with_plain_numbers(&steady);
         let masked = without_durations(&steady).into_owned();
         in_warning = is_warning(text) || in_warning && continues_warning(text, is_stdout);
         let role = if in_warning { Role::Warning } else { role_of(text, &masked, masked != steady, is_stdout) };
@@ -78,7 +81,7 @@ fn role_of(text: &str, masked: &str, has_duration: bool, is_stdout: bool) -> Rol
         Role::Result
     } else if has_duration && masked.contains("alloc") {
         Role::Allocations
-    } else if has_duration && (!has_value || !is_stdout) {
+    } else if has_duration && (!has_value || !is_stdout) || counts_repetitions(text) {
         Role::Timing
     } else if is_banner(text, has_value) {
         Role::Banner
@@ -129,6 +132,11 @@ fn is_banner(line: &str, has_value: bool) -> bool {
     };
     let is_framed = || regex_is_match!(r"^\s*(?:={3}|\*{3}|-{3}|#{2})", line);
     names_the_build || !has_value && (tells_of_setting_up() || is_framed())
+}
+
+/// BenchmarkTools and `timeit` repeat their work as often as time allows.
+fn counts_repetitions(line: &str) -> bool {
+    regex_is_match!(r"\d samples? with \d+ evaluation|\d loops?(?: each|, best of)|┊ GC \(", line)
 }
 
 fn is_statistic(line: &str) -> bool {
@@ -187,6 +195,8 @@ mod tests {
             ("  0.001234 seconds", Timing),
             ("real\t0m0.012s", Timing),
             ("812.5 GB/s", Timing),
+            ("BenchmarkTools.Trial: 9412 samples with 1 evaluation.", Timing),
+            ("5000 loops, best of 5: 41.2 usec per loop", Timing),
             ("  0.031 seconds (4.10 k allocations: 210.500 KiB, 9.1% compilation time)", Allocations),
             ("k.cu(7): warning #177-D: variable \"x\" was declared but never referenced", Warning),
             ("repro.py:3: UserWarning: failed to find a cache", Warning),

@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use lazy_regex::regex_is_match;
 
+use super::arrays::Arrays;
 use super::numbers::{ROUNDING_ERROR, same_result};
 use super::output::without_colour;
 use super::roles::{Role, classify, is_value, tokens};
@@ -19,6 +20,7 @@ pub struct Output {
     values: Vec<Value>,
     /// The lines that stand for what was too long to keep.
     cuts: Vec<u32>,
+    arrays: Arrays,
 }
 
 #[derive(Debug)]
@@ -66,6 +68,9 @@ impl Output {
                     }
                     if regex_is_match!(r"^\[\d+ bytes left out, digest \w+\]$", line.text) {
                         output.cuts.push(output.lines.len() as u32);
+                    }
+                    if is_stdout {
+                        output.arrays.read_line(output.lines.len() as u32, line.text);
                     }
                     output.lines.push(StoredLine {
                         text,
@@ -166,6 +171,10 @@ impl<'a> Row<'a> {
         self.cells().iter().map(|value| self.output.stored(&value.text))
     }
 
+    pub fn is_like(self, other: Row, tolerance: Tolerance) -> bool {
+        self.compare(other, &[], Some(tolerance)).is_eq()
+    }
+
     /// Whether it gives the same values in other words.
     pub fn is_reworded_as(self, other: Row, skipped: &[bool], tolerance: Tolerance) -> bool {
         (self.is_stdout(), self.cells().len()) == (other.is_stdout(), other.cells().len())
@@ -223,4 +232,20 @@ pub fn unmatched<'a, 'b, 'c>(
     left.sort_by_key(|row| row.index);
     right.sort_by_key(|row| row.index);
     (left, right)
+}
+
+/// Pairs of a right row and the one printed in its place, where an array has the right rows in another order.
+pub fn misplaced_rows<'a, 'b>(right: &'a Output, printed: &'b Output, tolerance: Tolerance) -> Vec<(Row<'a>, Row<'b>)> {
+    fn results<'o>(output: &'o Output, lines: &Range<u32>) -> Vec<Row<'o>> {
+        lines.clone().map(|index| output.row(index)).filter(|row| row.role() == Role::Result).collect()
+    }
+    let mut misplaced = Vec::new();
+    for (own, theirs) in right.arrays.lines().iter().zip(printed.arrays.lines()) {
+        let (own, theirs) = (results(right, own), results(printed, theirs));
+        let (missing, extra) = unmatched(own.clone(), theirs.clone(), |_| &[], tolerance);
+        if missing.is_empty() && extra.is_empty() {
+            misplaced.extend(own.into_iter().zip(theirs).filter(|&(own, theirs)| !own.is_like(theirs, tolerance)));
+        }
+    }
+    misplaced
 }
