@@ -169,7 +169,7 @@ fn indented(text: &str) -> String {
 fn side(side: &Side, in_full: bool) -> String {
     let mut text = if in_full { side.id.clone() } else { short(&side.id).to_owned() };
     text.extend(side.subject.iter().map(|subject| format!("  {subject}")));
-    text.extend(side.measurement().map(|measurement| format!("\n{measurement}")));
+    text.extend(side.measurement().map(|measurement| format!("\nmeasures {measurement}")));
     if in_full {
         text.extend(side.author.iter().zip(&side.date).map(|(author, date)| format!("\nby {author}, {date}")));
         text.extend(side.pull_request.map(|number| format!(", pull request #{number}")));
