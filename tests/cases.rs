@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use support::conversation::deliver;
 use support::github::FakeGithub;
 use support::service::Server;
-use support::{Desk, changes, culprit, wait_for};
+use support::{Desk, FEW_RUNS, changes, culprit, wait_for};
 
 const SHARED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../shared");
 
@@ -73,7 +73,7 @@ fn pocl_min_reduction_wrong_through_a_separate_worker() {
     let desk = Desk::new();
     let server = Server::start(&desk.path("service"), &["--workers", "0"], &[]);
     let _worker = server.worker(&desk, "worker", &[]);
-    job(&desk, "pocl-min-reduction-wrong", "3.1", "6.0", "find = 'all'");
+    job(&desk, "pocl-min-reduction-wrong", "3.1", "6.0", &format!("find = 'all'\n{FEW_RUNS}"));
     let report = server.client(&desk, &server.token("user"), &["submit", ".", "--wait", "--json"]).json();
     assert_eq!(changes(&report), [("regression", "5.0"), ("fix", "7.1")]);
     let is_llvm = |package: &&Value| package["name"] == "libllvm";
@@ -92,7 +92,7 @@ fn julia_cartesian_typeintersect_with_no_good_version_and_too_many_flags() {
 }
 
 #[test]
-fn julia_cartesian_typeintersect_from_a_bare_command_on_an_issue() {
+fn julia_cartesian_typeintersect_from_an_issue_as_it_was_written() {
     let (desk, github) = (Desk::new(), FakeGithub::start());
     let server = Server::start(&desk.path("service"), &[], &github.env());
     let repro = std::fs::read_to_string(format!("{SHARED}/cases/julia-cartesian-typeintersect/repro.jl")).unwrap();
@@ -103,7 +103,7 @@ fn julia_cartesian_typeintersect_from_a_bare_command_on_an_issue() {
         "gpu-org/kernels#581",
         ("Invalid IR from a CartesianIndex of mixed integers", &body),
         "writer",
-        "/bisect",
+        &format!("/bisect {FEW_RUNS}"),
     );
     assert_eq!(deliver(&server, "issue_comment", &command), 202);
     let comments = || github.comments_on("gpu-org/kernels#581");

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use crate::support::{Ran, Repo, answer, bisectrix, culprit};
+use crate::support::{FEW_RUNS, Ran, Repo, answer, bisectrix, culprit};
 
 const JULIA: &str = "[[layers]]\ntoolchain = 'julia'\nversion = '1.10'\n";
 
@@ -86,7 +86,7 @@ impl Package {
 fn run(repro: &str, keys: &str) -> Ran {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("repro.jl"), repro).unwrap();
-    fs::write(folder.path().join("bisect.toml"), format!("repro = 'repro.jl'\n{keys}")).unwrap();
+    fs::write(folder.path().join("bisect.toml"), format!("repro = 'repro.jl'\n{FEW_RUNS}\n{keys}")).unwrap();
     let depot = BENCH.join("depot").display().to_string();
     let stack = ["--mount", &depot, "--env", &format!("JULIA_DEPOT_PATH={depot}"), "--env", "JULIA_PKG_SERVER="];
     bisectrix(&BENCH.join("home")).args(["run", "--json"]).arg(folder.path()).args(stack).output().unwrap().into()

@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Desk, answer, culprit};
+use crate::support::{Desk, FEW_RUNS, answer, culprit};
 
 fn bisect(desk: &Desk, repro: &str, keys: &str) -> Value {
     desk.write("repro.py", repro);
-    desk.write("bisect.toml", format!("repro = 'repro.py'\n{keys}"));
+    desk.write("bisect.toml", format!("repro = 'repro.py'\n{FEW_RUNS}\n{keys}"));
     desk.call(&["run", ".", "--json"]).json()
 }
 

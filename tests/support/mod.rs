@@ -263,6 +263,9 @@ impl Drop for Process {
 
 pub const PATIENCE: Duration = Duration::from_secs(180);
 
+/// A job's key for steady bugs in toolchains that are slow to run. A culprit's parent gets 10 runs, in place of 35.
+pub const FEW_RUNS: &str = "confidence=0.7";
+
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     let started = Instant::now();

@@ -14,6 +14,8 @@ pub const RAREST: f64 = 0.2;
 /// The runs may take as long as two builds, or this many seconds.
 const SECONDS_TO_LOOK: f64 = 300.0;
 const MOST_RUNS_IN_A_TASK: u32 = 12;
+/// Slow runs go in smaller tasks, so that the job shows its progress and stops at the first failure.
+const SECONDS_IN_A_TASK: f64 = 30.0;
 /// The odds at which the search goes on among older revisions.
 const FIRM_ODDS: f64 = 3000.0;
 
@@ -34,13 +36,18 @@ pub fn runs_to_rule_out(confidence: f64) -> u32 {
 /// How many more runs of a revision are worth their time.
 pub fn affordable_runs(stats: &RevisionStats, costs: &Costs) -> u32 {
     let seconds_left = (2.0 * costs.build).max(SECONDS_TO_LOOK) - stats.seconds;
+    runs_in(seconds_left, stats).min(MOST_RUNS.saturating_sub(stats.attempts()))
+}
+
+fn runs_in(seconds: f64, stats: &RevisionStats) -> u32 {
     let seconds_of_a_run = stats.seconds / f64::from(stats.attempts().max(1));
-    ((seconds_left / seconds_of_a_run.max(1e-3)) as u32).min(MOST_RUNS.saturating_sub(stats.attempts()))
+    (seconds / seconds_of_a_run.max(1e-3)) as u32
 }
 
 pub fn judge(side: End, good_end: End, confidence: f64, costs: &Costs) -> Answer<GoodSide, Probes> {
     let run = |end: End, wanted: u32| {
-        let times = wanted.min(MOST_RUNS_IN_A_TASK).min(affordable_runs(end.stats, costs));
+        let in_a_task = runs_in(SECONDS_IN_A_TASK, end.stats).clamp(1, MOST_RUNS_IN_A_TASK);
+        let times = wanted.min(in_a_task).min(affordable_runs(end.stats, costs));
         (times > 0).then(|| Probe::fresh(end.revision, times))
     };
     let (own, reference) = (side.stats.tally, good_end.stats.tally);
