@@ -111,6 +111,30 @@ fn on_sigterm_a_worker_finishes_a_short_task_and_hands_back_a_long_one() {
 }
 
 #[test]
+fn a_task_that_is_handed_back_keeps_its_place_in_the_queue() {
+    let desk = Desk::new();
+    let commits = desk.repo.broken_at(1, 3);
+    let server = bare_server(&desk, &["--lease", "1h"]);
+    let id = server.submit(&slow_job(&desk, &commits[0], "86313"));
+    let builds_taken_by = |name: &str, slots: usize| {
+        let mut worker = server.worker(&desk, name, &[&format!("--jobs={slots}"), "--grace=0s"]);
+        let taken = wait_for("its builds", || {
+            let leased =
+                server.tasks(id).into_iter().filter(|task| task["kind"] == "build" && task["state"] == "leased");
+            Some(leased.map(|task| task["id"].clone()).collect::<Vec<_>>()).filter(|taken| taken.len() == slots)
+        });
+        worker.signal(Signal::SIGTERM);
+        assert_eq!(worker.exit_code(), Some(0));
+        taken
+    };
+    // With two slots, one decision queues the builds of both ends.
+    let both = builds_taken_by("wide", 2);
+    for name in ["first", "second", "third"] {
+        assert_eq!(builds_taken_by(name, 1), both[..1], "the {name} worker");
+    }
+}
+
+#[test]
 fn builds_travel_to_the_worker_with_the_label_and_a_damaged_one_is_made_again() {
     let desk = Desk::new();
     let commits = desk.repo.broken_at(2, 5);

@@ -120,10 +120,11 @@ pub struct NewTask<'a> {
     pub delay: Duration,
 }
 
+/// `now()` stands still in a transaction, so with it a decision's tasks would tie, and lose their order.
 pub async fn queue(tx: &mut PgConnection, job: i64, new: NewTask<'_>) -> Result<()> {
     query!(
         "INSERT INTO tasks (job_id, kind, revision, spec, requires, prefers, avoids, speculative, turn)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, now() + make_interval(secs => $9))",
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, clock_timestamp() + make_interval(secs => $9))",
         job,
         new.task.kind(),
         new.task.revision().map(storable),
