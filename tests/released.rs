@@ -40,21 +40,14 @@ fn assert_kept(released: &Value, now: &Value, place: &str) {
     }
 }
 
-/// The stored jobs name their repository by a fixed path.
+/// The stored jobs name their repository by a fixed path, where an earlier run may have left part of it.
 fn restore_repository(release: &Path) {
     let recipe: toml::Table = fs::read_to_string(release.join("kernelc.toml")).unwrap().parse().unwrap();
-    let path = Path::new(recipe["git"].as_str().unwrap());
-    if !path.exists() {
-        assert!(
-            Command::new("git")
-                .args(["clone", "-q"])
-                .arg(release.join("repo.bundle"))
-                .arg(path)
-                .status()
-                .unwrap()
-                .success()
-        );
-    }
+    let path = recipe["git"].as_str().unwrap();
+    let bundle = release.join("repo.bundle").display().to_string();
+    let git = |arguments: &[&str]| assert!(Command::new("git").args(arguments).status().unwrap().success());
+    git(&["init", "--quiet", "--initial-branch=main", path]);
+    git(&["-C", path, "fetch", "--quiet", "--update-head-ok", &bundle, "+refs/*:refs/*"]);
 }
 
 #[test]
