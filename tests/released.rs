@@ -4,11 +4,10 @@ mod support;
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use serde_json::Value;
 use support::service::{Server, postgres, sql};
-use support::{Desk, Ran, bisectrix};
+use support::{Desk, Ran, Repo, bisectrix};
 
 fn releases() -> Vec<PathBuf> {
     let entries = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../shared/released")).unwrap();
@@ -43,11 +42,9 @@ fn assert_kept(released: &Value, now: &Value, place: &str) {
 /// The stored jobs name their repository by a fixed path, where an earlier run may have left part of it.
 fn restore_repository(release: &Path) {
     let recipe: toml::Table = fs::read_to_string(release.join("kernelc.toml")).unwrap().parse().unwrap();
-    let path = recipe["git"].as_str().unwrap();
+    let repo = Repo::new(recipe["git"].as_str().unwrap().into());
     let bundle = release.join("repo.bundle").display().to_string();
-    let git = |arguments: &[&str]| assert!(Command::new("git").args(arguments).status().unwrap().success());
-    git(&["init", "--quiet", "--initial-branch=main", path]);
-    git(&["-C", path, "fetch", "--quiet", "--update-head-ok", &bundle, "+refs/*:refs/*"]);
+    repo.git(&["fetch", "--quiet", "--update-head-ok", &bundle, "+refs/*:refs/*"]);
 }
 
 #[test]
