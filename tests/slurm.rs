@@ -136,9 +136,10 @@ fn a_gpu_job_reaches_its_culprit_through_preemptions_and_then_its_workers_leave(
 
     let run = format!("while [ -e '{gate}/closed' ]; do sleep 0.0861; done; {RUN}");
     let id = cluster.submit(&commits[0], json!({ "gpu": "nvidia", "toolchain": { "run": run } }));
-    let first_run = || server.tasks(id).into_iter().find(|task| task["kind"] == "run" && task["attempt"] != 0);
+    // Both ends may be queued, and which of them the next worker takes depends on how long their builds took.
+    let leased_run = || server.tasks(id).into_iter().find(|task| task["kind"] == "run" && task["state"] == "leased");
     for attempt in 1..=2 {
-        let task = wait_for("a run", || first_run().filter(|task| task["attempt"] == attempt));
+        let task = wait_for("a run", leased_run);
         wait_for("its process", || (processes_with("sleep 0.0861") > 0).then_some(()));
         let name = task["worker"].as_str().unwrap();
         let job = cluster.call(&format!("squeue --noheader --name={name} --format=%i")).trim().to_owned();
@@ -154,7 +155,8 @@ fn a_gpu_job_reaches_its_culprit_through_preemptions_and_then_its_workers_leave(
             1 => cluster.call(&format!("scancel {job}")),
             _ => cluster.call("sbatch --partition=urgent --gres=gpu:1 --output=/dev/null --wrap=true"),
         };
-        let task = wait_for("the task to move", || first_run().filter(|now| *now != task));
+        let is_moved = |now: &Value| now["id"] == task["id"] && *now != task;
+        let task = wait_for("the task to move", || server.tasks(id).into_iter().find(is_moved));
         assert!(task["result"].is_null(), "the killed run was reported: {task}");
     }
     std::fs::remove_file(desk.path("the gate/closed")).unwrap();
