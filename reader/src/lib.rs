@@ -19,6 +19,7 @@ mod gpu;
 mod invocation;
 mod language;
 mod lines;
+mod linked;
 mod packages;
 mod question;
 mod reading;
@@ -28,6 +29,7 @@ mod transcript;
 mod versions;
 
 pub use command::{Command, Overrides, parse_command};
+pub use linked::Linked;
 pub use question::{Question, Topic};
 pub use reading::{Reading, read};
 
