@@ -61,7 +61,8 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct JobArguments {
-    /// A job file, or a folder that holds bisect.toml. With --toolchain: the repro
+    /// A job file, a folder that holds bisect.toml, or a bug report as a .md file or an issue's URL. With
+    /// --toolchain, any other file is the repro
     #[arg(value_name = "JOB")]
     pub path: PathBuf,
     /// Make the job from these options, with no job file
@@ -168,7 +169,7 @@ pub struct Run {
 
 #[derive(Args)]
 pub struct Read {
-    /// The issue, in Markdown. A first line `# …` is its title
+    /// An issue's URL, or a file with its Markdown. A first line `# …` is its title
     pub issue: PathBuf,
     /// Print JSON
     #[arg(long)]

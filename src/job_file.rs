@@ -66,7 +66,18 @@ pub fn load(arguments: &JobArguments) -> Result<JobRequest> {
         }
     };
     apply(arguments, &mut request)?;
+    with_files(request, folder)
+}
 
+/// What the options alone say, with the files that they name.
+pub fn of_options(arguments: &JobArguments) -> Result<JobRequest> {
+    let mut request = JobRequest { toolchain: json!(""), ..JobRequest::default() };
+    apply(arguments, &mut request)?;
+    with_files(request, PathBuf::new())
+}
+
+/// Reads the files that the request names, from `folder`.
+fn with_files(mut request: JobRequest, folder: PathBuf) -> Result<JobRequest> {
     let mut files =
         Files { folder, contents: std::mem::take(&mut request.contents), origins: BTreeMap::new(), bytes: 0 };
     for toolchain in request.layers.iter_mut().map(|layer| &mut layer.toolchain).chain([&mut request.toolchain]) {

@@ -7,6 +7,7 @@ mod home;
 mod job_file;
 mod launch;
 mod progress;
+mod report_file;
 mod text;
 
 use std::process::ExitCode;
@@ -27,7 +28,7 @@ async fn main() -> ExitCode {
     nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
     let ended = match Arguments::parse().command {
         Command::Run(options) => commands::run::run(*options).await,
-        Command::Read(options) => commands::read::read(options),
+        Command::Read(options) => commands::read::read(options).await,
         #[cfg(feature = "service")]
         Command::Serve(options) => commands::serve::serve(*options).await,
         Command::Worker(options) => commands::worker::work(*options).await,

@@ -83,6 +83,7 @@ pub fn describe(report: &Report) -> String {
         ("Processor", &environment.cpu),
     ];
     text.extend(facts.into_iter().filter_map(|(name, value)| Some(field(name, value.as_ref()?))));
+    text.extend(report.question().map(|question| field("Question", question)));
     text.extend(report.stack_facts().iter().map(|(name, value)| field(name, value)));
     text.extend(report.notes.iter().map(|note| field("Note", note)));
     text.extend(
@@ -91,6 +92,13 @@ pub fn describe(report: &Report) -> String {
             .iter()
             .map(|diff| format!("\nFrom the good end's output to the bad end's:\n{}", indented(diff))),
     );
+    if !report.tries_to_show().is_empty() {
+        text += "\nReadings tried:\n";
+    }
+    for (at, tried) in report.tries_to_show().iter().enumerate() {
+        text += &format!("  {}. {}: {}\n", at + 1, tried.title(), tried.result);
+        text.extend(tried.output.iter().filter(|_| report.question().is_some()).map(|output| indented(output)));
+    }
     if !report.behaviours_to_show().is_empty() {
         text += "\nBehaviours, oldest first:\n";
         text.extend(report.behaviours_to_show().iter().map(behaviour));

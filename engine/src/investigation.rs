@@ -58,7 +58,8 @@ impl Investigation {
         let situation = Situation { seconds_spent, ..Situation::default() };
         let mut cx = self.replay(&situation);
         let notes = cx.results.proved.iter().map(|line| format!("Proved before it was cancelled: {line}")).collect();
-        cx.results.report = Report { notes, ..Report::bare(Outcome::Cancelled, None) };
+        cx.results.report =
+            Report { notes, rehearsal: cx.results.report.rehearsal.take(), ..Report::bare(Outcome::Cancelled, None) };
         Box::new(stages::report(cx, Some(cancellation())))
     }
 

@@ -60,6 +60,7 @@ impl Capability {
 
 /// Takes out of the job all that a slot with these labels would refuse.
 pub fn restrict(job: &mut Job, labels: &[String]) {
+    job.rehearsal = None;
     for capability in Capability::ALL {
         if !labels.iter().any(|label| label == capability.label()) {
             capability.remove_keys(job);

@@ -1,12 +1,13 @@
 //! The `/bisect` command in a comment.
 
 use bisectrix_engine::input::{from_toml, suggest};
+use bisectrix_engine::job::Content;
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
 use serde_json::{Map, Value, json};
 
 use crate::components::{Vocabulary, is_platform};
+use crate::overrides::{Overrides, merge};
 use crate::question::quoted;
-use crate::reading::merge;
 use crate::{Thread, document, repro};
 
 const VERBS: [&str; 6] = ["fix", "test", "cancel", "retry", "wrong", "help"];
@@ -45,13 +46,6 @@ pub enum Command {
     Retry,
     Wrong,
     Help,
-}
-
-/// What a command says about the job.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Overrides {
-    /// Job keys, `contents` included. An empty value removes what was read from the issue.
-    pub keys: Map<String, Value>,
 }
 
 struct Block {
@@ -155,13 +149,13 @@ fn add_repro(keys: &mut Map<String, Value>, blocks: &[&Block]) {
     let Some(first) = blocks.first() else { return };
     let body: String = blocks.iter().map(|block| format!("``````{}\n{}\n``````\n", block.tag, block.text)).collect();
     let parts = document::parts(&Thread { body: &body, ..Thread::default() });
-    let (main, mut files) = match repro::find(&parts) {
+    let (main, mut files) = match repro::find_among(&parts, repro::Selection::Likeliest) {
         Some(repro) => (repro.main, repro.files),
         None => {
             let extension =
                 crate::language::of_code(&first.text, &first.tag).map_or("txt", |language| language.extensions[0]);
             let name = format!("repro.{extension}");
-            (name.clone(), [(name, first.text.clone())].into())
+            (name.clone(), [(name, Content::Text(first.text.clone()))].into())
         }
     };
     let name = keys.entry("repro").or_insert(json!(main)).as_str().unwrap_or(&main).to_owned();

@@ -63,7 +63,10 @@ const TOOLS: [&str; 24] = [
     "tvm",
     "iree",
 ];
-const ALIASES: [(&str, &str); 14] = [
+const ALIASES: [(&str, &str); 17] = [
+    ("opt", "llvm"),
+    ("llvm-mc", "llvm"),
+    ("ocloc", "igc"),
     ("clang", "llvm"),
     ("llc", "llvm"),
     ("mlir", "llvm"),
@@ -139,6 +142,15 @@ impl Vocabulary<'_> {
 
 pub fn is_platform(component: &str) -> bool {
     PLATFORMS.contains(&component)
+}
+
+/// Whether the component is this host of packages, or one of its packages.
+pub fn is_part_of(host: &str, component: &str) -> bool {
+    match host {
+        "julia" => component == host || component.ends_with(".jl"),
+        "python" => component == host || component.starts_with("pypi:") || component == "triton",
+        _ => false,
+    }
 }
 
 /// The name that a component has in `packages`.

@@ -18,12 +18,29 @@ pub enum Part {
     Output(String),
 }
 
+impl Part {
+    pub fn prose(&self) -> Option<&str> {
+        if let Part::Prose(line) = self { Some(line) } else { None }
+    }
+
+    pub fn output(&self) -> Option<&str> {
+        if let Part::Output(text) = self { Some(text) } else { None }
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Code {
     pub name: Option<String>,
     /// The fence's language, which may be wrong.
     pub tag: String,
     pub text: String,
+}
+
+impl Code {
+    /// Whether it is one statement of a transcript.
+    pub fn is_typed(&self) -> bool {
+        matches!(self.tag.as_str(), "julia-repl" | "pycon")
+    }
 }
 
 pub fn parts(thread: &Thread) -> Vec<Part> {

@@ -2,161 +2,187 @@
 
 use std::collections::BTreeMap;
 
+use crate::choice::{Choice, distinct};
 use crate::document::Part;
-use crate::lines::{CHORES, RUNNERS};
+use crate::lines::RUNNERS;
+use crate::prose_flags::Reader;
+use crate::repro::Repro;
+use crate::shell_command::{self, ShellCommand};
 use crate::symptom::shows_failure;
 use crate::versions::cues;
 
-const MOST_FLAGS: usize = 64;
+const MOST_COMMANDS: usize = 200;
 
-#[derive(Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Invocation {
     /// Each flag with its value, where that is a word of its own.
-    flags: Vec<Vec<String>>,
+    pub flags: Vec<Vec<String>>,
+    /// For the script, and not for the program that runs it.
+    pub arguments: Vec<String>,
     pub env: BTreeMap<String, String>,
+    /// A pipeline of LLVM's tools, which flags cannot express, as a lit test's `RUN` line.
+    pub run_line: Option<String>,
 }
 
-pub fn find(parts: &[Part]) -> Invocation {
-    let mut found = Invocation::default();
-    let runs = parts.iter().enumerate().filter_map(|(at, part)| {
-        let Part::Shell(command) = part else { return None };
-        let failed = matches!(parts.get(at + 1), Some(Part::Output(text)) if shows_failure(text));
-        Some((failed, Invocation::of_command(command)?))
-    });
-    // The last failing run is the one to repeat; the others are often there for contrast.
-    if let Some((_, run)) = runs.max_by_key(|(failed, run)| (*failed, !run.is_empty())) {
-        found = run;
-    }
-    let mut corrects = false;
-    for part in parts {
+/// A command of the report, and what it printed.
+pub struct Run<'a> {
+    pub command: ShellCommand,
+    pub output: Option<&'a str>,
+}
+
+/// The commands that may be the repro's, likeliest first.
+pub fn runs<'a>(parts: &'a [Part], repro: Option<&Repro>) -> Vec<Run<'a>> {
+    let mut lines: Vec<(Source, &str, Option<&str>)> = Vec::new();
+    for (at, part) in parts.iter().enumerate() {
+        let output = parts.get(at + 1).and_then(Part::output);
         match part {
-            Part::Comment => corrects = true,
-            Part::Prose(line) => found.add_prose(line, corrects || cues::is_correction(line)),
-            Part::Shell(command) if command.starts_with("export ") => found.add_words(&words(command), false),
+            Part::Shell(line) => lines.push((Source::Typed, line, output)),
+            Part::Output(text) => {
+                let repeated = regex!(r"Program arguments: (.*)").captures(text).and_then(|dump| dump.get(1));
+                lines.extend(repeated.map(|line| (Source::StackDump, line.as_str(), Some(text.as_str()))));
+            }
+            // A script has few flags, which its sentences are read for one by one.
+            Part::Prose(line) if repro.is_some_and(|repro| !repro.language.is_script()) => {
+                let source = if cues::says_it_works(line) { Source::SentenceThatWorks } else { Source::Sentence };
+                lines.extend(
+                    command_span().captures_iter(line).filter_map(|span| Some((source, span.get(1)?.as_str(), output))),
+                );
+            }
             _ => {}
         }
     }
-    if found.is_empty() {
-        let code = parts.iter().filter_map(|part| if let Part::Code(code) = part { Some(&code.text) } else { None });
-        let advice = regex!(r"(?m)^(?:#|//|;).*?\b(?:RUN:|(?i:run|compile|start|build)\w* (?:\w+ )?with)(.*)");
-        code.flat_map(|text| advice.captures_iter(text)).for_each(|line| found.add_prose(&line[1], false));
+    let mut runs = Vec::new();
+    for (at, (source, line, output)) in lines.into_iter().take(MOST_COMMANDS).enumerate() {
+        let suits = |command: &ShellCommand| repro.is_none_or(|repro| repro.language.is_run_by(&command.program));
+        let Some(command) = shell_command::parse(line).filter(suits) else { continue };
+        let names_repro = repro.is_some_and(|repro| command.inputs.contains(&repro.main));
+        let has_settings = !command.flags.is_empty() || !command.env.is_empty();
+        // The last failing run of a transcript is the one to repeat. Sentences begin with what matters.
+        let turn = if source == Source::Typed { at } else { MOST_COMMANDS - at };
+        runs.push((
+            (source, names_repro, output.is_some_and(shows_failure), has_settings, turn),
+            Run { command, output },
+        ));
+    }
+    runs.sort_by_key(|(rank, _)| std::cmp::Reverse(*rank));
+    runs.into_iter().map(|(_, run)| run).collect()
+}
+
+/// Where a command stands, from the least to the most telling.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Source {
+    SentenceThatWorks,
+    /// LLVM's repeats the command.
+    StackDump,
+    Sentence,
+    Typed,
+}
+
+fn command_span() -> &'static regex::Regex {
+    regex!(r"`(?:\$ )?((?:\S*/)?(?:", RUNNERS, r")[\d.-]* [^`]+)`")
+}
+
+/// The first is what the text says.
+pub fn choices(parts: &[Part], repro: Option<&Repro>) -> Vec<Choice<Invocation>> {
+    let language = repro.map(|repro| repro.language.name);
+    let mut commands: Vec<Invocation> = runs(parts, repro).iter().take(3).map(|run| of_command(&run.command)).collect();
+    let is_lit_test = repro.is_some_and(Repro::is_lit_test);
+    if is_lit_test {
+        // The recipe runs the test's own lines when the job has no flags.
+        let others =
+            commands.into_iter().map(|command| Choice::new(command, "ran the command in place of the RUN lines"));
+        return distinct([Choice::as_written(Invocation::default())].into_iter().chain(others));
+    }
+    commands.extend(repro.and_then(command_in_comment));
+    let is_test_module = |repro: &Repro| {
+        repro.text().contains("\ndef test_") && repro.text().contains("@pytest.") && !repro.text().contains("__main__")
+    };
+    if commands.is_empty() && repro.is_some_and(is_test_module) {
+        commands.push(of_command(&ShellCommand { program: "pytest".to_owned(), ..ShellCommand::default() }));
+    }
+    let with_prose =
+        |command: &Invocation, takes_all| add_prose(command.clone(), parts, Reader { language, takes_all });
+    let command = commands.first().cloned().unwrap_or_default();
+    let mut choices = vec![Choice::as_written(with_prose(&command, false))];
+    for other in commands.iter().skip(1).filter(|other| !other.flags.is_empty()) {
+        choices.push(Choice::new(with_prose(other, false), "took the flags of another of its commands"));
+    }
+    choices.push(Choice::new(with_prose(&command, true), "added the flags that the text only mentions"));
+    choices.push(Choice::new(command, "left out the flags and variables that only its sentences give"));
+    distinct(choices)
+}
+
+fn of_command(command: &ShellCommand) -> Invocation {
+    let ShellCommand { program, flags, arguments, env, piped_to, .. } = command.clone();
+    let mut found = Invocation { flags, arguments, env, run_line: None };
+    let later_tools: Vec<ShellCommand> = piped_to.iter().map_while(|words| llvm_stage(words)).collect();
+    if !later_tools.is_empty() {
+        let stage = |command: &ShellCommand, input: &str| {
+            let words = [vec![command.program.clone()], command.flags.concat()].concat();
+            format!("{} {input} -o -", bisectrix_engine::export::shell_line(words.iter().map(String::as_str)))
+        };
+        let stages = [stage(command, "%s")].into_iter().chain(later_tools.iter().map(|tool| stage(tool, "-")));
+        found.run_line = Some(stages.collect::<Vec<_>>().join(" | "));
+        found.flags.clear();
+    } else if program == "pytest" {
+        found.flags = vec![vec!["-m".to_owned(), "pytest".to_owned()]];
+    } else if program == "opt"
+        && !found.flags.iter().any(|flag| regex!(r"^(?:-S|--?p(?:asses)?(?:=.*)?)$").is_match(&flag[0]))
+    {
+        // It is how the recipe tells opt from llc.
+        found.flags.push(vec!["-S".to_owned()]);
     }
     found
 }
 
-fn words(text: &str) -> Vec<String> {
-    shlex::split(text).unwrap_or_else(|| text.split_whitespace().map(str::to_owned).collect())
+fn llvm_stage(words: &[String]) -> Option<ShellCommand> {
+    let stage = shell_command::parse(&bisectrix_engine::export::shell_line(words.iter().map(String::as_str)))?;
+    matches!(stage.program.as_str(), "opt" | "llc").then_some(stage)
+}
+
+/// A comment of the repro that says how to run it.
+fn command_in_comment(repro: &Repro) -> Option<Invocation> {
+    let advice = regex!(r"(?m)^(?:#|//|;) *(?:.*?\b(?:RUN:|(?i:run|compile|start|build)\w* (?:\w+ )?with:?)|\$)(.*)");
+    let line = advice.captures(repro.text())?[1].replace('`', "");
+    if let Some(command) = shell_command::parse(&line) {
+        return Some(of_command(&command));
+    }
+    let mut found = Invocation::default();
+    Reader { language: Some(repro.language.name), takes_all: true }.add_line(&mut found, &line, false);
+    Some(found)
+}
+
+fn add_prose(mut found: Invocation, parts: &[Part], reader: Reader) -> Invocation {
+    let mut corrects = false;
+    for part in parts {
+        match part {
+            Part::Comment => corrects = true,
+            Part::Prose(line) if found.run_line.is_none() => {
+                let is_script = matches!(reader.language, Some("julia" | "python") | None);
+                let rest = if is_script { line.into() } else { command_span().replace_all(line, "") };
+                reader.add_line(&mut found, &rest, corrects || cues::is_correction(line));
+            }
+            Part::Shell(command) if command.starts_with("export ") => {
+                for (name, value) in
+                    shell_command::words(command).iter().filter_map(|word| shell_command::setting(word))
+                {
+                    found.env.entry(name).or_insert(value);
+                }
+            }
+            _ => {}
+        }
+    }
+    found
 }
 
 impl Invocation {
+    /// As a job has them.
     pub fn flags(&self) -> Vec<String> {
-        self.flags.concat()
+        let separator = (!self.arguments.is_empty()).then(|| "--".to_owned());
+        self.flags.iter().flatten().cloned().chain(separator).chain(self.arguments.clone()).collect()
     }
 
-    fn is_empty(&self) -> bool {
-        self.flags.is_empty() && self.env.is_empty()
+    pub fn uses_pytest(&self) -> bool {
+        self.flags.iter().any(|flag| *flag == ["-m", "pytest"])
     }
-
-    fn of_command(command: &str) -> Option<Self> {
-        let runner = regex!(r"(?:^|[\s/])(?:", RUNNERS, r")[\d.-]*(?:\s|$)");
-        let asks_version_or_installs = regex!(r"--version|-m pip|^\s*(?:pkg|", CHORES, r") ");
-        let run = command.split("&&").find(|run| runner.is_match(run) && !asks_version_or_installs.is_match(run))?;
-        let words = words(run);
-        let start = words.iter().position(|word| runner.is_match(word))?;
-        // What follows a script's name goes to the script, and what follows an operator to another program.
-        let length = words[start..].iter().position(|word| regex!(r"^(?:[|;]|\d?>)|\.(?:jl|py);?$").is_match(word));
-        let mut found = Invocation::default();
-        let settings: Vec<String> = words[..start].iter().filter(|word| !word.starts_with('-')).cloned().collect();
-        found.add_words(&settings, true);
-        found.add_words(&words[start..length.map_or(words.len(), |length| start + length)], true);
-        Some(found)
-    }
-
-    fn add_prose(&mut self, line: &str, corrects: bool) {
-        for clause in regex!(r"[,;.!?](?: |$)|[()]| but | while | whereas | and (?:it |is )").split(line) {
-            if !regex!(r"(?:^|[\s`\x22'])-+[A-Za-z]|[A-Z]=").is_match(clause)
-                || regex!(r"(?:^|`)(?:", CHORES, r") |pip install|-m pip").is_match(clause)
-            {
-                continue;
-            }
-            let clause = clause.replace(['`', '"'], " ");
-            let is_irrelevant = regex!(
-                r"(?i)no (?:difference|effect)|(?:not|n't) (?:matter|help|needed|necessary|required)|",
-                r"irrelevant|regardless|with or without|work.?around|goes away|disappears"
-            )
-            .is_match(&clause);
-            let (wanted, unwanted) = regex!(
-                r"(?i)\b(?:without|not|unless|instead of|rather than|dropping|",
-                r"removing)\s+(?:with\s+)?(?:-|[A-Z]+_)"
-            )
-            .find(&clause)
-            .map_or((clause.as_str(), ""), |cut| clause.split_at(cut.start()));
-            let cures = cues::says_it_works(wanted) && !regex!(r"\d\.\d").is_match(wanted);
-            let split = |text: &str| -> Vec<String> {
-                text.split_whitespace().map(|word| word.trim_end_matches([':', '.']).to_owned()).collect()
-            };
-            if corrects && (is_irrelevant || !unwanted.is_empty() && !cues::says_it_works(&clause)) {
-                for word in split(if is_irrelevant { &clause } else { unwanted }) {
-                    self.flags.retain(|flag| flag[0] != word);
-                    self.env.remove(key(&word));
-                }
-            }
-            if !is_irrelevant && !cures {
-                self.add_words(&split(wanted), corrects);
-            }
-            // "Works without X" names X as the trigger.
-            if !is_irrelevant
-                && cues::says_it_works(&clause)
-                && regex!(r"^(?i:without|unless|dropping|removing)").is_match(unwanted)
-            {
-                self.add_words(&split(unwanted), false);
-            }
-        }
-    }
-
-    fn add_words(&mut self, words: &[String], replaces: bool) {
-        for (at, word) in words.iter().enumerate() {
-            if let Some(setting) = regex!(r"^([A-Z][A-Z0-9]*_[A-Z0-9_]+)=(.+)$").captures(word) {
-                let is_local = regex!(r"PATH$|_HOME$|_DIR$|_VISIBLE_DEVICES$|^CMAKE_").is_match(&setting[1]);
-                if !is_local && (replaces || !self.env.contains_key(&setting[1])) {
-                    self.env.insert(setting[1].to_owned(), setting[2].to_owned());
-                }
-            }
-            // These name the reporter's own files, or only start the program.
-            let is_plumbing =
-                regex!(r"^(?:-[oecmiq]|--project(?:=.*)?|--version|--startup-file=.*|--banner=.*)$").is_match(word);
-            if !regex!(r"^--?[A-Za-z][\w+.-]*(?:=\S+)?$").is_match(word) || is_plumbing {
-                continue;
-            }
-            let value = words.get(at + 1).filter(|value| {
-                regex!(
-                    r"^(?:-[tpOgx]|--?(?:threads|procs|arch|gpu-architecture|std|target|mcpu|march|",
-                    r"mtriple|check-bounds|inline))$"
-                )
-                .is_match(word)
-                    && regex!(r"^(?:\d[\d,]*|auto|yes|no|cl|cuda|hip|[a-z]+[\d_+-][\w+-]*)$").is_match(value)
-                    || regex!(r"^-(?:[XWDTE]|mllvm|Xptxas|Xclang)$").is_match(word)
-            });
-            let flag: Vec<String> = [word].into_iter().chain(value).cloned().collect();
-            let is_value = at > 0 && regex!(r"^-(?:mllvm|Xptxas|Xclang)$").is_match(&words[at - 1]);
-            let repeatable = regex!(r"^-(?:[XWD]|mllvm|Xptxas|Xclang)$").is_match(word);
-            match self
-                .flags
-                .iter()
-                .position(|known| if repeatable { *known == flag } else { key(&known[0]) == key(word) })
-            {
-                _ if is_value => {}
-                Some(known) if replaces => self.flags[known] = flag,
-                None if self.flags.len() < MOST_FLAGS => self.flags.push(flag),
-                _ => {}
-            }
-        }
-    }
-}
-
-/// The part of a flag that its other values share.
-fn key(flag: &str) -> &str {
-    regex!(r"^-[Ogt]\d|^[^=]*").find(flag).map_or(flag, |name| {
-        if name.len() == 3 { name.as_str().trim_end_matches(|c: char| c.is_ascii_digit()) } else { name.as_str() }
-    })
 }

@@ -10,7 +10,7 @@ pub struct Language {
 }
 
 /// Of languages with equal evidence the earlier wins, so dialects come before C.
-static LANGUAGES: [Language; 15] = [
+static LANGUAGES: [Language; 18] = [
     Language {
         name: "julia",
         extensions: &["jl", "jldoctest"],
@@ -30,7 +30,7 @@ static LANGUAGES: [Language; 15] = [
     },
     Language {
         name: "llvm-ir",
-        extensions: &["ll", "llvm"],
+        extensions: &["ll", "llvm", "bc"],
         signs: r"^\s*(?:(?:define|declare) .*@|target triple|ret \w+)",
     },
     Language { name: "mlir", extensions: &["mlir"], signs: r"^\s*(?:func|gpu|tt)\.(?:func|module) " },
@@ -39,16 +39,23 @@ static LANGUAGES: [Language; 15] = [
         extensions: &["wgsl"],
         signs: r"@(?:compute|vertex|fragment|group\(|workgroup_size)|\bvar<\w+",
     },
-    Language { name: "cuda", extensions: &["cu", "cuh"], signs: r"__(?:global|device|shared)__|<<<" },
-    Language { name: "opencl", extensions: &["cl"], signs: r"\b(?:__)?kernel void|get_global_id\(" },
+    Language { name: "cuda", extensions: &["cu", "cuh", "cui"], signs: r"__(?:global|device|shared)__|<<<" },
+    Language {
+        name: "opencl",
+        extensions: &["cl"],
+        signs: r"\b(?:__)?kernel void|^(?:__)?kernel\s*$|\b__global |get_global_id\(",
+    },
     Language { name: "hip", extensions: &["hip"], signs: "" },
     Language { name: "glsl", extensions: &["comp", "frag", "vert"], signs: r"^#version \d|^layout ?\(" },
     Language { name: "hlsl", extensions: &["hlsl"], signs: r"\[numthreads|\bSV_\w+" },
     Language { name: "metal", extensions: &["metal"], signs: "" },
     Language { name: "ptx", extensions: &["ptx"], signs: r"^\.(?:visible|target) " },
     Language { name: "rust", extensions: &["rs"], signs: r"^\s*(?:use \w+::|let mut )" },
-    Language { name: "cpp", extensions: &["cpp", "cc", "hpp", "c++"], signs: "" },
-    Language { name: "c", extensions: &["c", "h"], signs: "" },
+    Language { name: "cpp", extensions: &["cpp", "cc", "cxx", "hpp", "c++", "ii"], signs: "" },
+    Language { name: "c", extensions: &["c", "h", "i"], signs: "" },
+    Language { name: "mir", extensions: &["mir"], signs: r"^(?:body: +\||tracksRegLiveness:)" },
+    Language { name: "assembly", extensions: &["s"], signs: "" },
+    Language { name: "spirv", extensions: &["spv"], signs: "" },
 ];
 
 /// The language that a fence's tag or a file's extension names.
@@ -90,5 +97,13 @@ impl Language {
     /// Whether a file in it is a program that loads the others.
     pub fn is_script(&self) -> bool {
         matches!(self.name, "julia" | "python")
+    }
+
+    pub fn is_run_by(&self, program: &str) -> bool {
+        match program {
+            "julia" => self.name == "julia",
+            "python" | "ipython" | "pytest" => self.name == "python",
+            _ => !self.is_script(),
+        }
     }
 }

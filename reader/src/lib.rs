@@ -1,7 +1,8 @@
 //! Finds the job in an issue's text, and the command in a comment.
 //!
 //! Nothing here does I/O. A thread is cut into prose, code, shell commands and output, and each key of the job is
-//! then looked for in the parts where it can be trusted.
+//! then looked for in the parts where it can be trusted. Where the text allows several answers, all are kept as
+//! readings, which the engine rehearses.
 
 /// A regex that is compiled once.
 macro_rules! regex {
@@ -12,26 +13,39 @@ macro_rules! regex {
     }};
 }
 
+mod check;
+mod choice;
 mod command;
 mod components;
 mod document;
 mod gpu;
+mod hints;
 mod invocation;
 mod language;
 mod lines;
 mod linked;
+mod missing_imports;
+mod overrides;
 mod packages;
+mod prose_flags;
 mod question;
 mod reading;
+mod rehearsal;
 mod repro;
+mod repro_choices;
+mod shell_command;
+mod stack;
 mod symptom;
+mod target;
 mod transcript;
+mod uncalled;
 mod versions;
 
-pub use command::{Command, Overrides, parse_command};
+pub use command::{Command, parse_command};
 pub use linked::Linked;
+pub use overrides::Overrides;
 pub use question::{Question, Topic};
-pub use reading::{Reading, read};
+pub use reading::{Reading, read, read_with_links};
 
 /// Callers refuse longer threads. Below it, reading takes linear time.
 pub const MOST_TEXT_BYTES: usize = 1 << 20;

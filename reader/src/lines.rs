@@ -22,7 +22,7 @@ pub enum Prompt {
 
 /// Programs that run or compile a repro, as a regex.
 pub const RUNNERS: &str = concat!(
-    r"julia|i?python|pytest|llc|opt|lli|clang\+\+|clang|nvcc|nvrtc|hipcc|icpx|gcc|g\+\+|",
+    r"julia|i?python|pytest|llc|opt|lli|llvm-mc|clang\+\+|clang|nvcc|nvrtc|hipcc|icpx|gcc|g\+\+|",
     r"ptxas|naga|tint|dxc|slangc|glslc|glslangValidator|spirv-opt|mlir-opt|triton-opt|",
     r"ocloc"
 );
@@ -80,9 +80,9 @@ pub fn is_command(line: &str) -> bool {
     let command = regex!(
         r"^\s*(?:export [A-Z_]+=|\./\w[\w./-]*(?: |$)|(?:pip3?|conda|cargo|uv pip) install |",
         r"git (?:clone|checkout) |cat (?:>|<<)|",
-        r"(?:[A-Z_][A-Z0-9_]*=\S* +)*(?:[\w.~/-]*/)?(?:",
+        r"(?:[A-Z_][A-Z0-9_]*=\S* +)*(?:time )?\x22?(?:(?:<[\w -]+>|[\w.~/${}-])*/)?(?:",
         RUNNERS,
-        r")[\d.-]* +(?:[-+][-\w]|[\w/-]+\.[a-z]+(?: |$)))",
+        r")[\d.-]*\x22? +(?:\x22?[-+][-\w]|compile -|(?:< ?)?[\w./~-]+\.[a-z]+(?: |$)))",
     );
     command.is_match(line) && (!has_sentence(line) || line.contains(" install "))
 }
@@ -139,7 +139,7 @@ pub fn is_output(line: &str) -> bool {
         r"Julia Version \d|Platform Info:|Status `|[⌃⌅]? *\[[0-9a-f]{8}\] |\d+-element |",
         r"\d+×\d+\S* \w+\{|BenchmarkTools\.Trial|[┌│└] |",
         r"[\d.]+ (?:[nμµum]?s|seconds) (?:\(.*alloc|±)|\d+ loops?, best of|",
-        r"\S+ \(generic function|\[\[deps\.|Out\[\d+\]:|[\w.-]+==\d[\w.+]*$)",
+        r"\S+ \(generic function|\[\[deps\.|(?:julia_version|manifest_format) = \x22|Out\[\d+\]:|[\w.-]+==\d[\w.+]*$)",
     );
     is_error(line) || other.is_match(line)
 }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use bisectrix_engine::job::Content;
+
 use crate::document::Part;
 use crate::repro::Repro;
 
@@ -37,23 +39,30 @@ pub fn imports(repro: &Repro) -> BTreeSet<String> {
         "python" => PYTHON_STANDARD,
         _ => return BTreeSet::new(),
     };
-    let statement = regex!(
-        r"(?m)(?:^|;)[ \t]*(?:@everywhere )?(?:from +([\w.]+) +import\b|(?:using|",
-        r"import) +((?:[\w. ]+,\s*)*[\w.]+))"
-    );
-    let scripts = repro.files.iter().filter(|(name, _)| name.ends_with(repro.language.extensions[0]));
-    let lists =
-        scripts.flat_map(|(_, text)| statement.captures_iter(text)).filter_map(|found| found.get(1).or(found.get(2)));
-    let modules =
-        lists.flat_map(|list| list.as_str().split(',')).filter_map(|item| item.trim().split(['.', ' ']).next());
-    modules
-        .filter(|name| !name.is_empty() && !standard.split(' ').any(|known| known == *name))
+    let libraries = modules(repro).into_iter().filter(|name| !standard.split(' ').any(|known| known == *name));
+    libraries
         .filter(|name| !repro.files.contains_key(&format!("{name}.py")))
         .map(|name| {
             DISTRIBUTIONS.iter().find(|(module, _)| *module == name).map_or(name, |(_, package)| package).to_owned()
         })
         .take(MOST_IMPORTS)
         .collect()
+}
+
+/// All that the repro's scripts import, the standard library included.
+pub fn modules(repro: &Repro) -> BTreeSet<&str> {
+    let statement = regex!(
+        r"(?m)(?:^|;)[ \t]*(?:@everywhere |@time )?(?:from +([\w.]+) +import\b|(?:using|",
+        r"import) +((?:[\w. ]+,\s*)*[\w.]+))"
+    );
+    let scripts = repro.files.iter().filter_map(|(name, content)| match content {
+        Content::Text(text) if *name == repro.main || name.ends_with(repro.language.extensions[0]) => Some(text),
+        _ => None,
+    });
+    let lists =
+        scripts.flat_map(|text| statement.captures_iter(text)).filter_map(|found| found.get(1).or(found.get(2)));
+    let items = lists.flat_map(|list| list.as_str().split(','));
+    items.filter_map(|item| item.trim().split(['.', ' ']).next()).filter(|name| !name.is_empty()).collect()
 }
 
 /// A whole Manifest or requirements file, as its name and text.
@@ -66,8 +75,12 @@ pub fn lock(parts: &[Part], imports: &BTreeSet<String>) -> Option<(&'static str,
         {
             return None;
         }
-        let is_manifest =
-            text.contains("manifest_format") && imports.iter().all(|name| text.contains(&format!("[[deps.{name}]]")));
+        let has_entry = |name| text.contains(&format!("[[deps.{name}]]")) || text.contains(&format!("[[{name}]]"));
+        let is_manifest = regex!(r"manifest_format|^# This file is machine-generated").is_match(text)
+            // Without these hashes it has been cut down, and cannot be installed.
+            && text.contains("git-tree-sha1")
+            && !imports.is_empty()
+            && imports.iter().all(has_entry);
         let is_pinned = |line: &str| regex!(r"^(?:[\w.\[\]-]+ ?==\S+)?\s*(?:#.*)?$").is_match(line);
         let is_requirements = text.lines().all(is_pinned) && text.contains("==") && {
             let lower = text.to_lowercase();

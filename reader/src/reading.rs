@@ -1,177 +1,238 @@
-//! Puts what was found together as a job.
+//! Puts what was found together as jobs: the text as it is written, and the other ways to read it.
 
-use std::collections::BTreeSet;
+use std::sync::Arc;
 
+use bisectrix_engine::job::Content;
+use bisectrix_engine::spec::MOST_READINGS;
 use serde_json::{Map, Value, json};
 
-use crate::components::{Vocabulary, is_platform, package_name};
+use crate::choice::{Choice, distinct};
+use crate::components::Vocabulary;
 use crate::document::{self, Part};
-use crate::repro::{self, Repro};
-use crate::versions::{self, Ends, Versions};
-use crate::{Overrides, Thread, gpu, invocation, language, packages, symptom};
+use crate::invocation::Invocation;
+use crate::linked::{self, Linked};
+use crate::repro::Repro;
+use crate::repro_choices::{Call, Repaired};
+use crate::stack::Stack;
+use crate::versions::{self, Versions};
+use crate::{Overrides, Thread, check, gpu, hints, invocation, language, packages, repro_choices, stack, target};
+
+pub type Keys = Map<String, Value>;
 
 /// What an issue says, as a job.
 #[derive(Debug, Clone)]
 pub struct Reading {
-    /// The job as `POST /api/v1/jobs` takes it, as far as it is known. Absent keys are left out.
-    pub job: Map<String, Value>,
+    /// The job as `POST /api/v1/jobs` takes it, as far as the text tells it. Absent keys are left out.
+    pub job: Keys,
     /// The repro's language, as `julia`, `python`, `llvm-ir` or `wgsl`.
     pub language: Option<String>,
+    /// The jobs to rehearse, likeliest first.
+    pub(crate) candidates: Vec<Choice<Keys>>,
     pub(crate) versions: Versions,
     pub(crate) overrides: Overrides,
-    repro: Option<Repro>,
-    parts: std::sync::Arc<[Part]>,
-    toolchains: Vec<String>,
+    pub(crate) call: Call,
+    pub(crate) source: Arc<Source>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Source {
+    pub parts: Vec<Part>,
+    pub linked: Vec<Linked>,
+    pub toolchains: Vec<String>,
     repository: Option<String>,
     mentions_julia: bool,
 }
 
 /// `toolchains` are the names that the server knows, and `repository` is the issue's own `owner/repo`.
 pub fn read(thread: &Thread, toolchains: &[&str], repository: Option<&str>) -> Reading {
-    let parts = document::parts(thread);
-    let repro = repro::find(&parts);
-    let mut reading = Reading {
-        job: Map::new(),
-        language: None,
-        versions: Versions::default(),
-        overrides: Overrides::default(),
-        repro,
-        parts: parts.into(),
+    read_with_links(thread, &[], toolchains, repository)
+}
+
+/// As [`read`], with what the thread's links lead to.
+pub fn read_with_links(thread: &Thread, linked: &[Linked], toolchains: &[&str], repository: Option<&str>) -> Reading {
+    let mut parts = document::parts(thread);
+    parts.extend(linked::parts(linked));
+    let source = Source {
+        parts,
+        linked: linked.to_vec(),
         toolchains: toolchains.iter().map(|name| (*name).to_owned()).collect(),
         repository: repository.map(str::to_owned),
         mentions_julia: regex!(r"(?i)julia|\.jl\b")
             .is_match(&[thread.title, thread.body, repository.unwrap_or("")].join(" ")),
     };
-    reading.assemble();
-    reading
+    Reading::of(Arc::new(source), Overrides::default())
 }
 
-/// The components that an issue is probably about, the likeliest first.
-fn hints(parts: &[Part], repro: Option<&Repro>, vocabulary: &Vocabulary, repository: Option<&str>) -> Vec<String> {
-    let language = repro.map(|repro| repro.language.name);
-    let texts = parts
-        .iter()
-        .filter_map(|part| if let Part::Prose(text) | Part::Shell(text) = part { Some(text) } else { None });
-    let words =
-        texts.flat_map(|text| regex!(r"[A-Za-z][\w-]*(?:\.jl)?").find_iter(text)).take(5000).map(|word| word.as_str());
-    let home = repository.and_then(|repository| repository.rsplit('/').next());
-    let names = home.into_iter().chain(words).chain(vocabulary.imports.iter().map(String::as_str));
-    let by_language = language.and_then(|language| {
-        [("llvm-ir", "llvm"), ("mlir", "llvm"), ("julia", "julia")].into_iter().find(|known| known.0 == language)
-    });
-    let mut hints: Vec<String> =
-        names.filter_map(|name| vocabulary.component(name)).filter(|name| !is_platform(name)).collect();
-    hints.extend(by_language.map(|(_, tool)| tool.to_owned()));
-    // These are named in most reports, whatever is at fault.
-    hints.sort_by_key(|hint| {
-        ["julia", "python", "cuda", "rocm", "pypi:numpy", "BenchmarkTools.jl"].contains(&hint.as_str())
-    });
-    hints.retain(|hint| hint != "cuda" && hint != "python");
-    if language == Some("julia") && vocabulary.imports.is_empty() {
-        hints.insert(0, "julia".to_owned());
-    }
-    hints
+/// One way to read each part of the job.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Pick {
+    repro: usize,
+    stack: usize,
+    invocation: usize,
+    check: usize,
+}
+
+/// The ways to read the rest of a job, given its repro.
+struct Around {
+    repro: Option<Choice<Repro>>,
+    stacks: Vec<Choice<Stack>>,
+    invocations: Vec<Choice<Invocation>>,
+    checks: Vec<Choice<Value>>,
+    lock: Option<(&'static str, String)>,
 }
 
 impl Reading {
     /// Overrides win, and settle the questions that they answer.
     pub fn apply(&mut self, overrides: &Overrides) {
-        merge(&mut self.overrides.keys, &overrides.keys);
-        let named = overrides.keys.get("repro").and_then(Value::as_str);
-        let pasted = named.and_then(|name| overrides.keys.get("contents")?.get(name)?.as_str());
-        if let Some(name) = named.filter(|_| pasted.is_some()) {
-            // A bare block has no language of its own, and takes that of the repro that it replaces.
-            let known = language::of_file(name).or(self.repro.as_ref().map(|repro| repro.language));
-            let contents = overrides.keys["contents"].as_object().into_iter().flatten();
-            let files = contents.filter_map(|(name, text)| Some((name.clone(), text.as_str()?.to_owned()))).collect();
-            self.repro = known.map(|language| Repro { main: name.to_owned(), language, files });
+        *self = Reading::of(self.source.clone(), self.overrides.clone().then(overrides));
+    }
+
+    fn of(source: Arc<Source>, overrides: Overrides) -> Self {
+        let parts = &source.parts;
+        let mut written = repro_choices::as_written(parts, &source.linked);
+        let pasted = pasted_repro(&overrides, written.first().map(|choice| &choice.value));
+        let is_pasted = pasted.is_some();
+        if let Some(pasted) = pasted {
+            written = pasted.map(Choice::as_written).into_iter().collect();
         }
-        self.assemble();
-    }
+        let chosen = overrides.keys.get("toolchain").and_then(Value::as_str);
+        let with_imports = |choice: &Choice<Repro>, subject| repro_choices::with_imports(choice.clone(), subject);
+        let first = written.first().map(|choice| with_imports(choice, chosen).value);
+        let versions = source.versions(first.as_ref(), chosen);
+        let subject = chosen.or(versions.suspects.first().map(String::as_str));
 
-    pub(crate) fn toolchain(&self) -> Option<&str> {
-        match (self.overrides.keys.get("toolchain"), &self.versions.suspects[..]) {
-            (Some(chosen), _) => chosen.as_str(),
-            (None, [only]) => Some(only),
-            _ => None,
+        let uses_pytest = invocation::choices(parts, first.as_ref())[0].value.uses_pytest();
+        let written = written.iter().map(|choice| with_imports(choice, subject));
+        let Repaired { choices: repros, call } = repro_choices::repaired(written, parts, uses_pytest || is_pasted);
+        let repros = repros.into_iter().take(MOST_READINGS);
+        let mut all: Vec<Around> = repros.map(|repro| source.around(Some(repro), &versions, chosen)).collect();
+        if all.is_empty() {
+            all.push(source.around(None, &versions, chosen));
         }
-    }
 
-    /// The revisions given for the toolchain. Those of another component never carry over.
-    pub(crate) fn ends(&self) -> Option<&Ends> {
-        let toolchain = package_name(self.toolchain().unwrap_or(""));
-        let own = self.versions.ends.iter().find(|(name, _)| package_name(name).eq_ignore_ascii_case(toolchain));
-        own.map(|(_, ends)| ends).or(self.versions.ends.get(""))
-    }
-
-    fn find_versions(&self, imports: &BTreeSet<String>) -> Versions {
-        let toolchains: Vec<&str> = self.toolchains.iter().map(String::as_str).collect();
-        let is_julia = self.repro.as_ref().map_or(self.mentions_julia, |repro| repro.language.name == "julia");
-        let vocabulary = Vocabulary { toolchains: &toolchains, imports, is_julia };
-        let hints = hints(&self.parts, self.repro.as_ref(), &vocabulary, self.repository.as_deref());
-        let chosen = self.overrides.keys.get("toolchain").and_then(Value::as_str);
-        let mut versions = versions::find(&self.parts, &vocabulary, chosen, &hints);
-        // NVRTC has the version of the CUDA toolkit that it ships in.
-        if versions.suspects == ["cuda"] && (chosen == Some("nvrtc") || hints.iter().any(|hint| hint == "nvrtc")) {
-            versions.ends.insert("nvrtc".to_owned(), versions.ends["cuda"].clone());
-            versions.suspects = vec!["nvrtc".to_owned()];
+        let keys = |pick: Pick, needs_target| source.keys(&all[pick.repro], pick, needs_target, &overrides);
+        let mut job = keys(Pick::default(), false).value;
+        // Ends that the text gives both ways round are a guess, which only the readings to be run hold.
+        let ends = job.get("toolchain").and_then(Value::as_str).and_then(|name| versions.ends_of(name));
+        if ends.is_some_and(|ends| ends.is_guessed && !ends.disputed.is_empty()) {
+            job.retain(|key, _| !["good", "bad"].contains(&key.as_str()) || overrides.keys.contains_key(key));
         }
-        versions
-    }
-
-    fn assemble(&mut self) {
-        let imports = self.repro.as_ref().map(packages::imports).unwrap_or_default();
-        self.versions = self.find_versions(&imports);
-        let toolchain = self.toolchain();
-        let language = self.repro.as_ref().map(|repro| repro.language.name);
-        let needs_no_gpu =
-            matches!(toolchain, Some("nvrtc" | "pocl")) || language == Some("julia") && imports.is_empty();
-        let ends = self.ends().filter(|ends| ends.disputed.is_empty() && ends.unjudged.is_none());
-        let invocation = invocation::find(&self.parts);
-        let lock = packages::lock(&self.parts, &imports);
-        let main = self.repro.as_ref().map(|repro| &repro.main);
-        let mut contents = self.repro.as_ref().map(|repro| repro.files.clone()).unwrap_or_default();
-        let files: Vec<String> = contents.keys().filter(|name| Some(*name) != main).cloned().collect();
-        contents.extend(lock.iter().map(|(name, text)| ((*name).to_owned(), text.clone())));
-        let keys = [
-            ("toolchain", json!(toolchain)),
-            ("good", json!(ends.and_then(|ends| ends.good.as_ref()))),
-            ("bad", json!(ends.and_then(|ends| ends.bad.as_ref()))),
-            ("repro", json!(main)),
-            ("files", json!(files)),
-            ("flags", json!(invocation.flags())),
-            ("env", json!(invocation.env)),
-            ("gpu", json!(gpu::find(&self.parts, &imports).filter(|_| !needs_no_gpu))),
-            ("packages", json!(self.packages(&imports))),
-            ("lock", json!(lock.map(|(name, _)| name))),
-            ("check", json!(symptom::find(&self.parts, self.repro.as_ref()))),
-            ("contents", json!(contents)),
-        ];
-        self.job = keys.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
-        merge(&mut self.job, &self.overrides.keys);
-        self.job.retain(|_, value| ![Value::Null, json!(""), json!([]), json!({})].contains(value));
-        self.language = language.map(str::to_owned);
-    }
-
-    fn packages(&self, imports: &BTreeSet<String>) -> Vec<String> {
-        let toolchain = package_name(self.toolchain().unwrap_or(""));
-        let with_version = |name: &String| {
-            let known = [format!("{name}.jl"), format!("pypi:{name}")]
-                .into_iter()
-                .find_map(|component| self.versions.ends.get(&component));
-            match known.and_then(|ends| ends.fixed.as_ref()) {
-                Some(version) if bisectrix_engine::releases::looks_like_version(version) => format!("{name}@{version}"),
-                Some(revision) => format!("{name}#{revision}"),
-                None => name.clone(),
-            }
-        };
-        imports.iter().filter(|name| !name.eq_ignore_ascii_case(toolchain)).map(with_version).collect()
+        let candidates = ranked(&all).into_iter().map(|pick| keys(pick, true)).chain([keys(Pick::default(), false)]);
+        let mut candidates = distinct(candidates);
+        // The GPU says where the job runs, which no reading may change.
+        for candidate in &mut candidates {
+            candidate.value.remove("gpu");
+            candidate.value.extend(job.get("gpu").map(|gpu| ("gpu".to_owned(), gpu.clone())));
+        }
+        let language = all[0].repro.as_ref().map(|repro| repro.value.language.name.to_owned());
+        Reading { job, language, candidates, versions, overrides, call, source }
     }
 }
 
-/// Tables are merged key by key, and any other value is replaced.
-pub(crate) fn merge(into: &mut Map<String, Value>, from: &Map<String, Value>) {
-    for (key, value) in from {
-        json_patch::merge(into.entry(key).or_insert(Value::Null), value);
+/// The repro that a command brings. The inner value is absent if its language is not known.
+fn pasted_repro(overrides: &Overrides, replaced: Option<&Repro>) -> Option<Option<Repro>> {
+    let name = overrides.keys.get("repro")?.as_str()?;
+    let files: std::collections::BTreeMap<String, Content> =
+        serde_json::from_value(overrides.keys.get("contents")?.clone()).ok()?;
+    files.get(name)?;
+    // A bare block has no language of its own, and takes that of the repro that it replaces.
+    let language = language::of_file(name).or(replaced.map(|repro| repro.language));
+    Some(language.map(|language| Repro { main: name.to_owned(), language, files }))
+}
+
+/// The text as written, then each part's second reading in turn, then each one's third, and then pairs of them.
+fn ranked(all: &[Around]) -> Vec<Pick> {
+    let base = Pick::default();
+    let mut picks = vec![base];
+    for rank in 1..MOST_READINGS {
+        picks.extend([
+            Pick { repro: rank, ..base },
+            Pick { stack: rank, ..base },
+            Pick { invocation: rank, ..base },
+            Pick { check: rank, ..base },
+        ]);
+    }
+    picks.extend([
+        Pick { repro: 1, stack: 1, ..base },
+        Pick { repro: 1, invocation: 1, ..base },
+        Pick { repro: 1, stack: 2, ..base },
+    ]);
+    picks.retain(|pick| {
+        all.get(pick.repro).is_some_and(|around| {
+            pick.stack < around.stacks.len()
+                && pick.invocation < around.invocations.len()
+                && pick.check < around.checks.len()
+        })
+    });
+    picks
+}
+
+impl Source {
+    fn versions(&self, repro: Option<&Repro>, chosen: Option<&str>) -> Versions {
+        let toolchains: Vec<&str> = self.toolchains.iter().map(String::as_str).collect();
+        let is_julia = repro.map_or(self.mentions_julia, |repro| repro.language.name == "julia");
+        let imports = &repro.map(packages::imports).unwrap_or_default();
+        let vocabulary = Vocabulary { toolchains: &toolchains, imports, is_julia };
+        let hints = hints::find(&self.parts, repro, &vocabulary, self.repository.as_deref());
+        versions::find(&self.parts, &vocabulary, chosen, hints, repro.and_then(Repro::host))
+    }
+
+    fn around(&self, repro: Option<Choice<Repro>>, versions: &Versions, chosen: Option<&str>) -> Around {
+        let code = repro.as_ref().map(|repro| &repro.value);
+        let imports = &code.map(packages::imports).unwrap_or_default();
+        let lock = packages::lock(&self.parts, imports);
+        let host = code.and_then(Repro::host);
+        let stacks = stack::choices(&stack::Clues { versions, host, imports, has_lock: lock.is_some(), chosen });
+        let checks = check::choices(&self.parts, code, stacks[0].value.good.is_some());
+        Around { invocations: invocation::choices(&self.parts, code), stacks, checks, lock, repro }
+    }
+
+    fn keys(&self, around: &Around, pick: Pick, needs_target: bool, overrides: &Overrides) -> Choice<Keys> {
+        let (stack, check) = (&around.stacks[pick.stack], &around.checks[pick.check]);
+        let mut repro = around.repro.clone();
+        let mut invocation = around.invocations[pick.invocation].clone();
+        let mut changed = [&stack.changed[..], &invocation.changed, &check.changed].concat();
+        if let Some(repro) = &mut repro {
+            changed.splice(..0, repro.changed.clone());
+            if let Some(targeted) = target::with_target(&invocation.value, &repro.value, &self.parts).filter(|_| {
+                needs_target
+                    && stack.value.toolchain.as_deref() == Some("llvm")
+                    && !overrides.keys.contains_key("flags")
+            }) {
+                changed.extend(targeted.changed);
+                invocation.value = targeted.value;
+            }
+            if let Some(line) = &invocation.value.run_line {
+                repro.value.prepend(&format!(
+                    "{} RUN: {line}",
+                    if repro.value.language.name == "llvm-ir" { ";" } else { "//" }
+                ));
+            }
+        }
+        let (repro, stack, invocation) = (repro.as_ref().map(|repro| &repro.value), &stack.value, &invocation.value);
+        let imports = &repro.map(packages::imports).unwrap_or_default();
+        let toolchain = stack.toolchain.as_deref();
+        let gpu = gpu::find(&gpu::Clues { parts: &self.parts, repro, imports, invocation, toolchain });
+        let mut contents = repro.map(|repro| repro.files.clone()).unwrap_or_default();
+        let main = repro.map(|repro| &repro.main);
+        let files: Vec<String> = contents.keys().filter(|name| Some(*name) != main).cloned().collect();
+        let lock = around.lock.clone().filter(|_| stack.has_lock);
+        contents.extend(lock.clone().map(|(name, text)| (name.to_owned(), Content::Text(text))));
+        let mut packages = stack.packages.clone();
+        if invocation.uses_pytest() && !imports.contains("pytest") {
+            packages.push("pytest".to_owned());
+        }
+        let mut keys = json!({
+            "toolchain": toolchain, "good": stack.good, "bad": stack.bad, "layers": stack.layers,
+            "packages": packages, "lock": lock.map(|(name, _)| name), "gpu": gpu,
+            "repro": main, "files": files, "contents": contents,
+            "flags": invocation.flags(), "env": invocation.env, "check": check.value,
+        });
+        for layer in keys["layers"].as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
+            layer.retain(|_, value| !value.is_null());
+        }
+        let mut keys = keys.as_object_mut().map(std::mem::take).unwrap_or_default();
+        overrides.apply_to(&mut keys, repro.is_some());
+        Choice { value: keys, changed }
     }
 }

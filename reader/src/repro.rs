@@ -2,17 +2,61 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use bisectrix_engine::job::Content;
+
 use crate::document::{Code, Part};
 use crate::language::{self, Language};
 
 const MOST_FILES: usize = 50;
 const LONGEST_CAPTION: usize = 200;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Repro {
     pub main: String,
     pub language: &'static Language,
-    pub files: BTreeMap<String, String>,
+    pub files: BTreeMap<String, Content>,
+}
+
+/// Which of the report's blocks of code to use. They are counted from 0, and a transcript is one block.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Selection {
+    /// Those that the words around them do not set aside.
+    Likeliest,
+    All,
+    Without(usize),
+    Only(usize),
+}
+
+impl Repro {
+    /// Of the main file.
+    pub fn text(&self) -> &str {
+        match self.files.get(&self.main) {
+            Some(Content::Text(text)) => text,
+            _ => "",
+        }
+    }
+
+    /// The toolchain that runs a script, and installs its packages.
+    pub fn host(&self) -> Option<&'static str> {
+        self.language.is_script().then_some(self.language.name)
+    }
+
+    /// Whether its `RUN` lines check something, and do not merely say how to compile it.
+    pub fn is_lit_test(&self) -> bool {
+        !self.language.is_script()
+            && regex!(r"(?m)^\s*(?:;|//|#).*\bRUN:.*(?:FileCheck|\bnot |\\$|\|)").is_match(self.text())
+    }
+
+    pub fn prepend(&mut self, lines: &str) {
+        // Python wants this import before any other.
+        let start = regex!(r"(?m)^from __future__ .*\n").find_iter(self.text()).last().map_or(0, |import| import.end());
+        let (before, after) = self.text().split_at(start);
+        self.files.insert(self.main.clone(), Content::Text(format!("{before}{lines}\n{after}")));
+    }
+
+    pub fn append(&mut self, lines: &str) {
+        self.files.insert(self.main.clone(), Content::Text(format!("{}\n\n{lines}\n", self.text().trim_end())));
+    }
 }
 
 struct File {
@@ -23,17 +67,42 @@ struct File {
     pieces: HashSet<String>,
 }
 
-pub fn find(parts: &[Part]) -> Option<Repro> {
+/// Each part after the title, with the number of the block that it is or would be in.
+fn numbered(parts: &[Part]) -> impl Iterator<Item = (usize, &Part)> {
+    parts.iter().skip(1).scan((0, false), |(block, is_open), part| {
+        match part {
+            Part::Code(code) if *is_open && !code.is_typed() => *block += 1,
+            Part::Code(_) => *is_open = true,
+            Part::Prose(_) | Part::Comment => *block += usize::from(std::mem::take(is_open)),
+            Part::Shell(_) | Part::Output(_) => {}
+        }
+        Some((*block, part))
+    })
+}
+
+pub fn count_blocks(parts: &[Part]) -> usize {
+    numbered(parts).filter(|(_, part)| matches!(part, Part::Code(_))).last().map_or(0, |(block, _)| block + 1)
+}
+
+pub fn find_among(parts: &[Part], selection: Selection) -> Option<Repro> {
     let mut files: Vec<File> = Vec::new();
     let (mut caption, mut in_reply) = ("", false);
-    for part in parts.iter().skip(1) {
+    for (block, part) in numbered(parts) {
         match part {
             Part::Comment => (caption, in_reply) = ("", true),
             Part::Prose(line) => caption = &line[line.ceil_char_boundary(line.len().saturating_sub(LONGEST_CAPTION))..],
-            Part::Code(code) if files.is_empty() || !is_aside(caption) => {
-                add(&mut files, code, std::mem::take(&mut caption), in_reply);
+            Part::Code(code) => {
+                let is_likely = files.is_empty() || !is_aside(caption) && !is_from_elsewhere(code);
+                let is_taken = match selection {
+                    Selection::Likeliest => is_likely,
+                    Selection::All => true,
+                    Selection::Without(other) => is_likely && block != other,
+                    Selection::Only(only) => block == only,
+                };
+                if is_taken {
+                    add(&mut files, code, std::mem::take(&mut caption), in_reply && selection != Selection::All);
+                }
             }
-            Part::Code(_) => {}
             Part::Shell(_) | Part::Output(_) => caption = "",
         }
     }
@@ -61,18 +130,24 @@ pub fn find(parts: &[Part]) -> Option<Repro> {
             contents.entry(name).or_insert_with(|| other.text.clone());
         }
     }
-    let mut included = regex!(r#"(?m)^include\("(?:\./)?([^"]+)"\)"#).captures_iter(&file.text);
-    included.all(|name| contents.contains_key(&name[1])).then_some(Repro { main: main_name, language, files: contents })
+    let files = contents.into_iter().map(|(name, text)| (name, Content::Text(text))).collect();
+    Some(Repro { main: main_name, language, files })
 }
 
 /// Whether the words before a block say that it is something other than the repro.
 fn is_aside(caption: &str) -> bool {
     regex!(
-        r"(?i)work.?around|(?:possible|proposed|suggested) fix|\bpatch\b|(?:generated|emitted|",
+        r"(?i)work(?:s|ed|ing)?.?around|(?:g[eo]t|way) around|\bavoid(?:s|ed)? (?:it|this)|(?:possible|proposed|suggested) fix|\bpatch\b|(?:generated|emitted|",
         r"resulting) (?:code|IR|PTX|LLVM)|culprit|\bwork(?:s|ed)? (?:fine )?(?:if|when|",
         r"instead)\b|^#* *(?:(?:expected|actual) )?(?:output|result):?$"
     )
     .is_match(caption)
+}
+
+/// A few lines out of a method, which is never part of a repro.
+fn is_from_elsewhere(code: &Code) -> bool {
+    code.text.contains("self.") && !regex!(r"\(self\b").is_match(&code.text)
+        || regex!(r"(?m)^return\b").is_match(&code.text)
 }
 
 /// Code that cannot run: only imports, with parts left out, or using names that nothing defines.
@@ -115,7 +190,7 @@ fn add(files: &mut Vec<File>, code: &Code, caption: &str, in_reply: bool) {
         r"\bMWE\b|more minimal"
     )
     .is_match(caption);
-    let is_typed = matches!(code.tag.as_str(), "julia-repl" | "pycon");
+    let is_typed = code.is_typed();
     let repeats_start =
         !is_typed && code.text.split_inclusive('\n').next().is_some_and(|first| file.text.starts_with(first));
     if stands_alone && (supersedes || repeats_start && in_reply) || name.is_some() && in_reply {

@@ -1,33 +1,38 @@
 //! What the report says goes wrong.
 
-use serde_json::{Value, json};
-
 use crate::document::Part;
 use crate::lines;
-use crate::repro::Repro;
 
 const LONGEST_LINE: usize = 300;
 
-/// The job's `check`.
-pub fn find(parts: &[Part], repro: Option<&Repro>) -> Option<Value> {
-    let is_slowdown = parts.iter().any(|part| match part {
-        Part::Prose(line) => {
-            regex!(r"(?i)\bslow|performance|times as long|longer than|faster|\d ?(?:[nμµum]s|seconds)\b").is_match(line)
-        }
-        Part::Output(text) => seconds(text).is_some(),
-        _ => false,
-    });
-    let reported =
-        parts.iter().filter_map(|part| if let Part::Output(text) = part { telling_lines(text) } else { None }).next();
-    match reported {
-        Some(reported) => Some(json!({ "reported": reported })),
-        None if is_slowdown => metric(&repro?.files[&repro?.main]),
-        None => parts.iter().find_map(|part| {
-            let Part::Prose(line) = part else { return None };
-            let quoted = line.split('`').skip(1).step_by(2).find(|span| lines::is_error(span))?;
-            Some(json!({ "reported": shorten(quoted) }))
-        }),
-    }
+/// What a run prints when the repro is incomplete, or is started wrongly.
+pub const MISTAKES: &str = concat!(
+    r"NameError|ModuleNotFoundError|SyntaxError|IndentationError|FileNotFoundError|UndefVarError|ParseError|",
+    r"LoadError: syntax:|not found in current path|No such file or directory|",
+    r"(?i:unknown|unrecognized|unsupported) (?:command.line )?(?:option|argument)|",
+    r#"undeclared identifier|identifier "\w+" is undefined|unknown type name|file not found|open source file|"#,
+    r"use of undefined (?:value|metadata|type)|expected top-level entity"
+);
+
+/// The error in a block of output, or else in a sentence.
+pub fn quoted_error(parts: &[Part]) -> Option<String> {
+    let in_prose = || {
+        let mut spans = parts.iter().filter_map(Part::prose).flat_map(|line| line.split('`').skip(1).step_by(2));
+        spans.find(|span| lines::is_error(span)).filter(|_| !is_slowdown(parts)).map(|span| shorten(span).to_owned())
+    };
+    parts.iter().filter_map(Part::output).find_map(telling_lines).or_else(in_prose)
+}
+
+pub fn is_slowdown(parts: &[Part]) -> bool {
+    let words = regex!(r"(?i)\bslow|performance|times as long|longer than|faster|\d ?(?:[nμµum]s|seconds)\b");
+    parts
+        .iter()
+        .any(|part| part.prose().is_some_and(|line| words.is_match(line)) || part.output().and_then(seconds).is_some())
+}
+
+pub fn is_wrong_result(parts: &[Part]) -> bool {
+    let words = regex!(r"(?i)\bwrong|correct|miscompil|differ|garbage|\bnan\b|instead of|allocat|inaccura|precision");
+    parts.iter().filter_map(Part::prose).any(|line| words.is_match(line))
 }
 
 fn telling_lines(output: &str) -> Option<String> {
@@ -47,19 +52,6 @@ fn telling_lines(output: &str) -> Option<String> {
 fn shorten(line: &str) -> &str {
     let line = line.trim();
     &line[..line.floor_char_boundary(LONGEST_LINE)]
-}
-
-fn metric(code: &str) -> Option<Value> {
-    let timers = [
-        ("@btime ", r"([\d.]+) (?P<unit>[nμm]?s) \("),
-        ("@time ", r"([\d.]+) (?P<unit>s)econds"),
-        ("ms per loop", r"([\d.]+) (?P<unit>ms) per loop"),
-        ("print(timeit.", r"(?m)^(\d[\d.e-]*)$"),
-    ];
-    let (timer, metric) = timers.into_iter().find(|(timer, _)| code.contains(timer))?;
-    // Earlier timings are usually warm-up.
-    let repeated = code.matches(timer).count() > 1;
-    Some(if repeated { json!({ "metric": metric, "pick": "last" }) } else { json!({ "metric": metric }) })
 }
 
 /// The first duration in a text.

@@ -1,5 +1,7 @@
 //! Separates what was typed from what was printed, inside one block.
 
+use std::borrow::Cow;
+
 use crate::document::{Code, Part};
 use crate::language;
 use crate::lines::{self, Kind, Prompt};
@@ -14,6 +16,10 @@ pub fn read_block(info: &str, block: &[&str], parts: &mut Vec<Part>) {
     // Prompts inside a docstring are part of the code.
     let prompted =
         block.iter().take_while(|line| !line.contains("\"\"\"")).position(|line| lines::prompt(line).is_some());
+    // The script that clang writes beside a crash reproducer names the compiler in a comment.
+    if let Some(origin) = regex!(r"(?m)^# Crash reproducer for .*").find(&text) {
+        parts.push(Part::Output(origin.as_str().to_owned()));
+    }
     if starts_with_command || is_shell && prompted.is_none() && language::of_code(&text, "").is_none() {
         read_session(&block, true, parts);
     } else {
@@ -50,10 +56,37 @@ fn read_plain(name: Option<String>, tag: String, block: &[&str], parts: &mut Vec
     if is_data || is_settings || !enough || code.first().is_some_and(|line| lines::is_output(line)) {
         (code, output) = (&[], block);
     }
-    if !code.is_empty() {
-        parts.push(Part::Code(Code { name, tag, text: lines::dedent(code) }));
+    let code = without_preparations(code, parts);
+    if code.iter().any(|line| !line.trim().is_empty()) {
+        let code: Vec<&str> = code.iter().map(AsRef::as_ref).collect();
+        parts.push(Part::Code(Code { name, tag, text: lines::dedent(&code) }));
     }
     push_output(output, parts);
+}
+
+/// A notebook's magics and calls to Pkg install things, which a job does by itself. They become commands.
+fn without_preparations<'a>(code: &[&'a str], parts: &mut Vec<Part>) -> Vec<Cow<'a, str>> {
+    let mut kept = Vec::new();
+    for &line in code {
+        if let Some(magic) = regex!(r"^[%!](pip3?|uv|conda|mamba|apt|nvidia-smi|env|python3?)(?: +([^= ].*))?$").captures(line) {
+            let program = if &magic[1] == "env" { "export" } else { &magic[1] };
+            parts.push(Part::Shell(format!("{program} {}", magic.get(2).map_or("", |rest| rest.as_str()))));
+        } else if regex!(r"^(?:(?:using|import) Pkg; *)?(?:Pkg\.(?:add|activate|pin|update|status|instantiate|develop)\(.*\);?|pkg\x22.*)\s*(?:#.*)?$").is_match(line) {
+            parts.push(Part::Shell(format!("pkg {}", line.replace(['"', ','], " ").replace("name=", "").replace("version=", ""))));
+        } else if !regex!(r"^%(?:%\w+|matplotlib|load_ext|autoreload)\b").is_match(line) {
+            kept.push(without_timing_magic(line));
+        }
+    }
+    kept
+}
+
+/// IPython's magics are not Python, so the timing ones are spelled out.
+fn without_timing_magic(line: &str) -> Cow<'_, str> {
+    let timed = r#"import timeit; print(f"{min(timeit.repeat(lambda: $1, number=1)) * 1e3:.6f} ms per loop")"#;
+    match line.strip_prefix("%time ").filter(|rest| !rest.starts_with('=')) {
+        Some(statement) => statement.into(),
+        None => regex!(r"^%timeit (?:-\w ?\d+ )*(.*)").replace(line, timed),
+    }
 }
 
 fn push_output(output: &[&str], parts: &mut Vec<Part>) {
@@ -184,15 +217,8 @@ fn julia_depth(line: &str) -> isize {
 
 fn read_python(typed: &str, after: &[&str], parts: &mut Vec<Part>) -> usize {
     let continued = after.iter().map_while(|line| Some(&line[regex!(r"^\s*\.\.\.:?(?: |$)").find(line)?.end()..]));
-    // IPython's magics are not Python, so the timing one is spelled out.
-    let timed = regex!(r"^%timeit (?:-\w ?\d+ )*(.*)").captures(typed).map(|magic| {
-        format!(
-            "import timeit; print(f\"{{min(timeit.repeat(lambda: {}, number=1)) * 1e3:.6f}} ms per loop\")",
-            &magic[1]
-        )
-    });
-    let first = timed.as_deref().unwrap_or(typed.trim_start_matches("%time "));
-    let statement: Vec<&str> = [first].into_iter().chain(continued).collect();
+    let first = without_timing_magic(typed);
+    let statement: Vec<&str> = [first.as_ref()].into_iter().chain(continued).collect();
     push_statement("pycon", &statement, parts);
     statement.len() - 1
 }

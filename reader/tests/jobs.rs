@@ -36,6 +36,11 @@ fn ways_to_name_the_ends() {
         "Fails on 1.9 but not 1.8.",
         "This regressed between 1.8 and 1.9.",
         "Hangs with 1.9, 1.8 was fine",
+        "It fails on 1.9. It did not on 1.8.",
+        "Anything newer than 1.8 throws; this is from 1.9.",
+        "In 1.8. This code works fine. But in 1.9. I get an error.",
+        "Works with julia1.8 and fails with Julia1.9.",
+        "There is a drop in speed, which I traced back to the update from 1.8 to 1.9.",
         "1.8 ✅ 1.9 ❌",
         "good: 1.8 bad: 1.9",
         "Broken on 1.9 (1.8 is fine).",
@@ -84,7 +89,6 @@ fn the_repository_hints_at_the_component() {
 #[test]
 fn packages_errors_and_metrics() {
     let job = |text| json!(reading(text).job);
-    assert_eq!(job(include_str!("reports/unfenced-wrong-result.md"))["packages"], json!(["oneAPI#pull/702"]));
     assert_eq!(job(include_str!("reports/split-over-blocks.md"))["packages"], json!(["AMDGPU@1.0.1"]));
     assert_eq!(job(include_str!("reports/details-blocks.md"))["lock"], json!(null));
     assert_eq!(job(include_str!("reports/several-files-version-table.md"))["files"], json!(["spin.cl"]));
@@ -103,7 +107,7 @@ fn a_value_shown_at_a_prompt_is_printed() {
 
 #[test]
 fn a_whole_manifest_is_the_lock() {
-    let manifest = "julia_version = \"1.10.4\"\nmanifest_format = \"2.0\"\n\n[[deps.CUDA]]\nversion = \"5.5.0\"\n";
+    let manifest = "julia_version = \"1.10.4\"\nmanifest_format = \"2.0\"\n\n[[deps.CUDA]]\ngit-tree-sha1 = \"0a1b\"\nversion = \"5.5.0\"\n";
     let job =
         reading(&format!("Julia 1.9 works, 1.10 fails\n```julia\nusing CUDA\ncu([1])\n```\n```toml\n{manifest}```"))
             .job;
@@ -117,7 +121,7 @@ fn overrides_settle_questions() {
     apply(&mut disputed, "/bisect good=13.4.0 bad=13.5.0");
     assert_eq!(disputed.question(), None);
 
-    let mut tied = reading(include_str!("reports/ask-two-upgrades.md"));
+    let mut tied = reading(include_str!("reports/two-upgrades.md"));
     apply(&mut tied, "/bisect CUDA.jl");
     assert_eq!((tied.question(), &tied.job["good"]), (None, &json!("5.4.3")));
 

@@ -43,6 +43,8 @@ pub struct Settings {
     /// The packages that a job may ask for. Absent: any.
     pub packages: Option<Vec<String>>,
     pub github: GithubSettings,
+    /// Where the links of a report may be opened.
+    pub links: bisectrix_links::Hosts,
     /// Read for each job, so that a new toolchain file needs no restart.
     pub catalog: Box<dyn Fn() -> Catalog + Send + Sync>,
 }

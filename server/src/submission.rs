@@ -1,5 +1,7 @@
 //! Accepting a job from a person, and showing one to them.
 
+use std::borrow::Cow;
+
 use axum::http::StatusCode;
 use bisectrix_engine::job::{Job, JobRequest};
 use bisectrix_engine::task::Task;
@@ -72,7 +74,7 @@ pub async fn retry(app: &App, person: &Person, earlier: &JobRow) -> ApiResult<i6
     if earlier.finished_at.is_none() {
         return Err(ApiError::new(StatusCode::CONFLICT, "the job has not finished; cancel it first"));
     }
-    let job: Job = db::jobs::load(&app.db, earlier.id).await?;
+    let job: Job = db::jobs::load(&app.db, earlier.id).await?.rewound();
     let (issue, private) = (earlier.issue.as_deref(), earlier.private);
     let new = NewJob { job: &job, owner: &person.owner, submitter: &person.name, issue, private, idempotency: None };
     let mut tx = app.db.begin().await?;
@@ -91,8 +93,10 @@ pub async fn dispute(app: &App, person: &Person, id: i64) -> ApiResult<()> {
 }
 
 pub async fn store(app: &App, tx: &mut PgConnection, new: NewJob<'_>, unlimited: bool) -> ApiResult<i64> {
+    let mut job = Cow::Borrowed(new.job);
     if let Some(allowed) = &app.settings.packages {
-        require_allowed_packages(new.job, allowed)?;
+        require_allowed_packages(&job, allowed)?;
+        job.to_mut().retain_readings(|reading| require_allowed_packages(reading, allowed).is_ok());
     }
     let active = db::jobs::lock_owner(tx, new.owner).await?;
     if let Some((key, hash)) = new.idempotency
@@ -106,7 +110,7 @@ pub async fn store(app: &App, tx: &mut PgConnection, new: NewJob<'_>, unlimited:
         let detail = format!("the limit is {limit} active jobs for each user; wait for one to finish, or cancel one");
         return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, detail));
     }
-    let id = db::jobs::insert(tx, new).await?;
+    let id = db::jobs::insert(tx, NewJob { job: &job, ..new }).await?;
     db::signal(tx, &[Signal::Decide]).await?;
     Ok(id)
 }

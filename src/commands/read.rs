@@ -1,30 +1,32 @@
 //! `bisectrix read`: the job in an issue's text.
 
 use anyhow::Result;
-use bisectrix_engine::refuse;
-use bisectrix_reader::{MOST_TEXT_BYTES, Thread};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::arguments::Read;
 use crate::home::Home;
-use crate::job_file::read_text;
 use crate::text::{print, print_json};
-use crate::{FOUND, OTHER_ANSWER};
+use crate::{FOUND, OTHER_ANSWER, report_file};
 
-pub fn read(options: Read) -> Result<u8> {
-    let text = read_text(&options.issue)?;
-    if text.len() > MOST_TEXT_BYTES {
-        refuse!("{} is over the limit of {} MiB; cut its logs short", options.issue.display(), MOST_TEXT_BYTES >> 20);
-    }
-    let reading = bisectrix_reader::read(&Thread::from_file(&text), &Home::find()?.catalog().names(), None);
+pub async fn read(options: Read) -> Result<u8> {
+    let catalog = Home::find()?.catalog();
+    let reading = report_file::read(&options.issue, &catalog.names()).await?;
+    let rehearsal = reading.rehearsed().map_or(Value::Null, |job| job["rehearsal"].clone());
     let question = reading.question();
     match (&question, options.json) {
-        (None, true) => print_json(&json!({ "outcome": "job", "job": reading.job }))?,
+        (None, true) => print_json(&json!({ "outcome": "job", "job": reading.job, "rehearsal": rehearsal }))?,
         (None, false) => print(&toml::to_string(&reading.job)?)?,
-        (Some(asked), true) => print_json(&json!({
-            "outcome": "ask", "question": asked.text, "about": asked.about, "command": asked.command, "so_far": reading.job,
-        }))?,
-        (Some(asked), false) => print(&format!("{}\n\n{}", asked.text, asked.command))?,
+        (Some(question), as_json) => report_file::print_question(question, &reading, as_json)?,
+    }
+    if !options.json && !rehearsal.is_null() {
+        eprintln!("\n`bisectrix run` tries these readings, until one does what the report says:");
+        let others = rehearsal["readings"].as_array().into_iter().flatten();
+        for (at, reading) in [&rehearsal].into_iter().chain(others).enumerate() {
+            let changed: Vec<&str> =
+                reading["changed"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+            let title = if changed.is_empty() { "as written".to_owned() } else { changed.join("; ") };
+            eprintln!("  {}. {}", at + 1, crate::text::printable(&title));
+        }
     }
     Ok(if question.is_none() { FOUND } else { OTHER_ANSWER })
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use bisectrix_engine::input::InputError;
 use bisectrix_engine::report::Report;
-use bisectrix_protocol::api::{JobPage, JobState, JobView, TokenRequest, TokenView};
+use bisectrix_protocol::api::{JobPage, JobState, JobView, TokenRequest, TokenView, ToolchainView};
 use eventsource_stream::Eventsource;
 use futures::StreamExt;
 use reqwest::Method;
@@ -15,14 +15,23 @@ use crate::arguments::{Cancel, Logs, Status, Submit, Token, TokenAction};
 use crate::client::Client;
 use crate::progress::Meter;
 use crate::text::{self, print, print_json};
-use crate::{FOUND, job_file};
+use crate::{FOUND, OTHER_ANSWER, job_file, report_file};
 
 /// How long `--wait` waits for a server that is away.
 const PATIENCE: Duration = Duration::from_secs(300);
 
 pub async fn submit(options: Submit) -> Result<u8> {
     let client = Client::new(&options.server)?;
-    let mut request = job_file::load(&options.job)?;
+    let mut request = if report_file::is_report(&options.job) {
+        let toolchains: Vec<ToolchainView> = client.call(client.request(Method::GET, "/toolchains")).await?;
+        let names: Vec<&str> = toolchains.iter().map(|toolchain| toolchain.name.as_str()).collect();
+        let Some(request) = report_file::load(&options.job, &names, options.json).await? else {
+            return Ok(OTHER_ANSWER);
+        };
+        request
+    } else {
+        job_file::load(&options.job)?
+    };
     request.issue = options.issue.or(request.issue);
     let job: JobView = client.call(client.request(Method::POST, "/jobs").json(&request)).await?;
     eprintln!("Job {}: {}", job.id, job.url);

@@ -18,7 +18,7 @@ use super::{Interrupts, machine};
 use crate::arguments::Run;
 use crate::home::Home;
 use crate::progress::Meter;
-use crate::{job_file, text};
+use crate::{OTHER_ANSWER, job_file, report_file, text};
 
 /// The logs of this many jobs are kept.
 const KEPT_LOGS: usize = 100;
@@ -27,7 +27,16 @@ const PAUSE_AFTER_A_FAULT: Duration = Duration::from_secs(1);
 
 pub async fn run(options: Run) -> Result<u8> {
     let home = Home::find()?;
-    let job = Arc::new(job_file::load(&options.job)?.freeze(&home.catalog())?);
+    let catalog = home.catalog();
+    let request = if report_file::is_report(&options.job) {
+        let Some(request) = report_file::load(&options.job, &catalog.names(), options.json).await? else {
+            return Ok(OTHER_ANSWER);
+        };
+        request
+    } else {
+        job_file::load(&options.job)?
+    };
+    let job = Arc::new(request.freeze(&catalog)?);
     let worker = Arc::new(machine::start_worker(&home, &options.machine).await?);
     if let Some(wanted) = job.gpu.as_deref().filter(|wanted| worker.gpus.matching(wanted).next().is_none()) {
         bail!(
@@ -43,10 +52,13 @@ pub async fn run(options: Run) -> Result<u8> {
     text::deliver(&report, &[("Logs", logs.display().to_string()), ("Repeat with", command)], options.json)
 }
 
-async fn drive(job: Arc<Job>, worker: &Arc<Worker>, logs: &Path, slots: usize) -> Result<Box<Report>> {
+async fn drive(mut job: Arc<Job>, worker: &Arc<Worker>, logs: &Path, slots: usize) -> Result<Box<Report>> {
     let mut investigation = Investigation::new(job.clone())?;
     let (started, mut interrupts, mut meter) = (Instant::now(), Interrupts::new()?, Meter::new());
-    let cached: Vec<String> = job.toolchains().flat_map(|(_, toolchain)| worker.cached_revisions(toolchain)).collect();
+    let cached_for = |job: &Job| -> Vec<String> {
+        job.toolchains().flat_map(|(_, toolchain)| worker.cached_revisions(toolchain)).collect()
+    };
+    let mut cached = cached_for(&job);
     let gpus = job.controls.iter().map(|control| control.gpu.clone());
     let gpus: Vec<String> = gpus.filter(|wanted| worker.gpus.matching(wanted).next().is_some()).collect();
     let (mut running, mut in_flight) = (JoinSet::new(), Vec::<(Task, AbortHandle)>::new());
@@ -64,6 +76,17 @@ async fn drive(job: Arc<Job>, worker: &Arc<Worker>, logs: &Path, slots: usize) -
             Decision::Finish(report) => break report,
             Decision::Continue(plan) => plan,
         };
+        if let Some(next) = plan.next_job {
+            in_flight.clear();
+            running.shutdown().await;
+            let changed = next.rehearsal.as_ref().map(|rehearsal| rehearsal.changed.join("; ")).unwrap_or_default();
+            meter.note(&format!(
+                "Reading the report {}",
+                if changed.is_empty() { "as written".into() } else { format!("another way: {changed}") }
+            ));
+            (investigation, cached, job) = (Investigation::new(next.clone())?, cached_for(&next), next);
+            continue;
+        }
         plan.cancel.iter().rev().for_each(|&at| in_flight.remove(at).1.abort());
         for assignment in plan.start {
             number += 1;

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use bisectrix_engine::refuse;
+use bisectrix_links::Hosts;
 use bisectrix_protocol::api::Role;
 use bisectrix_server::db::{self, tokens};
 use bisectrix_server::{GithubCredentials, GithubSettings, Settings};
@@ -109,6 +110,8 @@ fn settings(options: &Serve, home: Home, own_url: &str) -> Result<Settings> {
         packages: setting("BISECTRIX_PACKAGES")
             .map(|names| names.split(',').map(|name| name.trim().to_owned()).collect()),
         github: github_settings()?,
+        // Anyone who may send a report could read through a token, so links are opened without one.
+        links: Hosts { github_token: None, ..Hosts::from_env() },
         catalog: Box::new(move || home.catalog()),
     })
 }
@@ -122,10 +125,7 @@ fn github_settings() -> Result<GithubSettings> {
             "a GitHub App needs both BISECTRIX_GITHUB_APP_ID, its number, and BISECTRIX_GITHUB_PRIVATE_KEY_FILE"
         ),
     };
-    let url = |name| own(name).map(|url| url.trim_end_matches('/').to_owned());
-    let api_url = url("API_URL").unwrap_or("https://api.github.com".into());
-    // Enterprise Server has its API under /api/v3, and the others on a host named api.
-    let web_url = url("WEB_URL").unwrap_or_else(|| api_url.trim_end_matches("/api/v3").replacen("://api.", "://", 1));
+    let Hosts { github_api: api_url, github_web: web_url, .. } = Hosts::from_env();
     Ok(GithubSettings {
         api_url,
         web_url,

@@ -14,6 +14,7 @@ mod faults;
 mod gpus;
 mod histories;
 mod migrations;
+mod rehearsal;
 mod releases;
 mod reverts;
 mod sandbox;

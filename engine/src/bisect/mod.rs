@@ -4,6 +4,7 @@ pub mod behaviours;
 mod bisection;
 mod dimension;
 pub mod edges;
+pub mod first_runs;
 mod measured;
 mod method;
 pub mod notes;

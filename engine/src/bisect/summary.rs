@@ -201,7 +201,7 @@ pub fn trial(bisection: &Bisection, revision: u32) -> Option<Trial> {
 }
 
 /// The start and the end of an output, which is where errors are.
-fn excerpt(output: &str) -> String {
+pub fn excerpt(output: &str) -> String {
     const LINES_AT_EACH_END: usize = 20;
     let mut lines: Vec<String> = output.lines().map(|line| clipped(line, 240)).collect();
     if lines.len() > 2 * LINES_AT_EACH_END + 1 {

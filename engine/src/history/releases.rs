@@ -62,6 +62,26 @@ impl Listing {
         })
     }
 
+    /// The release to use for a version that is not among them: its neighbour in the same series, or else on the
+    /// given side. Nothing, if it is among them, or is too far from any to be one of this toolchain's.
+    pub(crate) fn stand_in_for(&self, version: &str, side: Side) -> Option<&str> {
+        let versions: Vec<&str> = self.releases.iter().map(|release| release.version.as_str()).collect();
+        if find_version(version, &versions).is_some() {
+            return None;
+        }
+        let (older, newer) = versions.split_at(self.count_before(version));
+        let neighbours = match side {
+            Side::Older => [older.last(), newer.first()],
+            Side::Newer => [newer.first(), older.last()],
+        };
+        let major = |version: &str| match series_of(version).first() {
+            Some(Part::Number(major)) => *major,
+            _ => 0,
+        };
+        let near = neighbours.into_iter().flatten().filter(|other| major(other).abs_diff(major(version)) <= 1);
+        near.min_by_key(|other| (series_of(other) != series_of(version), major(other) != major(version))).copied()
+    }
+
     fn count_before(&self, version: &str) -> usize {
         let key = version_key(version);
         self.releases.partition_point(|release| version_key(&release.version) < key)
@@ -115,6 +135,12 @@ impl Listing {
             ..History::default()
         })
     }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Side {
+    Older,
+    Newer,
 }
 
 /// Places in a sorted [`Listing`].

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::spec::Try;
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Report {
     pub outcome: Outcome,
@@ -26,6 +28,9 @@ pub struct Report {
     /// With the outcome `tested`: the verdict that the job asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tested: Option<Trial>,
+    /// Present if the job was read from a report.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rehearsal: Option<Rehearsed>,
     /// What a reader should know beside the answer.
     pub notes: Vec<String>,
     pub flags: Flags,
@@ -88,6 +93,18 @@ pub struct Change {
     pub inside: Option<Box<Change>>,
     /// Why there is no `inside`.
     pub stopped: Option<String>,
+}
+
+/// How a report's text became the job that was searched.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Rehearsed {
+    /// How the job differs from the text.
+    pub changed: Vec<String>,
+    /// The readings that were run, in order.
+    pub tries: Vec<Try>,
+    /// What to ask the reporter, if none of them fits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub question: Option<String>,
 }
 
 /// Revisions in a row that do the same.
@@ -278,6 +295,7 @@ impl Report {
             behaviours: Vec::new(),
             difference: None,
             tested: None,
+            rehearsal: None,
             notes: Vec::new(),
             flags: Flags::default(),
             cleared: Vec::new(),

@@ -7,6 +7,7 @@ use super::data::{
     Verdict,
 };
 use crate::history::{is_hash, short};
+use crate::spec::Try;
 use crate::text::{clipped, shell_line};
 
 impl fmt::Display for Verdict {
@@ -104,7 +105,20 @@ impl Report {
             ("Cleared", self.cleared.join(", ")),
         ];
         let controls = self.controls.iter().map(|control| ("Control", control.to_string()));
-        lists.into_iter().filter(|(_, list)| !list.is_empty()).chain(controls).collect()
+        let changed = self.rehearsal.iter().flat_map(|rehearsal| &rehearsal.changed);
+        let changed = changed.map(|change| ("Adjusted", change.clone()));
+        lists.into_iter().filter(|(_, list)| !list.is_empty()).chain(controls).chain(changed).collect()
+    }
+
+    /// What to ask the reporter, if the job ended with a question.
+    pub fn question(&self) -> Option<&str> {
+        self.rehearsal.as_ref()?.question.as_deref()
+    }
+
+    /// The readings that were run, unless they tell no more than the rest of the report.
+    pub fn tries_to_show(&self) -> &[Try] {
+        let tries = self.rehearsal.as_ref().map_or(&[][..], |rehearsal| &rehearsal.tries);
+        if tries.len() > 1 || self.question().is_some() { tries } else { &[] }
     }
 
     /// The answer in one line. `quote` wraps each name that came from outside.
@@ -130,6 +144,9 @@ impl Report {
             (Outcome::NotReproduced, _) => "Not reproduced: the bad end does not fail".into(),
             (Outcome::NeverWorked, _) => "Never worked: the oldest revision shows the symptom too".into(),
             (Outcome::NotFixed, _) => "Not fixed: the newer end still shows the symptom".into(),
+            (Outcome::Inconclusive, _) if self.question().is_some() => {
+                "Inconclusive: no reading of the report does what it says".into()
+            }
             (Outcome::Inconclusive | Outcome::Narrowed | Outcome::Found, _) => {
                 "Inconclusive: no revision can be named".into()
             }
@@ -252,6 +269,12 @@ impl Behaviour {
         let toolchain = self.toolchain.as_ref().map_or(String::new(), |name| format!("{} ", quote(name)));
         let to = if self.from == self.to { String::new() } else { format!(" to {}", quote(short(&self.to))) };
         format!("{toolchain}{}{to}", quote(short(&self.from)))
+    }
+}
+
+impl Try {
+    pub fn title(&self) -> String {
+        if self.changed.is_empty() { "as written".to_owned() } else { self.changed.join("; ") }
     }
 }
 

@@ -65,6 +65,7 @@ impl Job {
             check: self.check.clone(),
             contents,
             issue: None,
+            rehearsal: None,
         }
     }
 

@@ -17,7 +17,11 @@ const LONGEST_SECONDS: f64 = 366.0 * 86_400.0;
 
 impl JobRequest {
     /// Checks the request, and copies in all that it refers to.
-    pub fn freeze(self, catalog: &Catalog) -> Result<Job, InputError> {
+    pub fn freeze(mut self, catalog: &Catalog) -> Result<Job, InputError> {
+        if let Some(rehearsal) = self.rehearsal.take() {
+            let job = self.clone().freeze(catalog)?;
+            return Ok(Job { rehearsal: Some(Box::new(rehearsal.freeze(&self, catalog)?)), ..job });
+        }
         self.check_files()?;
         let toolchain = self.toolchain_from(&self.toolchain, None, catalog)?;
         let layers = self.freeze_layers(&toolchain, catalog)?;
@@ -47,6 +51,7 @@ impl JobRequest {
             lock: self.lock,
             layers,
             controls,
+            rehearsal: None,
         };
         check_stack(&job)?;
         if job.find == Find::Fix && job.bad.is_none() {

@@ -9,6 +9,7 @@ use utoipa::ToSchema;
 use super::check::Check;
 use super::content::Content;
 use super::names::package_name;
+use super::rehearsal::Rehearsal;
 use super::toolchain::{Pin, Toolchain};
 
 pub const DEFAULT_TIMEOUT_SECONDS: f64 = 600.0;
@@ -45,6 +46,9 @@ pub struct Job {
     pub layers: Vec<JobLayer>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub controls: Vec<Control>,
+    /// Present if the job was read from a report. Workers have no use for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rehearsal: Option<Box<Rehearsal>>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]

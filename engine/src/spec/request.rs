@@ -11,6 +11,7 @@ use super::check::Check;
 use super::content::{Content, text_of};
 use super::input::InputError;
 use super::job::{Control, Depth, Find};
+use super::rehearsal::RehearsalRequest;
 use super::toolchain::{Toolchain, ToolchainChoice};
 
 /// A job as a file or the API gives it.
@@ -61,6 +62,8 @@ pub struct JobRequest {
     pub contents: BTreeMap<String, Content>,
     /// Where to post the answer, as `owner/repo#12`.
     pub issue: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rehearsal: Option<RehearsalRequest>,
 }
 
 /// Another part of the stack: with `good` and `bad` if it changed too, or held at `version`.
@@ -77,9 +80,11 @@ pub struct LayerRequest {
 }
 
 impl JobRequest {
-    /// Whether it brings scripts of its own, here or in a layer.
+    /// Whether it brings scripts of its own, here, in a layer or in another reading.
     pub fn has_recipe(&self) -> bool {
-        self.toolchain.is_object() || self.layers.iter().any(|layer| layer.toolchain.is_object())
+        self.toolchain.is_object()
+            || self.layers.iter().any(|layer| layer.toolchain.is_object())
+            || self.rehearsal.as_ref().is_some_and(RehearsalRequest::has_recipe)
     }
 
     /// The toolchain that a `toolchain` key names or spells out. One that is spelled out is called `name`, if given.

@@ -17,14 +17,17 @@ mod judge;
 mod later;
 mod layers;
 mod minimal;
+mod nearest_releases;
 mod packages;
 mod pins;
+mod rehearsal;
 mod report;
 mod results;
 mod scheduler;
 mod search_back;
 mod snapshot;
 mod test_revision;
+mod try_reading;
 mod variant;
 
 pub use context::{Caches, Context};
@@ -36,6 +39,7 @@ use crate::spec::Find;
 
 /// Runs the stages in order. Each writes what it learns into `cx.results`.
 pub fn run(cx: &mut Context) -> Answer<()> {
+    rehearsal::rehearse(cx)?;
     let ends = ends::resolve(cx)?;
     if cx.job.test.is_some() {
         return test_revision::test(cx, &ends);

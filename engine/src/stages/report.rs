@@ -55,6 +55,10 @@ pub fn report(mut cx: Context, stopped: Option<StopReason>) -> Report {
     }
     let seconds = (cx.scheduler.situation.seconds_spent * 100.0).round() / 100.0;
     report.stats = Stats { seconds, ..evidence.stats.clone() };
+    if let Some(rehearsal) = &evidence.job.rehearsal {
+        report.stats.builds += rehearsal.builds;
+        report.stats.runs += rehearsal.runs;
+    }
     report
 }
 

@@ -1,12 +1,14 @@
 //! Fits the work that a question wants to the workers that are free.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use super::results::Visit;
 use crate::answer::{Cause, NoAnswer, StopReason};
 use crate::bisect::{Bisection, SearchSpace, View, progress, tasks_for};
 use crate::evidence::{Evidence, Subject};
 use crate::search::{Activity, Probes, Resources, StatsByRevision};
+use crate::spec::Job;
 use crate::task::{Assignment, Layer, Plan, Situation, Task};
 
 pub struct Scheduler<'a> {
@@ -41,6 +43,14 @@ impl<'a> Scheduler<'a> {
     pub fn request(&self, task: Task) -> NoAnswer {
         match self.plan([Assignment { task, speculative: false }], Vec::new()) {
             Ok(plan) => NoAnswer::NeedsWork(plan),
+            Err(reason) => NoAnswer::Stopped(reason),
+        }
+    }
+
+    /// A plan to go on with another job, or why that may not start.
+    pub fn request_job(&self, job: Arc<Job>) -> NoAnswer {
+        match self.plan([], Vec::new()) {
+            Ok(plan) => NoAnswer::NeedsWork(Plan { next_job: Some(job), ..plan }),
             Err(reason) => NoAnswer::Stopped(reason),
         }
     }

@@ -1,9 +1,12 @@
 //! What a driver tells the engine, and the work that the engine asks of it.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::work::Task;
+use crate::spec::Job;
 
 /// What only the driver knows.
 #[derive(Debug, Clone, Copy, Default)]
@@ -24,6 +27,8 @@ pub struct Plan {
     /// Indices into [`Situation::in_flight`] of tasks that no longer matter.
     pub cancel: Vec<usize>,
     pub progress: Progress,
+    /// Another reading of the report. The driver drops the tasks in flight, and investigates this job from the start.
+    pub next_job: Option<Arc<Job>>,
 }
 
 #[derive(Debug, Clone)]

@@ -52,6 +52,11 @@ impl Driver<'_> {
                 Decision::Continue(plan) => plan,
                 Decision::Finish(report) => return Trace { report, started, events },
             };
+            if let Some(job) = plan.next_job {
+                running.clear();
+                investigation = Investigation::new(job).unwrap();
+                continue;
+            }
             for &at in plan.cancel.iter().rev() {
                 running.remove(at);
             }

@@ -22,12 +22,23 @@ pub struct Claim {
     pub round: usize,
     /// Said of other conditions, as in "works without the flag".
     pub conditional: bool,
+    /// Said to have the fix, which tells nothing of where the bug came in.
+    pub has_fix: bool,
+    /// The text says whose revision it is.
+    pub is_named: bool,
+    /// A sentence names it, and does not say that it is like another. A program's output only lists it.
+    pub is_singled_out: bool,
 }
 
 pub fn find(statements: &[Statement], vocabulary: &Vocabulary) -> Vec<Claim> {
     let mut claims: Vec<Claim> = Vec::new();
     for (sentence, statement) in statements.iter().enumerate() {
         let mut mentions = mentions::find(&statement.text, vocabulary);
+        // A version that the reporter has not tried is no part of the report.
+        let not_tried = regex!(
+            r"(?i)(?:not|n't|never) (?:yet )?(?:tried|try|tested|test|checked|check) (?:(?:it|this|on|with|[A-Z][\w.]*) )*$"
+        );
+        mentions.retain(|mention| !not_tried.is_match(&statement.text[..mention.at.start]));
         if mentions.is_empty() || statement.printed && mentions[0].component.is_none() {
             continue;
         }
@@ -40,7 +51,9 @@ pub fn find(statements: &[Statement], vocabulary: &Vocabulary) -> Vec<Claim> {
         } else {
             cues::find(&text)
         };
-        let mut verdicts = judge(&text, &mentions, &cues);
+        // "It did not on 1.8" leans on the sentence before.
+        let before = claims.last().filter(|claim| claim.sentence + 1 == sentence).and_then(|claim| claim.verdict);
+        let mut verdicts = judge(&text, &mentions, &cues, before);
         judge_ranges(&statement.text, &mentions, &mut verdicts);
         judge_pair(&text, &mentions, &mut verdicts);
         if statement.round > 0 {
@@ -65,6 +78,10 @@ pub fn find(statements: &[Statement], vocabulary: &Vocabulary) -> Vec<Claim> {
             sentence,
             round: statement.round,
             conditional,
+            has_fix: regex!(r"(?i)\b(?:fixed|resolved|solved|gone|fix (?:is|landed)|works again)(?: again| already| now)? (?:in|on|by|with|as of|since) (?:[\w.]+ ){0,2}$")
+                .is_match(&statement.text[..mention.at.start]),
+            is_named: mention.component.is_some(),
+            is_singled_out: !statement.printed && !is_untried(&text),
         }));
         if claims.len() > MOST_CLAIMS {
             break;
@@ -117,7 +134,7 @@ fn clauses(text: &str, mentions: &[Mention], cues: &[Cue]) -> Vec<Range<usize>> 
     starts.windows(2).map(|pair| pair[0]..pair[1]).collect()
 }
 
-fn judge(text: &str, mentions: &[Mention], cues: &[Cue]) -> Vec<Option<Verdict>> {
+fn judge(text: &str, mentions: &[Mention], cues: &[Cue], mut previous: Option<Verdict>) -> Vec<Option<Verdict>> {
     let clauses = clauses(text, mentions, cues);
     let cues_in = |clause: &Range<usize>| {
         let inside = || cues.iter().filter(|cue| clause.contains(&cue.at.start));
@@ -125,7 +142,6 @@ fn judge(text: &str, mentions: &[Mention], cues: &[Cue]) -> Vec<Option<Verdict>>
         inside().filter(|cue| cue.weak == weak).collect::<Vec<_>>()
     };
     let first_in = |clause: &Range<usize>| mentions.iter().find(|mention| clause.contains(&mention.at.start));
-    let mut previous: Option<Verdict> = None;
     let mut verdicts = Vec::new();
     for mention in mentions {
         let at = clauses.iter().position(|clause| clause.contains(&mention.at.start)).unwrap_or(0);
@@ -141,8 +157,13 @@ fn judge(text: &str, mentions: &[Mention], cues: &[Cue]) -> Vec<Option<Verdict>>
         };
         let words = &text[clause.clone()];
         let lead = &text[clause.start.min(mention.at.start)..mention.at.start];
+        let lead_in_sentence = &text[..mention.at.start];
         let is_contrast = regex!(r"(?i)\bnot\b|n't\b|no longer|^(?:unlike|than|vs|versus|compared)\b").is_match(words);
         let verdict = match cue {
+            // "Any version newer than 0.8 fails" names the last good one.
+            _ if regex!(r"(?i)(?:(?:great|lat|new|high)er than|\b(?:versions?|releases?|anything) (?:after|above|beyond|past)|[^=-]> ?) ?(?:v|[\w.]+ )?$").is_match(lead_in_sentence) => {
+                (cues::verdict(text) != Some(Verdict::Good) || regex!(r"(?i)can(?:no|')t").is_match(text)).then_some(Verdict::Good)
+            }
             // "Worked before 1.9" names the first bad revision.
             Some(_)
                 if regex!(r"(?i)\b(?:before|prior to|until (?:I |we )?(?:upgrad|updat|mov)\w+ to) (?:[\w.]+ )?$")
@@ -165,7 +186,10 @@ fn judge(text: &str, mentions: &[Mention], cues: &[Cue]) -> Vec<Option<Verdict>>
             }
             None if words.starts_with('(') => {
                 let lead_in = clauses[..at].last().filter(|other| first_in(other).is_none());
-                lead_in.and_then(|other| cues_in(other).last().map(|cue| cue.verdict))
+                // In "pytorch 2.7 (triton 3.3)" the brackets say more of the same stack.
+                let is_of_another = |other: &Mention| other.component != mention.component && mention.component.is_some();
+                let outside = mentions[..verdicts.len()].last().filter(|other| is_of_another(other)).and(previous);
+                lead_in.map_or(outside, |other| cues_in(other).last().map(|cue| cue.verdict))
             }
             None => neighbour(&mut clauses[at + 1..].iter()).or_else(|| neighbour(&mut clauses[..at].iter().rev())),
         };
@@ -182,12 +206,15 @@ fn judge_ranges(text: &str, mentions: &[Mention], verdicts: &mut [Option<Verdict
     for (at, pair) in mentions.windows(2).enumerate() {
         let (lead, gap) = (&text[..pair[0].at.start], between(text, &pair[0], &pair[1]));
         let is_move = regex!(r"^ to (?:[\w.]+ )?$").is_match(gap)
-            && regex!(r"(?i)grad|updat|bump|went|going|mov|switch|regress|chang|revert|roll|after").is_match(text);
+            && regex!(r"(?i)grad|updat|bump|went|going|mov|switch|regress|chang|revert|roll|after|drop|slow|broke")
+                .is_match(text);
         let is_range = regex!(r"^ ?(?:\.\.\.?|-+>|=>|→|⇒) ?$").is_match(gap)
             || regex!(r"(?i)between (?:[\w.]+ ){0,2}$").is_match(lead) && gap.starts_with(" and ");
         let is_reversed = regex!(r"^ from (?:[\w.]+ )?$").is_match(gap);
         if is_move || is_range || is_reversed {
-            let backwards = regex!(r"(?i)downgrad|revert|\bback\b|↓").is_match(lead) != is_reversed;
+            let backwards = regex!(r"(?i)downgrad|revert|(?:go\w*|went|roll\w*|switch\w*|mov\w*) back|↓")
+                .is_match(lead)
+                != is_reversed;
             let first = if backwards { Verdict::Bad } else { Verdict::Good };
             (verdicts[at], verdicts[at + 1]) = (Some(first), Some(first.opposite()));
         }
@@ -199,15 +226,17 @@ fn judge_pair(text: &str, mentions: &[Mention], verdicts: &mut [Option<Verdict>]
     let [first, second] = mentions else { return };
     let comparable = (first.component == second.component || second.component.is_none())
         && mentions.iter().all(|mention| looks_like_version(&mention.revision));
-    let is_untried =
-        regex!(r"(?i)\b(?:tried|try|test(?:ed)?|check(?:ed)?|know|sure|also|too|as well|same)\b").is_match(text);
     let (old, new) = if version_key(&first.revision) < version_key(&second.revision) { (0, 1) } else { (1, 0) };
     if comparable
-        && !is_untried
+        && !is_untried(text)
         && matches!((verdicts[old], verdicts[new]), (None, Some(Verdict::Bad)) | (Some(Verdict::Good), None))
     {
         (verdicts[old], verdicts[new]) = (Some(Verdict::Good), Some(Verdict::Bad));
     }
+}
+
+fn is_untried(text: &str) -> bool {
+    regex!(r"(?i)\b(?:tried|try|test(?:ed)?|check(?:ed)?|know|sure|also|too|as well|same)\b").is_match(text)
 }
 
 /// Withdraws what an edit or a later comment takes back.

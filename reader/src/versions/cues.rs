@@ -38,7 +38,7 @@ pub fn find(text: &str) -> Vec<Cue> {
         r"hang(?:s|ing)?|hung|deadlock\w*|freezes|stalls|segfault\w*|segmentation|abort\w*|",
         r"panic\w*|wrong\w*|incorrect\w*|slow\w*|regress\w*|miscompil\w*|",
         r"falls? over|blows up|dies|red|garbage|nans?|affected|reject\w*|reproduc(?:es?|ed|",
-        r"ible)|happen(?:s|ed|ing)?|occurs?|trouble|complaints?|problems?|",
+        r"t?[ia]ble)|happen(?:s|ed|ing)?|occurs?|trouble|complaints?|problems?|",
         r"times out|off by|too (?:small|large)|asserts|ICEs?|corrupt\w*|mismatch\w*|(?:get|",
         r"see|seeing|hit|hitting) (?:this|it))(?-u:\b))|",
         r"(?-u:\b)(?:(?P<action>run|build|compil(?:e|ing)|returns?|terminates?)|",
@@ -62,6 +62,10 @@ pub fn find(text: &str) -> Vec<Cue> {
         let negated = !is_time_word && negation.is_match(before);
         // "Run this" says nothing, and "does not run" says it all. Words inside flags say nothing either.
         let is_idle = has("action") && !negated;
+        // To pass something in is no verdict.
+        let is_idle = is_idle
+            || found[0].starts_with("pass")
+                && regex!(r"^ (?:in|it|an?|the|-)\b(?: [^\dvV]|$| \d+ )").is_match(&text[at.end..]);
         let lead = &text[text.ceil_char_boundary(at.start.saturating_sub(40))..at.start];
         if is_idle || regex!(r"(?:^|[\s`])--?(?:\w[\w=-]*)?$").is_match(lead) {
             continue;

@@ -14,20 +14,33 @@ const SLOWDOWN: f64 = 1.15;
 pub struct Ends {
     pub good: Option<String>,
     pub bad: Option<String>,
+    /// Other revisions that fail, should `bad` not do so here.
+    pub other_bad: Vec<String>,
+    /// The revision in the reporter's failing stack.
+    pub in_use: Option<String>,
     /// Revisions that are said both to work and to fail.
     pub disputed: Vec<String>,
-    /// The revision in use, where the text gives only one.
-    pub fixed: Option<String>,
-    /// The text gives two versions and does not say which one fails.
-    pub unjudged: Option<(String, String)>,
+    /// The text does not tell which end fails, so the newer is taken to.
+    pub is_guessed: bool,
+    /// Some revision stands beside the component's name.
+    pub is_named: bool,
+    pub is_in_title: bool,
     /// Whether the text itself calls `bad` bad, as opposed to listing it as installed.
     bad_is_stated: bool,
 }
 
-impl Ends {
-    pub const BOTH_STATED: u8 = 6;
+/// A component's revisions by what is said of them, each list oldest first.
+#[derive(Default)]
+struct Sorted<'a> {
+    good: Vec<&'a str>,
+    bad: Vec<&'a str>,
+    disputed: Vec<&'a str>,
+    /// Named with no verdict.
+    listed: Vec<&'a str>,
+}
 
-    pub(super) fn of(claims: &[&Claim]) -> Self {
+impl<'a> Sorted<'a> {
+    fn of(claims: &[&'a Claim]) -> Self {
         let timings = || claims.iter().filter_map(|claim| claim.seconds);
         let (fastest, slowest) = (timings().fold(f64::MAX, f64::min), timings().fold(0.0, f64::max));
         let verdict = |claim: &Claim| {
@@ -40,8 +53,13 @@ impl Ends {
         for claim in claims {
             by_revision.entry(order(&claim.revision)).or_default().push(claim);
         }
-        let (mut good, mut bad, mut listed, mut disputed) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for claims in by_revision.values() {
+        let mut groups: Vec<_> = by_revision.into_iter().collect();
+        // Hashes have no order but that of the text.
+        groups.sort_by_key(|((kind, _, name), claims)| {
+            (*kind, if *kind == 1 && !name.contains('-') { claims[0].sentence } else { 0 })
+        });
+        let mut sorted = Sorted::default();
+        for (_, claims) in groups.iter().filter(|(_, claims)| !claims.iter().any(|claim| claim.has_fix)) {
             let weight = |side| {
                 claims
                     .iter()
@@ -51,46 +69,108 @@ impl Ends {
             };
             let (works, fails) = (weight(Verdict::Good), weight(Verdict::Bad));
             let list = match works.cmp(&fails) {
-                std::cmp::Ordering::Greater => &mut good,
-                std::cmp::Ordering::Less => &mut bad,
-                _ if works.is_some() => &mut disputed,
-                _ => &mut listed,
+                std::cmp::Ordering::Greater => &mut sorted.good,
+                std::cmp::Ordering::Less => &mut sorted.bad,
+                _ if works.is_some() => &mut sorted.disputed,
+                _ => &mut sorted.listed,
             };
             list.extend(claims.iter().map(|claim| claim.revision.as_str()).max_by_key(|spelling| spelling.len()));
         }
-        // "1.9" in a title and "1.9.1" below it are one revision.
-        let all: Vec<&str> = [&good[..], &bad, &listed].concat();
-        for list in [&mut good, &mut bad, &mut listed] {
+        sorted.refine();
+        sorted
+    }
+
+    /// "1.9" in a title and "1.9.1" below it are one revision.
+    fn refine(&mut self) {
+        for list in [&mut self.good, &mut self.bad, &mut self.listed] {
             let known = list.clone();
             list.retain(|series| !known.iter().any(|other| refines(other, series)));
         }
-        let finest: Vec<&&str> = all.iter().filter(|series| !all.iter().any(|other| refines(other, series))).collect();
+        for series in &mut self.bad {
+            if let Some(at) = self.listed.iter().rposition(|listed| refines(listed, series)) {
+                *series = self.listed.remove(at);
+            }
+        }
+    }
+}
+
+impl Ends {
+    pub const BOTH_STATED: u8 = 6;
+
+    pub(super) fn of(claims: &[&Claim]) -> Self {
+        let Sorted { mut good, mut bad, disputed, mut listed } = Sorted::of(claims);
         let is_before = |a: &str, b: &str| !looks_like_version(a) && !is_branch(a) || order(a) < order(b);
+        let mut is_guessed = false;
+        if good.is_empty() {
+            // An older version that the text sets beside the bad one is taken to work. A run will tell if it does not.
+            let is_singled_out = |old: &str| claims.iter().all(|claim| claim.revision != old || claim.is_singled_out);
+            let is_older = |old: &str| {
+                bad.first().is_some_and(|new| {
+                    looks_like_version(old)
+                        && order(old) < order(new)
+                        && !refines(new, old)
+                        && (looks_like_version(new) || is_branch(new))
+                })
+            };
+            let implied = listed.iter().rposition(|old| is_singled_out(old) && is_older(old));
+            good.extend(implied.map(|at| listed.remove(at)));
+        }
+        // Runs can tell which of two versions fails.
+        let unjudged: Vec<&str> = if disputed.is_empty() { listed.clone() } else { disputed.clone() };
+        match unjudged[..] {
+            [old, .., new]
+                if good.is_empty() && bad.is_empty() && looks_like_version(old) && looks_like_version(new) =>
+            {
+                (good, bad, is_guessed) = (vec![old], vec![new], true);
+            }
+            [only] if !disputed.is_empty() && (good.is_empty() || bad.is_empty()) => {
+                let is_oldest = bad.first().is_some_and(|bad| is_before(only, bad));
+                if is_oldest {
+                    good.push(only)
+                } else {
+                    bad.insert(0, only)
+                }
+                is_guessed = true;
+            }
+            _ => {}
+        }
         let first_good = good.first().copied();
-        let stated = bad.iter().find(|bad| first_good.is_some_and(|good| is_before(good, bad))).or(bad.first());
         let installed = listed.iter().rfind(|listed| {
             looks_like_version(listed) && good.iter().all(|good| is_before(good, listed) && !refines(listed, good))
         });
-        let last = stated.or(installed).copied();
-        let older = good.iter().rfind(|good| last.is_none_or(|bad| is_before(good, bad)));
+        let pull = listed.iter().chain(&bad).find(|revision| revision.starts_with("pull/"));
+        let newest_bad = bad.iter().rfind(|bad| looks_like_version(bad)).or(bad.last());
+        let is_past_bad =
+            |installed: &&&str| newest_bad.is_none_or(|bad| !looks_like_version(bad) || is_before(bad, installed));
+        let in_use = pull.or(installed.filter(is_past_bad)).or(newest_bad).or(listed.last()).copied();
+        let stated = match first_good {
+            Some(good) => bad.iter().find(|bad| is_before(good, bad)).or(bad.first()),
+            // With nothing to narrow, the search starts from what the reporter has now.
+            None => installed.filter(is_past_bad).filter(|_| newest_bad.is_some()).or(newest_bad),
+        };
+        // A release costs a download, and a branch hours of building.
+        let released = installed.filter(|_| first_good.is_some() && stated.is_some_and(|bad| is_branch(bad)));
+        let last = released.or(stated).or(installed).or(pull).copied();
+        let is_like_bad = |good: &str| last.is_none_or(|bad| looks_like_version(bad) == looks_like_version(good));
+        let older =
+            good.iter().filter(|good| last.is_none_or(|bad| is_before(good, bad))).max_by_key(|good| is_like_bad(good));
+        // No revision is called "nightly", and a job without `bad` takes the newest.
+        let named =
+            |revision: &str| Some(revision).filter(|name| *name != "nightly").map(|name| name.replace("trunk", "main"));
+        let others = installed.into_iter().chain(bad.iter().rev()).filter(|other| Some(**other) != last);
         Ends {
-            good: older.or(good.first()).filter(|good| **good != "nightly").map(|good| (*good).to_owned()),
-            // No revision is called "nightly", and a job without `bad` takes the newest.
-            bad: last.filter(|bad| *bad != "nightly").map(str::to_owned),
-            fixed: match finest[..] {
-                [only] if disputed.is_empty() => Some((*only).to_owned()),
-                [] if disputed.len() == 1 => Some(disputed[0].to_owned()),
-                _ => finest.iter().find(|revision| revision.starts_with("pull/")).map(|pull| (**pull).to_owned()),
-            },
-            unjudged: match listed[..] {
-                [old, new]
-                    if good.is_empty() && bad.is_empty() && looks_like_version(old) && looks_like_version(new) =>
-                {
-                    Some((old.to_owned(), new.to_owned()))
-                }
-                _ => None,
-            },
+            good: older.or(good.first()).and_then(|good| named(good)),
+            bad: last.and_then(named),
+            other_bad: others
+                .filter(|other| first_good.is_none_or(|good| is_before(good, other)))
+                .take(1)
+                .filter_map(|other| named(other))
+                .collect(),
+            in_use: in_use.and_then(named),
             disputed: disputed.into_iter().map(str::to_owned).collect(),
+            is_guessed,
+            is_named: claims.iter().any(|claim| claim.is_named),
+            is_in_title: claims.iter().any(|claim| claim.sentence == 0),
             bad_is_stated: stated.is_some(),
         }
     }
@@ -98,12 +178,12 @@ impl Ends {
     /// How strongly the text points at this component.
     pub(super) fn strength(&self) -> u8 {
         match (self.good.is_some(), self.bad.is_some(), self.bad_is_stated) {
-            (true, _, true) if self.disputed.is_empty() => Self::BOTH_STATED,
+            _ if self.is_guessed && self.disputed.len() > 1 => 4,
+            _ if self.is_guessed => 1 + u8::from(!self.disputed.is_empty()),
+            (true, _, true) => Self::BOTH_STATED,
             (true, true, _) => 5,
-            _ if self.disputed.len() > 1 => 4,
             (true, ..) => 3,
-            _ if self.unjudged.is_some() || !self.disputed.is_empty() => 2,
-            (.., true) => 1,
+            (.., true) => 2,
             _ => 0,
         }
     }

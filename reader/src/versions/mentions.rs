@@ -43,13 +43,17 @@ pub fn find(text: &str, vocabulary: &Vocabulary) -> Vec<Mention> {
         let mut add = |revision: &str, component| {
             mentions.push(Mention { at: at.clone(), revision: revision.to_owned(), component })
         };
-        if token.name("url").is_some() {
+        let is_pull = token.name("pull").is_some() || token[0].contains("/pull/");
+        if is_pull && is_only_cited(before) {
+            continue;
+        } else if token.name("url").is_some() {
             linked(&token[0], at.start, vocabulary, &mut mentions);
         } else if let Some(word) = token.name("word").map(|word| word.as_str()) {
             let is_branch = matches!(word, "master" | "main" | "trunk" | "nightly" | "HEAD");
             if is_branch
                 && (beside.is_some()
-                    || regex!(r"(?i)(?:\b(?:on|in|with|current|latest|to|and)|:) $|^\W*$").is_match(before))
+                    || regex!(r"(?i)(?:\b(?:on|in|with|current|latest|recent|upstream|today's|of|to|and)|:) $|^\W*$")
+                        .is_match(before))
                 && !regex!(r"^(?:[(.]\w|\(| (?:thread|loop|function|kernel|\d))").is_match(after)
             {
                 add(word, beside);
@@ -92,13 +96,22 @@ pub fn find(text: &str, vocabulary: &Vocabulary) -> Vec<Mention> {
     mentions
 }
 
+/// Whether the words before a pull request cite it, and do not say that it was installed.
+fn is_only_cited(before: &str) -> bool {
+    let before = &before[before.floor_char_boundary(before.len().saturating_sub(80))..];
+    let installed = regex!(
+        r"(?i)\b(?:from|on|with|using|at|branch|checkout|checked out|install\w*|test\w*|tried)\b[^.]{0,12}$|\w#?$|\.jl \(?$"
+    );
+    !installed.is_match(before)
+}
+
 /// The revisions in a link to a commit, a release, a pull request or a comparison.
 fn linked(url: &str, start: usize, vocabulary: &Vocabulary, mentions: &mut Vec<Mention>) {
     let url = url.trim_end_matches(['.', ',', ';', ':', '>']);
     let Some(link) = regex!(r"/([\w.-]+)/(?:-/)?(commits?|compare|releases/tag|pull)/([\w.-]+)").captures(url) else {
         return;
     };
-    let component = vocabulary.component(&link[1]).unwrap_or_else(|| link[1].to_lowercase());
+    let Some(component) = vocabulary.component(&link[1]) else { return };
     let mut add = |at, name: &str| {
         let name = regex!(r"^(?:[a-z]+-|v)(\d+\.)").replace(name, "$1");
         let revision = if &link[2] == "pull" { format!("pull/{name}") } else { name.into_owned() };

@@ -11,19 +11,36 @@ use std::collections::BTreeMap;
 use claims::Claim;
 pub use ends::Ends;
 
-use crate::components::{Vocabulary, is_platform};
+use crate::components::{Vocabulary, is_part_of, is_platform, package_name};
 use crate::document::Part;
 
 #[derive(Debug, Clone, Default)]
 pub struct Versions {
-    /// The likeliest components. More than one is a tie.
+    /// The components that the versions point at, likeliest first. More than one is a tie.
     pub suspects: Vec<String>,
     /// By component. The empty name holds revisions that belong to no known one.
     pub ends: BTreeMap<String, Ends>,
+    /// The components that the report names at all, likeliest first.
+    pub hints: Vec<String>,
+}
+
+impl Versions {
+    /// Those of another component never carry over.
+    pub fn ends_of(&self, toolchain: &str) -> Option<&Ends> {
+        let own = self.ends.iter().find(|(name, _)| package_name(name).eq_ignore_ascii_case(package_name(toolchain)));
+        own.map(|(_, ends)| ends).or(self.ends.get(""))
+    }
 }
 
 /// Where the text names no component, the one `chosen` by a command is assumed, or else the first of `hints`.
-pub fn find(parts: &[Part], vocabulary: &Vocabulary, chosen: Option<&str>, hints: &[String]) -> Versions {
+/// `host` runs the repro, if that is a script.
+pub fn find(
+    parts: &[Part],
+    vocabulary: &Vocabulary,
+    chosen: Option<&str>,
+    hints: Vec<String>,
+    host: Option<&str>,
+) -> Versions {
     let mut claims = claims::find(&statements::find(parts), vocabulary);
     // Julia has been 1.x for years, and few of its GPU packages have come as far in that series.
     let looks_like_julia =
@@ -41,21 +58,51 @@ pub fn find(parts: &[Part], vocabulary: &Vocabulary, chosen: Option<&str>, hints
         groups.entry(claim.component.clone().unwrap_or_default()).or_default().push(claim);
     }
     groups.retain(|name, _| !is_platform(name));
-    let ends: BTreeMap<String, Ends> = groups.into_iter().map(|(name, claims)| (name, Ends::of(&claims))).collect();
-    let best = ends.values().map(Ends::strength).max().unwrap_or(0);
-    let mut suspects: Vec<String> = ends
-        .iter()
-        .filter(|(name, ends)| !name.is_empty() && ends.strength() == best)
-        .map(|(name, _)| name.clone())
-        .collect();
-    // Without both ends, several versions are a description of the set-up and not rival suspects.
-    if best < Ends::BOTH_STATED && (suspects.len() != 1 || best == 0) {
-        let hinted = hints.iter().find(|hint| best == 0 || suspects.contains(hint));
-        if hinted.is_some() || best == 0 {
-            suspects = hinted.into_iter().cloned().collect();
-        }
+    let mut ends: BTreeMap<String, Ends> = groups.into_iter().map(|(name, claims)| (name, Ends::of(&claims))).collect();
+    // NVRTC has the version of the CUDA toolkit that it ships in.
+    if (chosen == Some("nvrtc") || hints.iter().any(|hint| hint == "nvrtc")) && !ends.contains_key("nvrtc") {
+        let of_toolkit = ends.remove("cuda");
+        ends.extend(of_toolkit.map(|ends| ("nvrtc".to_owned(), ends)));
     }
-    Versions { suspects, ends }
+    // "jax/jaxlib 0.4.31" gives the version of both.
+    if let Some(of_jaxlib) = ends.get("pypi:jaxlib").filter(|own| {
+        ends.get("pypi:jax").is_none_or(|jax| jax.strength() < own.strength() && jax.in_use == own.in_use)
+    }) {
+        ends.insert("pypi:jax".to_owned(), of_jaxlib.clone());
+    }
+    Versions { suspects: suspects(&ends, &hints, host), ends, hints }
+}
+
+fn suspects(ends: &BTreeMap<String, Ends>, hints: &[String], host: Option<&str>) -> Vec<String> {
+    // Beside a script, these are what its stack was built with, or runs on.
+    let is_outside = |name: &str| host.is_some() && ["llvm", "gcc", "cuda", "rocm", "nvcc"].contains(&name);
+    let strength = |(name, ends): (&String, &Ends)| match ends.strength() {
+        _ if name.is_empty() => 0,
+        strength if is_outside(name) => {
+            if strength == Ends::BOTH_STATED {
+                strength - 1
+            } else {
+                0
+            }
+        }
+        strength => strength,
+    };
+    let best = ends.iter().map(strength).max().unwrap_or(0);
+    let rank = |name: &String| {
+        let is_in_stack = host.is_some_and(|host| is_part_of(host, name));
+        (!ends[name].is_in_title, hints.iter().position(|hint| hint == name).unwrap_or(hints.len()), !is_in_stack)
+    };
+    if best == 0 {
+        return hints.iter().find(|hint| !is_outside(hint)).into_iter().cloned().collect();
+    }
+    let mut suspects: Vec<String> =
+        ends.iter().filter(|entry| strength(*entry) == best).map(|(name, _)| name.clone()).collect();
+    suspects.sort_by_key(rank);
+    // Without both ends, several versions are a description of the set-up and not rival suspects.
+    if best < Ends::BOTH_STATED && hints.contains(&suspects[0]) {
+        suspects.truncate(1);
+    }
+    suspects
 }
 
 /// The component of the named revision that an unnamed one most resembles.
@@ -71,8 +118,8 @@ fn owner(claim: &Claim, claims: &[Claim]) -> Option<String> {
                 && (other.sentence.abs_diff(claim.sentence) <= 1
                     || !is_number(claim)
                     || other.verdict != claim.verdict);
-        let score = 8 * usize::from(other.revision == claim.revision)
-            + 4 * shared.min(1)
+        let score = 16 * usize::from(other.revision == claim.revision)
+            + 7 * shared.min(1)
             + shared
             + 3 * usize::from(is_near)
             + 3 * usize::from(is_judged);

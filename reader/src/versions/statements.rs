@@ -41,9 +41,9 @@ pub fn find(parts: &[Part]) -> Vec<Statement> {
         let output = match part {
             Part::Prose(_) => following
                 .take_while(|part| !matches!(part, Part::Prose(_) | Part::Comment))
-                .filter_map(output_of)
+                .filter_map(Part::output)
                 .last(),
-            _ => parts.get(at + 1).and_then(output_of),
+            _ => parts.get(at + 1).and_then(Part::output),
         };
         let failed = output.is_some_and(symptom::shows_failure);
         match part {
@@ -72,13 +72,12 @@ pub fn find(parts: &[Part]) -> Vec<Statement> {
     all.statements
 }
 
-fn output_of(part: &Part) -> Option<&str> {
-    if let Part::Output(text) = part { Some(text) } else { None }
-}
-
 impl<'a> Collector<'a> {
     fn push(&mut self, text: &str) -> &mut Statement {
         let text = text[..text.floor_char_boundary(LONGEST_SENTENCE)].replace('`', "");
+        let glued =
+            regex!(r"(?i)\b(llvm|clang|julia|python|triton|numba|jax|pocl|cuda|rocm|igc|torch)(\d+\.\d|\d\d\b)");
+        let text = glued.replace_all(&text, "$1 $2").into_owned();
         self.statements.push_mut(Statement { text, round: self.round, ..Statement::default() })
     }
 
@@ -108,6 +107,9 @@ impl<'a> Collector<'a> {
                 span[0].trim_end_matches('.').to_owned()
             }
         });
+        // In "In 2.3. It works fine" the first full stop ends no sentence.
+        let fragment = regex!(r"(?i)((?:^|\. )(?:but |and )?(?:in|on|with) (?:[\w.]+ ){0,2}v?\d[\d.x ~-]*)\. +");
+        let line = fragment.replace_all(&line, "$1 ");
         let mut sentences = regex!(r"[.!?]\s+").split(&line).peekable();
         while let Some(sentence) = sentences.next() {
             let is_last = sentences.peek().is_none();
@@ -185,7 +187,7 @@ impl<'a> Collector<'a> {
             if let Some(name) = line.strip_prefix("[[deps.").or(line.strip_prefix("Name: ")) {
                 package = &name[..name.floor_char_boundary(LONGEST_LABEL)];
             }
-            if !regex!(r"\d\.\d|\b[0-9a-f]{7}").is_match(line)
+            if !regex!(r"\d\.\d|\b[0-9a-f]{7}|(?i:llvm|clang) \d\d\b").is_match(line)
                 || lines::is_error(line)
                 || regex!(r"[/\\].*:\d|File \x22|^\s*Commit |sha1|uuid").is_match(line)
             {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use bisectrix_engine::job::Job;
 use bisectrix_engine::report::{Change, Report};
 use bisectrix_engine::task::{Fact, Observation, Task};
 use sqlx::{PgConnection, PgPool, Result, query, query_as};
@@ -19,6 +20,8 @@ pub struct HeldJob {
     /// Absent until a worker has reported on it.
     pub seconds_spent: Option<f64>,
     pub is_another_due: bool,
+    /// The last observation of an earlier reading, or 0.
+    pub restarted_after: i32,
 }
 
 /// A task of the job, without its fact.
@@ -40,7 +43,8 @@ macro_rules! hold {
     ($condition:literal $(, $argument:expr)*) => {
         query_as!(
             HeldJob,
-            r#"SELECT id, issue, builder, platform, extract(epoch FROM now() - started_at)::float8 AS seconds_spent,
+            r#"SELECT id, issue, builder, platform, restarted_after,
+                   extract(epoch FROM now() - started_at)::float8 AS seconds_spent,
                    EXISTS (SELECT FROM jobs AS other WHERE other.wake_at <= now() AND other.id <> jobs.id)
                        AS "is_another_due!"
                FROM jobs WHERE "# + $condition
@@ -103,7 +107,8 @@ pub async fn observations_after(
         StoredObservation,
         r#"SELECT observation AS "number!", spec AS task, seconds AS "seconds!",
                 CASE WHEN $3 THEN fact ELSE coalesce(outline, fact) END AS "fact!"
-         FROM tasks WHERE job_id = $1 AND observation > $2 ORDER BY observation"#,
+         FROM tasks WHERE job_id = $1 AND observation > (SELECT greatest($2, restarted_after) FROM jobs WHERE id = $1)
+         ORDER BY observation"#,
         job,
         seen,
         in_full
@@ -165,6 +170,27 @@ pub async fn save_progress(tx: &mut PgConnection, job: &HeldJob, progress: &str,
         wake_in_seconds
     )
     .fetch_one(tx)
+    .await?;
+    Ok(())
+}
+
+/// Makes another reading the job. It is decided again at once, with none of the observations so far.
+pub async fn restart_with(tx: &mut PgConnection, id: i64, job: &Job) -> Result<()> {
+    query!(
+        "WITH dropped AS (UPDATE tasks SET state = 'dropped' WHERE job_id = $1 AND state IN ('queued', 'leased')),
+         indexed AS (UPDATE job_words SET words = lower(concat_ws(' ', words, $5::text, $6::text, $7::text))
+                     WHERE job_id = $1)
+         UPDATE jobs SET spec = $2, contents = $3, recipe = $4, toolchain = $5, good = $6, bad = $7,
+                         restarted_after = observations, wake_at = now() WHERE id = $1",
+        id,
+        to_json(&Job { contents: Default::default(), ..job.clone() })?,
+        to_json(&job.contents)?,
+        super::artifacts::recipe_of(&job.toolchain),
+        job.toolchain.name,
+        job.good,
+        job.bad
+    )
+    .execute(tx)
     .await?;
     Ok(())
 }

@@ -87,6 +87,8 @@ pub async fn move_issue(tx: &mut PgConnection, from: &str, to: &str, private: bo
     query!("UPDATE jobs SET issue = $2, private = private OR $3 WHERE lower(issue) = lower($1)", from, to, private)
         .execute(&mut *tx)
         .await?;
+    // The writer who let the reporter reply may have no rights where the issue went.
+    super::commands::forget(tx, from).await?;
     query!(
         "UPDATE outbox SET issue = $2, send_at = CASE WHEN error IS NULL THEN send_at ELSE now() END, error = NULL
          WHERE lower(issue) = lower($1) AND comment_id IS NULL",

@@ -3,6 +3,7 @@
 //! A statement that changes both a job and its tasks locks the job first, so that none can deadlock.
 
 pub(crate) mod artifacts;
+pub(crate) mod commands;
 pub(crate) mod decisions;
 pub(crate) mod github;
 pub(crate) mod jobs;

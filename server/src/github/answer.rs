@@ -2,9 +2,11 @@
 
 use bisectrix_engine::job::Job;
 use bisectrix_engine::report::{Behaviour, Change, Report, Side};
+use bisectrix_engine::spec::Try;
 use bisectrix_engine::task::short;
 
 use super::markdown::{block, cell, code, folded};
+use super::replies::WHO_MAY_REPLY;
 use super::{IssueName, Settings};
 use crate::web::format::output_difference;
 
@@ -23,6 +25,7 @@ pub fn source_repository(git: Option<&str>, github: &Settings) -> Option<String>
 pub fn comment(report: &Report, job: Option<&Job>, page: &str, github: &Settings) -> String {
     let mut parts = vec![format!("**{}**", report.headline(code))];
     parts.extend(report.reason.as_deref().map(|reason| block("text", reason, 2000)));
+    parts.extend(report.question().map(|question| format!("{question} {WHO_MAY_REPLY}")));
     let environment = &report.environment;
     let detail = report.tested.as_ref().and_then(|trial| trial.detail.clone());
     let facts =
@@ -44,6 +47,10 @@ pub fn comment(report: &Report, job: Option<&Job>, page: &str, github: &Settings
     if !shown.is_empty() {
         let lines = shown.iter().take(MOST_TRIALS).map(|own| behaviour(own, source.as_deref(), github));
         parts.push(format!("Behaviours, oldest first:\n\n{}", lines.collect::<Vec<_>>().join("\n")));
+    }
+    if !report.tries_to_show().is_empty() {
+        let tries = report.tries_to_show().iter().enumerate().map(|(at, tried)| reading_tried(at + 1, tried));
+        parts.push(folded("The readings that were tried", &tries.collect::<Vec<_>>().join("\n\n")));
     }
     if !report.trials.is_empty() {
         parts.push(folded("Revisions tried", &trials(report)));
@@ -67,6 +74,11 @@ pub fn comment(report: &Report, job: Option<&Job>, page: &str, github: &Settings
     parts.retain(|part| !part.is_empty() && room.checked_sub(part.len() + 2).inspect(|left| room = *left).is_some());
     parts.push(format!("[Logs and evidence]({page})"));
     parts.join("\n\n")
+}
+
+fn reading_tried(number: usize, tried: &Try) -> String {
+    let output = tried.output.as_ref().map(|output| format!("\n\n{}", block("text", output, 2000)));
+    format!("Reading {number}, {}: {}{}", code(&tried.title()), code(&tried.result), output.unwrap_or_default())
 }
 
 /// `source` is the repository to link a commit to.

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use axum::http::StatusCode;
 
 use super::client::{CallError, Github};
-use super::commands::{Action, Order};
+use super::commands::{Action, Order, owner};
 use super::replies;
 use super::webhook::Event;
 use crate::db::github::Delivery;
@@ -69,22 +69,36 @@ async fn act(app: &App, github: &Github, delivery: &Delivery) -> Result<()> {
     let reply = match action {
         Action::Cancel(_) => None,
         Action::Reply(text) => Some((Kind::Reply, text)),
+        Action::Ask(text, so_far) => {
+            db::commands::remember(&mut tx, &issue, &so_far, None).await?;
+            Some((Kind::Reply, text))
+        }
+        Action::WithdrawQuestion => {
+            db::commands::forget(&mut tx, &issue).await?;
+            Some((Kind::Reply, replies::question_withdrawn()))
+        }
         Action::Dispute(job) => {
             db::jobs::dispute(&mut *tx, job, &author.login).await?;
             Some((Kind::Reply, replies::disputed(&submission::page_url(app, job))))
         }
-        Action::Start(job) => {
-            let (owner, private) = (format!("github:{}", author.id), repository.private);
+        Action::Start(job, so_far) => {
+            let owner = so_far.as_ref().map_or_else(|| owner(author), |so_far| so_far.owner.clone());
             let new = NewJob {
                 job: &job,
                 owner: &owner,
                 submitter: &author.login,
                 issue: Some(&issue),
-                private,
+                private: repository.private,
                 idempotency: None,
             };
             Some(match submission::store(app, &mut tx, new, false).await {
-                Ok(id) => (Kind::Progress(id), replies::understood(&job, &submission::page_url(app, id))),
+                Ok(id) => {
+                    match &so_far {
+                        Some(so_far) => db::commands::remember(&mut tx, &issue, so_far, Some(id)).await?,
+                        None => db::commands::forget(&mut tx, &issue).await?,
+                    }
+                    (Kind::Progress(id), replies::understood(&job, &submission::page_url(app, id)))
+                }
                 Err(refusal) if [StatusCode::TOO_MANY_REQUESTS, StatusCode::FORBIDDEN].contains(&refusal.status) => {
                     (Kind::Reply, replies::cannot_start(&refusal.detail))
                 }

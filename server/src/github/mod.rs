@@ -6,6 +6,7 @@ mod commands;
 pub mod inbox;
 mod markdown;
 pub mod missed;
+mod new_job;
 pub mod outbox;
 pub mod replies;
 pub mod webhook;

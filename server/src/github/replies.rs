@@ -9,6 +9,8 @@ use super::markdown::{block, cell, code, folded};
 use crate::scheduler::JobStatus;
 
 pub const FINISHED: &str = "Finished. The result is in a comment below.";
+pub const WHO_MAY_REPLY: &str =
+    "The reporter or someone with write access can reply with `/bisect`, and the bot goes on from there.";
 const MOST_FILES_SHOWN: usize = 4;
 
 pub fn is_an_answer(report: Report) -> bool {
@@ -44,6 +46,10 @@ pub fn already_running(page: &str) -> String {
     format!("[A job]({page}) is already running for this issue. To start over, send `/bisect cancel` first.")
 }
 
+pub fn question_withdrawn() -> String {
+    "The question is withdrawn, with the keys that earlier commands gave. `/bisect` starts afresh.".into()
+}
+
 pub fn disputed(page: &str) -> String {
     format!(
         "[The answer]({page}) is now marked as disputed. `/bisect test REVISION` checks one revision, and `/bisect retry` searches again."
@@ -55,7 +61,8 @@ pub fn cannot_start(why: &str) -> String {
 }
 
 pub fn question(question: &str, command: &str, so_far: &Map<String, Value>) -> String {
-    format!("**{question}**\n\n{}\n\n{}", block("text", command, 2000), reading(so_far)).trim_end().to_owned()
+    let parts = [format!("**{question}**"), block("text", command, 2000), WHO_MAY_REPLY.to_owned(), reading(so_far)];
+    parts.join("\n\n").trim_end().to_owned()
 }
 
 /// A job that was read whole, and that the engine refuses.
@@ -76,11 +83,20 @@ pub fn understood(job: &Job, page: &str) -> String {
     let mut keys = json!(job.to_request());
     (keys["toolchain"], keys["contents"]) = (json!(job.toolchain.name), json!(job.contents));
     let keys = keys.as_object().cloned().unwrap_or_default();
-    format!(
-        "**{task} {}.** [Follow it here]({page}). If this is not what you meant, send `/bisect cancel`.\n\n{}",
-        code(&job.toolchain.name),
-        reading(&keys)
-    )
+    let mut parts = vec![
+        format!(
+            "**{task} {}.** [Follow it here]({page}). If this is not what you meant, send `/bisect cancel`.",
+            code(&job.toolchain.name)
+        ),
+        reading(&keys),
+    ];
+    if let Some(rehearsal) = &job.rehearsal {
+        parts.extend(rehearsal.changed.iter().map(|change| format!("Adjusted: {}", code(change))));
+        if !rehearsal.later.is_empty() {
+            parts.push("If that does not do what the issue says, other readings of it are tried.".into());
+        }
+    }
+    parts.join("\n\n")
 }
 
 /// It names the levels that are proved, and no mere candidate.
@@ -102,7 +118,9 @@ fn reading(keys: &Map<String, Value>) -> String {
         Value::String(text) => text.clone(),
         Value::Array(tables) if tables.iter().any(Value::is_object) => {
             let told = |table: &Value| {
-                shell_line(["name", "gpu", "good", "bad", "version"].iter().filter_map(|key| table[key].as_str()))
+                let name = table["name"].as_str().or(table["toolchain"].as_str());
+                let rest = ["gpu", "good", "bad", "version"].map(|key| table[key].as_str());
+                shell_line(name.into_iter().chain(rest.into_iter().flatten()))
             };
             tables.iter().map(told).collect::<Vec<_>>().join(", ")
         }

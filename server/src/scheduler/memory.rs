@@ -8,7 +8,8 @@ use quick_cache::Weighter;
 use quick_cache::unsync::Cache;
 use sqlx::PgConnection;
 
-use crate::db::{self, decisions::StoredObservation};
+use crate::db;
+use crate::db::decisions::{HeldJob, StoredObservation};
 
 const MOST_BYTES: u64 = 40 << 20;
 /// An engine takes about this many times the size of the JSON that it was read from.
@@ -52,8 +53,11 @@ impl Memory {
     }
 
     /// The job's engine, with the observations that it has not seen yet.
-    pub async fn recall(&self, db: &mut PgConnection, job: i64) -> Result<Engine> {
+    pub async fn recall(&self, db: &mut PgConnection, held: &HeldJob) -> Result<Engine> {
+        let job = held.id;
         let kept = self.engines().get_mut(&job).and_then(|mut kept| kept.engine.take());
+        // Another server may have gone on to another reading.
+        let kept = kept.filter(|engine| held.restarted_after == 0 || engine.seen > held.restarted_after);
         let Some(mut engine) = kept else { return Engine::load(db, job, false).await };
         engine.unread = db::decisions::observations_after(db, job, engine.seen, false).await?;
         Ok(engine)

@@ -93,7 +93,7 @@ async fn set_aside(app: &App, job: i64, error: anyhow::Error) -> Result<()> {
 }
 
 async fn decide(app: &App, memory: &Memory, tx: &mut PgConnection, held: &mut HeldJob) -> Result<()> {
-    let engine = memory.recall(tx, held.id).await?;
+    let engine = memory.recall(tx, held).await?;
     let job = engine.investigation.job().clone();
     let fleet = app.fleet.get(tx).await?;
     if held.builder.is_none()
@@ -129,6 +129,11 @@ async fn decide(app: &App, memory: &Memory, tx: &mut PgConnection, held: &mut He
                 report.notes.push(format!("The job was waiting for {lack} when its budget ran out."));
             }
             conclude(app, tx, held, Some(&job), &report).await?;
+        }
+        Decision::Continue(Plan { next_job: Some(next), .. }) => {
+            memory.forget(held.id);
+            db::decisions::restart_with(tx, held.id, &next).await?;
+            db::signal(tx, &[Signal::JobChanged(held.id), Signal::Decide]).await?;
         }
         Decision::Continue(plan) => {
             memory.keep(held.id, engine);

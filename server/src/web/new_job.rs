@@ -13,7 +13,7 @@ use bisectrix_engine::input::{self, InputError};
 use bisectrix_engine::job::{Content, JobRequest};
 use bisectrix_engine::releases::version_key;
 use bisectrix_protocol::api::ToolchainView;
-use bisectrix_reader::{MOST_TEXT_BYTES, Thread, Topic};
+use bisectrix_reader::{MOST_TEXT_BYTES, Overrides, Reading, Thread, Topic, read_with_links};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -75,14 +75,8 @@ impl NewJobPage {
     }
 
     /// Fills the fields from the pasted issue. What the issue does not say is left as it was typed.
-    fn read_issue(&mut self) {
-        if self.value("issue").len() > MOST_TEXT_BYTES {
-            self.error = Some(("issue", "This is over the limit of 1 MiB. Cut its logs short.".into()));
-            return;
-        }
-        let names: Vec<&str> = self.toolchains.iter().map(|toolchain| toolchain.name.as_str()).collect();
-        let reading = bisectrix_reader::read(&Thread::from_file(self.value("issue")), &names, None);
-        let question = reading.question();
+    fn fill_from(&mut self, reading: Reading) {
+        let question = reading.rehearsed().err();
         let mut job = reading.job;
         let mut files: BTreeMap<String, Content> =
             job.remove("contents").and_then(|files| serde_json::from_value(files).ok()).unwrap_or_default();
@@ -105,6 +99,23 @@ impl NewJobPage {
             Topic::Component => ("toolchain", question.text),
             Topic::Versions => ("good", question.text),
         });
+    }
+
+    /// The job as it was typed. If it came from an issue, what was typed overrides the issue's readings.
+    fn job(&self, reading: Option<Reading>) -> Result<JobRequest, (&'static str, String)> {
+        let typed = self.request()?;
+        let Some(mut reading) = reading.filter(|_| !typed.has_recipe()) else { return Ok(typed) };
+        let as_read: Result<JobRequest, _> = input::from_json(Value::Object(reading.job.clone()));
+        let (as_read, keys) = (json!(as_read.unwrap_or_default()), json!(typed));
+        let mut changed = merge_patch(&as_read, &keys);
+        // A repro that was edited is run as it is, with none of the issue's other blocks.
+        if changed.contains_key("contents") || changed.contains_key("repro") {
+            return Ok(typed);
+        }
+        changed.remove("files");
+        reading.apply(&Overrides { keys: changed });
+        let rehearsed = reading.rehearsed().ok().and_then(|keys| input::from_json(Value::Object(keys)).ok());
+        Ok(rehearsed.unwrap_or(typed))
     }
 
     fn request(&self) -> Result<JobRequest, (&'static str, String)> {
@@ -137,6 +148,16 @@ impl NewJobPage {
     }
 }
 
+/// The keys that, merged into `from`, give `to`.
+fn merge_patch(from: &Value, to: &Value) -> Map<String, Value> {
+    let names = [from, to].into_iter().flat_map(|table| table.as_object().into_iter().flat_map(Map::keys));
+    let change = |name: &String| match (&from[name], &to[name]) {
+        (old @ Value::Object(_), new @ Value::Object(_)) => Value::Object(merge_patch(old, new)),
+        (_, new) => new.clone(),
+    };
+    names.filter(|name| from[*name] != to[*name]).map(|name| (name.clone(), change(name))).collect()
+}
+
 /// The field that one of the engine's messages is about.
 fn field_of(message: &str) -> &'static str {
     let named =
@@ -149,6 +170,21 @@ fn field_of(message: &str) -> &'static str {
     })
 }
 
+/// Nothing, if no issue was pasted.
+async fn read_issue(app: &App, page: &NewJobPage) -> anyhow::Result<Option<Reading>> {
+    let text = page.value("issue").to_owned();
+    if text.trim().is_empty() {
+        return Ok(None);
+    }
+    let linked = bisectrix_links::open(&app.settings.links, &[&text]).await;
+    let names: Vec<String> = page.toolchains.iter().map(|toolchain| toolchain.name.clone()).collect();
+    let read = move || {
+        let names: Vec<&str> = names.iter().map(String::as_str).collect();
+        read_with_links(&Thread::from_file(&text), &linked, &names, None)
+    };
+    Ok(Some(tokio::task::spawn_blocking(read).await?))
+}
+
 pub async fn blank(State(app): State<App>, visitor: Visitor) -> Page {
     visitor.signed_in()?.require_submitter()?;
     render(NewJobPage::new(&app, &visitor))
@@ -159,14 +195,19 @@ pub async fn posted(State(app): State<App>, visitor: Visitor, form: Multipart) -
     let mut page = NewJobPage::new(&app, &visitor);
     page.receive(form).await.map_err(|error| ApiError::new(error.status(), error.body_text()))?;
     let person = visitor.sender(page.value("csrf"))?;
-    if page.value("action") == "read" {
-        let read = tokio::task::spawn_blocking(move || {
-            page.read_issue();
-            page
-        });
-        return render(read.await.map_err(anyhow::Error::from)?);
+    if page.value("issue").len() > MOST_TEXT_BYTES {
+        page.error = Some(("issue", "This is over the limit of 1 MiB. Cut its logs short.".into()));
+        return render_as(StatusCode::UNPROCESSABLE_ENTITY, page);
     }
-    page.error = Some(match page.request() {
+    let reading = read_issue(&app, &page).await?;
+    let is_untouched = ["toolchain", "code"].iter().all(|field| page.value(field).trim().is_empty());
+    if let Some(reading) = reading.clone().filter(|_| is_untouched || page.value("action") == "read") {
+        page.fill_from(reading);
+    }
+    if page.value("action") == "read" || page.error.is_some() {
+        return render(page);
+    }
+    page.error = Some(match page.job(reading) {
         Err(error) => error,
         Ok(request) => match submission::submit(&app, person, request, None).await {
             Ok(id) => return see(&format!("/jobs/{id}")),

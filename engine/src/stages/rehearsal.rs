@@ -1,0 +1,85 @@
+//! Before any search: tries a report's readings in turn, and settles on the first that does what the report says.
+
+use std::sync::Arc;
+
+use super::context::Context;
+use super::nearest_releases::with_nearest_releases;
+use super::try_reading::{swapped, try_reading};
+use crate::answer::{Answer, StopReason};
+use crate::report::{ErrorKind, Rehearsed};
+use crate::spec::{Fit, Job, Rehearsal, Try};
+
+const QUESTION: &str =
+    "What does the repro need that the report does not say? A whole program would do, or its versions or flags.";
+
+/// Answers when the job's present reading is the one to search. Another reading is a job of its own.
+pub fn rehearse(cx: &mut Context) -> Answer<()> {
+    let job = cx.job;
+    let Some(rehearsal) = job.rehearsal.as_deref() else { return Ok(()) };
+    let record =
+        |tries: &[Try]| Rehearsed { changed: rehearsal.changed.clone(), tries: tries.to_vec(), question: None };
+    cx.results.report.rehearsal = Some(record(&rehearsal.tries));
+    if rehearsal.is_settled {
+        return Ok(());
+    }
+    if let Some(nearest) = with_nearest_releases(cx, rehearsal)? {
+        return go_on_with(cx, nearest);
+    }
+    let own = try_reading(cx, rehearsal)?;
+    let tries = [&rehearsal.tries[..], std::slice::from_ref(&own)].concat();
+    cx.results.report.rehearsal = Some(record(&tries));
+    match own.fit {
+        Fit::Matches => return Ok(()),
+        Fit::Swapped => {
+            let swapped = swapped(cx)?;
+            return go_on_with(cx, settled(swapped, rehearsal, tries));
+        }
+        _ if !rehearsal.later.is_empty() => return go_on_with(cx, next_reading(job, rehearsal, tries)),
+        _ => {}
+    }
+    // No reading matches. One that at least runs gets the search's own, longer look.
+    let best_fit = tries.iter().map(|tried| tried.fit).max().unwrap_or(own.fit);
+    let best = tries.iter().position(|tried| tried.fit == best_fit).unwrap_or(0);
+    if best_fit >= Fit::Passes {
+        return match rehearsal.earlier.get(best) {
+            Some(earlier) => go_on_with(cx, settled(earlier.clone(), rehearsal, tries)),
+            None => Ok(()),
+        };
+    }
+    let first = &tries[0];
+    if first.fit == Fit::NotRun {
+        return Err(StopReason::error(ErrorKind::Infrastructure, first.result.clone()).into());
+    }
+    let reason = StopReason::inconclusive(first.result.clone());
+    cx.results.report.rehearsal = Some(Rehearsed { changed: Vec::new(), tries, question: Some(QUESTION.to_owned()) });
+    // The trials and the symptom would be those of the last and least likely reading.
+    cx.results.visits.clear();
+    cx.results.references = None;
+    Err(reason.into())
+}
+
+fn next_reading(job: &Job, rehearsal: &Rehearsal, tries: Vec<Try>) -> Job {
+    let mut earlier = rehearsal.earlier.clone();
+    let Rehearsal { changed, ends, mistakes, .. } = rehearsal.clone();
+    let alone = Rehearsal { changed, ends, mistakes, ..Rehearsal::default() };
+    earlier.push(Job { rehearsal: Some(Box::new(alone)), ..job.clone() });
+    let mut next = rehearsal.later[0].clone();
+    let own = next.rehearsal.get_or_insert_default();
+    (own.earlier, own.later, own.tries) = (earlier, rehearsal.later[1..].to_vec(), tries);
+    (own.builds, own.runs) = (rehearsal.builds, rehearsal.runs);
+    next
+}
+
+fn settled(mut reading: Job, so_far: &Rehearsal, tries: Vec<Try>) -> Job {
+    let changed = reading.rehearsal.take().map(|own| own.changed).unwrap_or_default();
+    let (builds, runs) = (so_far.builds, so_far.runs);
+    let rehearsal = Rehearsal { changed, tries, is_settled: true, builds, runs, ..Rehearsal::default() };
+    Job { rehearsal: Some(Box::new(rehearsal)), ..reading }
+}
+
+fn go_on_with(cx: &Context, mut job: Job) -> Answer<()> {
+    let rehearsal = job.rehearsal.get_or_insert_default();
+    rehearsal.builds += cx.evidence.stats.builds;
+    rehearsal.runs += cx.evidence.stats.runs;
+    Err(cx.scheduler.request_job(Arc::new(job)))
+}

@@ -1,0 +1,98 @@
+//! The whole stack of a report, and the GPU that it needs.
+
+use bisectrix_reader::{Thread, read};
+use serde_json::{Value, json};
+
+const TOOLCHAINS: [&str; 6] = ["julia", "python", "llvm", "nvrtc", "pocl", "triton"];
+
+/// The job without its files and its check.
+fn job(text: &str) -> Value {
+    let reading = read(&Thread::from_file(text), &TOOLCHAINS, None);
+    assert_eq!(reading.question(), None, "{text}");
+    let mut job = reading.job;
+    job.retain(|key, _| !["contents", "repro", "check"].contains(&key.as_str()));
+    json!(job)
+}
+
+#[test]
+fn with_no_good_version_every_part_is_held_where_the_reporter_has_it() {
+    let wanted = json!({
+        "toolchain": "AMDGPU.jl", "bad": "1.2.3", "layers": [{ "toolchain": "julia", "version": "1.10.7" }],
+        "flags": ["--inline=no"], "gpu": "amd",
+    });
+    assert_eq!(job(include_str!("reports/unfenced-repl.md")), wanted);
+}
+
+#[test]
+fn packages_that_make_no_difference_and_a_pull_request_are_part_of_the_bad_stack() {
+    let wanted = json!({
+        "toolchain": "julia", "good": "1.10", "bad": "1.12", "flags": ["--check-bounds=yes"], "gpu": "intel",
+        "packages": ["GPUArrays@11.3.1", "GPUCompiler@1.7.2", "KernelAbstractions@0.9.38", "LLVM@9.4.2", "oneAPI#pull/702"],
+    });
+    assert_eq!(job(include_str!("reports/unfenced-wrong-result.md")), wanted);
+    let undecided = "# Wrong sum on Julia 1.12\nI see it with GPUArrays 11 and with 12.1.0.\n```julia\nusing oneAPI\n@show sum(oneArray([1]))\n```";
+    let job = job(undecided);
+    assert_eq!([&job["toolchain"], &job["bad"], &job["good"]], [&json!("julia"), &json!("1.12"), &json!(null)]);
+    assert_eq!(job["packages"], json!(["GPUArrays@12.1.0", "oneAPI"]));
+}
+
+#[test]
+fn a_word_with_a_dash_is_no_flag_and_an_old_package_s_arrays_need_their_gpu() {
+    let text = "Fine with Julia 1.0, broken with 1.1:\n```julia\nusing CuArrays\nCuArray([1.0])[1:1] .= 2\n```\n\
+                Start it as `julia --check-bounds=yes`. It is why CI is red with -dev.";
+    let wanted = json!({
+        "toolchain": "julia", "good": "1.0", "bad": "1.1", "packages": ["CuArrays"], "flags": ["--check-bounds=yes"],
+        "gpu": "nvidia",
+    });
+    assert_eq!(job(text), wanted);
+}
+
+#[test]
+fn two_upgrades_at_once_are_for_the_engine_to_tell_apart() {
+    let job = job(include_str!("reports/two-upgrades.md"));
+    assert_eq!(job["layers"], json!([{ "toolchain": "julia", "good": "1.10.5", "bad": "1.11.1" }]));
+}
+
+#[test]
+fn a_script_that_loads_no_package_is_about_its_host() {
+    let text = "Seen with AMDGPU.jl 0.8.4 on Julia 1.9.1 and an MI100.\n```julia\nf(x) = x + 1\n@show f(1)\n```";
+    assert_eq!(job(text), json!({ "toolchain": "julia", "bad": "1.9.1" }));
+}
+
+#[test]
+fn a_dump_of_versions_gives_the_host_and_what_the_repro_may_load() {
+    let text = "jax 0.4.30 works and 0.4.31 fails.\n```python\nimport jax\nprint(jax.numpy.ones(1))\n```\n\
+                ```\njaxlib: 0.4.31\nnumpy: 1.26.4\ntorch: 2.3.0\npython: 3.11.9 (main) [GCC 11.4.0]\n```";
+    let job = job(text);
+    assert_eq!(job["layers"], json!([{ "toolchain": "python", "version": "3.11.9" }]));
+    assert_eq!(job["packages"], json!(["jaxlib@0.4.31", "numpy@1.26.4"]));
+}
+
+#[test]
+fn a_pull_request_that_is_only_cited_is_not_installed() {
+    let text = "Julia 1.9 works and 1.10 fails. Support was added in https://github.com/JuliaGPU/CUDA.jl/pull/12.\n\
+                ```julia\nusing CUDA\ncu([1])\n```";
+    assert_eq!(job(text)["packages"], json!(["CUDA"]));
+}
+
+#[test]
+fn a_version_with_the_fix_is_no_good_end() {
+    let job = job("It throws on Julia 1.9.2, and is fixed in 1.10.0.\n```julia\nx = 1\nerror(x)\n```");
+    assert_eq!(job, json!({ "toolchain": "julia", "bad": "1.9.2" }));
+}
+
+#[test]
+fn a_gpu_is_needed_by_code_that_runs_on_one() {
+    let cases = [
+        ("from numba import njit\nprint(njit(lambda: 1)())", "On my RTX 4090 box", None),
+        ("from numba import cuda\nk = cuda.jit(lambda: None)\nk[1, 1]()", "", Some("nvidia")),
+        ("import torch, triton\nprint(torch.ones(1, device='cuda'))", "On an MI300X", Some("amd")),
+        ("import triton\nprint(triton.compile(k, target=GPUTarget('cuda', 80, 32)))", "For an A100", None),
+        ("import jax\nprint(jax.numpy.ones(1))", "", None),
+        ("import jax\nprint(jax.numpy.ones(1))", "It is only slow on the GPU, an H100", Some("nvidia")),
+    ];
+    for (code, words, gpu) in cases {
+        let text = format!("0.5.1 works and 0.6.0 fails. {words}.\n```python\n{code}\n```");
+        assert_eq!(job(&text)["gpu"], json!(gpu), "{text}");
+    }
+}
