@@ -38,12 +38,16 @@ for flag; do
     shift
     case $previous,$flag in
     -options,*) options=$flag ;;
-    *,-device | *,-options | *,-file) ;;
+    ,compile | *,-device | *,-options | *,-file | -file,[!-]*) ;;
     -device,[!-]*) device=$flag ;;
     *) set -- "$@" "$flag" ;;
     esac
     previous=$flag
 done
+
+is_launched() {
+    [ "${REPRO##*.}" = cl ] && grep -Eq '//[[:blank:]]*(expect|global|local)( [[:alnum:]_]+)?:' "$REPRO"
+}
 
 case $phase,$REPRO in
 smoke,*)
@@ -55,11 +59,20 @@ smoke,*)
 compile,*.py) ;;
 compile,*)
     [ "${REPRO##*.}" = spv ] && set -- -spirv_input "$@"
-    exec "$runtime/ocloc" -device "$device" -file "$REPRO" ${options:+-options "$options"} "$@"
+    set -- -device "$device" -file "$REPRO" ${options:+-options "$options"} "$@"
+    # The assembly is for a check that searches the output, unless that check is about a launch's results.
+    case $JOB_HAS in *fails_with* | *passes_with* | *metric*) ;; *) exec "$runtime/ocloc" "$@" ;; esac
+    is_launched && exec "$runtime/ocloc" "$@"
+    "$runtime/ocloc" "$@" || exit
+    # Dumping runs more of the compiler, so it is kept out of the compile that is judged.
+    mkdir "$runtime/dump"
+    IGC_ShaderDumpEnable=1 IGC_DumpToCustomDir=$runtime/dump "$runtime/ocloc" "$@" > /dev/null 2>&1
+    echo '---- generated code ----'
+    find "$runtime/dump" -name '*.asm' | sort | xargs -r cat
     ;;
 run,*.py) exec "${DEPS:+$DEPS/bin/}python3" "$REPRO" ;;
 run,*.cl)
-    grep -Eq '//[[:blank:]]*(expect|global|local)( [[:alnum:]_]+)?:' "$REPRO" || exit 0
+    is_launched || exit 0
     loader=$(ldconfig -p | sed -n 's/.*libOpenCL\.so\.1 .*=> //p' | head -n 1)
     [ -n "$loader" ] || cannot_test "libOpenCL.so.1 is missing; install an OpenCL loader"
     ln -s "$loader" "$runtime/lib"

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Compiles $REPRO with the LLVM under $PREFIX. The file's type and the flags choose llc, opt or clang.
+# Compiles $REPRO with the LLVM under $PREFIX. The file's type and the flags choose llc, opt, llvm-mc or clang.
 #
 # usage: llvm_compile.sh [FLAG...]
 
@@ -10,12 +10,8 @@ given() {
     printf '%s\n' "$flags" | grep -Eqx -e "$1"
 }
 
-# Runs a tool, and prints the code that it generated if that is text and the job sends it nowhere else.
 finish() {
-    given '-o(=.*)?' && exec "$@"
-    "$@" -o output || exit
-    if grep -Iqs . output; then cat output; fi
-    exit
+    exec sh "$HELPERS/llvm_generate.sh" "$@"
 }
 
 case $REPRO in
@@ -23,8 +19,11 @@ case $REPRO in
     if ! given '--?target(=.*)?'; then
         tool=llc
         given '--?(passes|p)(=.*)?|-S' && tool=opt
-        finish "$PREFIX/bin/$tool" "$@" "$REPRO"
+        finish "$tool" "$@" "$REPRO"
     fi
+    ;;
+*.s)
+    given '--?(triple|filetype|mattr)(=.*)?|--?arch=.*|--?show-(encoding|inst)' && finish llvm-mc "$@" "$REPRO"
     ;;
 esac
 
@@ -50,4 +49,4 @@ given '-[cSE]|-fsyntax-only' || set -- "$stage" "$@"
 # Where LLVM's own back end is not the default for SPIR-V, clang would call a translator that is not part of LLVM.
 given '(--target=)?spirv(32|64).*' && set -- -fintegrated-objemitter "$@"
 
-finish "$PREFIX/bin/clang" -Qunused-arguments -fno-crash-diagnostics "$@" "$REPRO"
+finish clang -Qunused-arguments -fno-crash-diagnostics "$@" "$REPRO"

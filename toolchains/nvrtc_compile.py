@@ -1,9 +1,12 @@
 """Compiles a kernel with the NVRTC under a prefix, and writes its PTX to kernel.ptx.
 
+The PTX is printed only for a check that searches the output, since it changes with every release.
+
 usage: nvrtc_compile.py PREFIX KERNEL [OPTION...]
 """
 
 import ctypes
+import os
 import sys
 from pathlib import Path
 
@@ -42,7 +45,10 @@ def main(prefix: str, kernel: str, *flags: str) -> int:
     log = fetch(nvrtc, program, "ProgramLog")
     sys.stderr.buffer.write(log)
     if status == 0:
-        Path("kernel.ptx").write_bytes(fetch(nvrtc, program, "PTX"))
+        ptx = fetch(nvrtc, program, "PTX")
+        Path("kernel.ptx").write_bytes(ptx)
+        if {"fails_with", "passes_with", "metric"} & set(os.environ.get("JOB_HAS", "").split()):
+            sys.stdout.buffer.write(b"---- generated code ----\n" + ptx)
         return 0
     if not log.strip():
         sys.stderr.buffer.write(nvrtc.nvrtcGetErrorString(status) + b"\n")

@@ -159,6 +159,14 @@ fn a_new_version_line_is_shown_as_the_only_difference() {
 }
 
 #[test]
+fn check_lines_that_the_good_end_fails_too_hide_no_crash() {
+    let [old, newer] = ["ld.u8", "st.u8"].map(|code| {
+        error(&format!("k.ll:5:10: error: CHECK: expected string not found in input\n; CHECK: {code}\n         ^"))
+    });
+    assert_eq!(bisect([&old, &newer, &error("LLVM ERROR: Cannot select: i1 = load")]).culprits(), [8]);
+}
+
+#[test]
 fn the_last_digit_drifts_harmlessly_however_a_number_is_written() {
     for form in ["0.866025{}f0", "8.66025{}f-5", "0.866025{}f", "[0.5+0.866025{}j]", "0.866025{}f0 + 1.0f0im"] {
         let [old, new, wrong] = ["38", "39", "39"].map(|digits| form.replace("{}", digits));

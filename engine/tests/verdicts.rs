@@ -192,6 +192,14 @@ fn expected_output_allows_a_tolerance() {
 }
 
 #[test]
+fn a_pattern_is_looked_for_in_generated_code_unless_it_is_about_a_message() {
+    let code = |text: &str| prints(&format!("---- generated code ----\n{text}"));
+    let keys = "check.fails_with = 'float2'";
+    check(keys, &code(".entry k_float2"), &error("no overload for float2"), &[(code("ld.float2"), Good)]);
+    check(keys, &code("ld.float"), &code("ld.float2"), &[(code("st.float2"), Bad), (code("st.float"), Good)]);
+}
+
+#[test]
 fn a_bad_end_that_fails_in_another_way_stops_the_job() {
     let world = World::new(job("check.fails_with = 'barrier'"), Arc::new(line(8)), |_, _, _| {
         error("ImportError: no module named numpy")

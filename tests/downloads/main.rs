@@ -4,6 +4,7 @@
 mod support;
 
 mod julia;
+mod llvm;
 mod nvrtc;
 mod python;
 mod s3;

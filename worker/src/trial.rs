@@ -82,6 +82,17 @@ pub fn machine_kinds(gpu: Option<&Gpu>) -> [String; 2] {
     [machine.kind(true), machine.kind(false)]
 }
 
+/// The job's keys that a recipe may go by. One that only compiles prints its code only for a check that searches it.
+fn keys_in_use(job: &Job) -> String {
+    let keys = [
+        ("flags", !job.flags.is_empty()),
+        ("fails_with", job.check.fails_with.is_some()),
+        ("passes_with", job.check.passes_with.is_some()),
+        ("metric", job.check.metric.is_some()),
+    ];
+    keys.iter().filter(|(_, is_used)| *is_used).map(|(key, _)| *key).collect::<Vec<_>>().join(" ")
+}
+
 impl ReadyStack<'_> {
     async fn failed_smoke_test(&self, toolchain: &Toolchain, prepared: Option<&Prepared>) -> Result<Option<Attempt>> {
         let Some(script) = &toolchain.recipe.smoke else { return Ok(None) };
@@ -123,6 +134,9 @@ impl ReadyStack<'_> {
         if let Some(name) = self.control().and_then(|control| control.repro.as_ref()).or(job.repro.as_ref()) {
             // A name that starts with a dash would be read as an option.
             command.env.insert("REPRO".into(), if name.starts_with('-') { format!("./{name}") } else { name.clone() });
+        }
+        if !is_smoke {
+            command.env.insert("JOB_HAS".into(), keys_in_use(job));
         }
 
         let (started, mut steps) = (Instant::now(), Vec::new());

@@ -79,7 +79,7 @@ fn least_good_runs(bisection: &Bisection) -> u32 {
             TO_TRUST_AN_UNSTEADY_DIFFERENCE
         }
         Symptom::Difference(_) => TO_TRUST_A_DIFFERENCE + extra,
-        Symptom::Pattern | Symptom::Failure { .. } | Symptom::Measurement(_) => 1 + extra,
+        Symptom::Pattern { .. } | Symptom::Failure { .. } | Symptom::Measurement(_) => 1 + extra,
     }
 }
 

@@ -116,7 +116,7 @@ fn is_message(line: &str, previous: &str, next: &str) -> bool {
 }
 
 /// FileCheck words all its failures alike, and quotes the directive on the next line.
-fn is_filecheck_error(line: &str) -> bool {
+pub fn is_filecheck_error(line: &str) -> bool {
     regex_is_match!(r"error: [\w-]+: (?:expected string not found|excluded string found|is not on the)", line)
 }
 

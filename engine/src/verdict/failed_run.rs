@@ -3,7 +3,7 @@
 use regex::Regex;
 
 use super::backtrace::{failed_test, running_pass, top_frame};
-use super::diagnostics::{Diagnostics, without_location};
+use super::diagnostics::{Diagnostics, is_filecheck_error, without_location};
 use super::error_lines::{Line, same_word};
 use super::expect::{Mismatch, first_mismatch};
 use super::output::{combined_output, without_colour};
@@ -183,6 +183,10 @@ impl Signature {
         let verdicts: Vec<bool> = self.lines.iter().filter_map(Line::is_drift).collect();
         let has_only_drift = !verdicts.is_empty() && !verdicts.contains(&false);
         self.mismatch.as_ref().map_or(has_only_drift, |mismatch| mismatch.is_drift)
+    }
+
+    pub fn is_failed_filecheck(&self) -> bool {
+        self.lines.first().is_some_and(|line| is_filecheck_error(&line.text))
     }
 
     pub fn describe(&self, passes_with: Option<&Regex>) -> String {

@@ -15,6 +15,8 @@ pub struct Failure {
     values: Values,
     /// Lines that sound like errors, but that right runs print too.
     harmless: Vec<Line>,
+    /// It is no failure of FileCheck, and the good end has one: the `CHECK` lines were written for other code.
+    has_stale_checks: bool,
 }
 
 impl Failure {
@@ -58,7 +60,8 @@ impl Failure {
         };
         let values = if revisions.iter().any(has_values_that_vary) { Values::Ignored } else { Values::Compared };
 
-        let mut failure = Failure { forms: vec![first.clone()], values, harmless: harmless.to_vec() };
+        let has_stale_checks = !first.is_failed_filecheck() && good.iter().any(Signature::is_failed_filecheck);
+        let mut failure = Failure { forms: vec![first.clone()], values, harmless: harmless.to_vec(), has_stale_checks };
         let is_on_good_end = |run: &Signature| good.iter().any(|stray| stray.is_like(run, Values::Ignored));
         for runs in revisions.iter().rev().filter(|_| !is_on_good_end(first)) {
             let Some(known) = runs.iter().find(|run| failure.has_form(run)) else { continue };
@@ -92,9 +95,10 @@ impl Failure {
         self.has_form(&run.signature(&self.harmless))
     }
 
-    /// Whether the run fails only by rounding, while this failure is worse than that.
+    /// Whether the run fails only by rounding or by stale `CHECK` lines, while this failure is worse than that.
     pub fn dwarfs(&self, run: &FailedRun) -> bool {
-        !self.forms[0].is_drift() && run.signature(&self.harmless).is_drift()
+        let run = run.signature(&self.harmless);
+        !self.forms[0].is_drift() && run.is_drift() || self.has_stale_checks && run.is_failed_filecheck()
     }
 
     pub fn describe(&self, passes_with: Option<&Regex>) -> String {

@@ -9,6 +9,17 @@ pub fn without_colour(text: &str) -> String {
     regex!(r"\x1b\[[0-9;?]*[A-Za-z]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\r").replace_all(text, "").into_owned()
 }
 
+/// What a recipe prints before generated code that the job did not ask to see.
+const CODE_HEADING: &str = "---- generated code ----\n";
+
+pub fn without_code(steps: &[Step]) -> Vec<Step> {
+    let cut = |step: &Step| {
+        let stdout = step.stdout.split(CODE_HEADING).next().unwrap_or_default().to_owned();
+        Step { phase: step.phase, exit: step.exit, stdout, stderr: step.stderr.clone() }
+    };
+    steps.iter().map(cut).collect()
+}
+
 /// Everything that the repro's own phases printed, or the smoke test if it got no further.
 pub fn combined_output(steps: &[Step]) -> String {
     let printing = steps.iter().filter(|step| step.phase != Phase::Smoke || steps.len() == 1);

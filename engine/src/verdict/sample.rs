@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::error_lines::{Line, has_reported_words};
 use super::failed_run::FailedRun;
-use super::output::combined_output;
+use super::output::{combined_output, without_code};
 use super::rows::Output;
 use crate::search::hints::Mentions;
 use crate::spec::CompiledCheck;
@@ -77,7 +77,7 @@ impl Sample {
     }
 
     pub(super) fn rows(&self) -> &Arc<Output> {
-        self.rows.get_or_init(|| Arc::new(Output::of(&self.steps)))
+        self.rows.get_or_init(|| Arc::new(Output::of(&without_code(&self.steps))))
     }
 
     /// The lines that would be taken for the error, had it failed.

@@ -7,6 +7,7 @@ use super::departure::Level;
 use super::difference::{Difference, forms};
 use super::failure::Failure;
 use super::measurement::Measurement;
+use super::output::{combined_output, without_code};
 use super::reading::Reading;
 use super::sample::{Examples, RunsOfEnd, Sample};
 use crate::spec::CompiledCheck;
@@ -18,7 +19,10 @@ pub enum Symptom {
     #[default]
     Unknown,
     /// The output matches the job's `fails_with`.
-    Pattern,
+    Pattern {
+        /// A pattern that is about a message is not looked for in generated code, which has the same names in it.
+        is_in_code: bool,
+    },
     Failure {
         failure: Failure,
         /// What the good end prints, where another result before the failure may be the same bug.
@@ -35,7 +39,8 @@ impl Symptom {
             return Symptom::Measurement(Measurement::learn(metric, examples));
         }
         if check.fails_with.is_some() {
-            return Symptom::Pattern;
+            let is_in_message = examples.bad.samples.iter().any(|sample| matches_pattern(check, sample, false));
+            return Symptom::Pattern { is_in_code: !is_in_message };
         }
         let contrast = |symptom: &Symptom| symptom.rate(check, &examples.bad) - symptom.rate(check, &examples.good);
         // In reverse, so that the earliest wins a tie.
@@ -68,7 +73,7 @@ impl Symptom {
         };
         match self {
             Symptom::Unknown => shown_if(false),
-            Symptom::Pattern => shown_if(matches_pattern(check, sample)),
+            Symptom::Pattern { is_in_code } => shown_if(matches_pattern(check, sample, *is_in_code)),
             Symptom::Failure { failure, results } => match (&sample.failure, results) {
                 (Some(run), _) if failure.dwarfs(run) => Reading::Clean,
                 (Some(run), _) => shown_if(failure.matches(run)),
@@ -86,7 +91,9 @@ impl Symptom {
     pub fn describe(&self, check: &CompiledCheck, examples: &Examples) -> Option<String> {
         match self {
             Symptom::Unknown => None,
-            Symptom::Pattern => Some(format!("the output matches: {}", check.fails_with.as_ref().map(Regex::as_str)?)),
+            Symptom::Pattern { .. } => {
+                Some(format!("the output matches: {}", check.fails_with.as_ref().map(Regex::as_str)?))
+            }
             Symptom::Failure { failure, .. } => Some(failure.describe(check.passes_with.as_ref())),
             Symptom::Difference(difference) => Some(difference.describe()),
             Symptom::Measurement(measurement) => measurement.describe(check.metric.as_ref()?, examples),
@@ -128,10 +135,11 @@ impl Symptom {
 }
 
 /// A crash or a hang may print nothing, so the words for how the run ended are matched too.
-fn matches_pattern(check: &CompiledCheck, sample: &Sample) -> bool {
+fn matches_pattern(check: &CompiledCheck, sample: &Sample, with_code: bool) -> bool {
     let Some(pattern) = &check.fails_with else { return false };
     let exit = sample.last().exit.decoded();
-    pattern.is_match(&sample.output()) || !matches!(exit, Exit::Code(_)) && pattern.is_match(&exit.to_string())
+    let output = if with_code { sample.output() } else { combined_output(&without_code(&sample.steps)) };
+    pattern.is_match(&output) || !matches!(exit, Exit::Code(_)) && pattern.is_match(&exit.to_string())
 }
 
 /// A wrong result often turns into an error when a check is added. Output that keeps changing, or that the bad end

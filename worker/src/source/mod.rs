@@ -30,7 +30,9 @@ pub async fn resolve(worker: &Worker, job: &Job, query: &Resolve, log: &Log) -> 
     Ok(match query {
         Resolve::Releases => match &recipe.releases {
             Some(script) => Fact::Listed(listing::list(worker, &toolchain, script, log).await?),
-            None if recipe.conda.is_some() => Fact::Releases(conda::releases(worker, recipe.packages()).await?),
+            None if recipe.conda.is_some() => {
+                Fact::Releases(conda::releases_for(worker, job, &source.layer, recipe).await?)
+            }
             None => Fact::Releases(worker.python().await?.releases(recipe.packages()).await?),
         },
         Resolve::Commits { good, bad, skip, test } => {

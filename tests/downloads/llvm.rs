@@ -1,0 +1,81 @@
+//! Two real releases of LLVM. They are large, so one test tries every kind of repro on them.
+
+use serde_json::{Value, json};
+
+use crate::support::{Desk, FEW_RUNS, culprit};
+
+const GOOD: &str = "16.0.6";
+const BAD: &str = "17.0.6";
+
+/// It crashes the bad release's NVPTX back end.
+const LOADS_A_BIT: &str = r#"
+define ptx_kernel void @widen(ptr noalias readonly %in, ptr %out, i32 %more) {
+  %bit = load i1, ptr %in
+  %wide = zext i1 %bit to i32
+  %sum = add i32 %wide, %more
+  %odd = and i32 %sum, 1
+  store i32 %odd, ptr %out
+  ret void
+}
+"#;
+const CRASH: &str = "in the pass 'NVPTX DAG->DAG Pattern Instruction Selection'";
+
+/// Its code holds the number of the release.
+const NAMES_ITS_RELEASE: &str = "int release(void) { return __clang_major__; }\n";
+
+fn bisect(desk: &Desk, repro: &str, text: &str, keys: &str) -> Value {
+    desk.write(repro, text);
+    let ends = format!("good = '{GOOD}'\nbad = '{BAD}'\ndepth = 'release'");
+    desk.write("bisect.toml", format!("toolchain = 'llvm'\nrepro = '{repro}'\n{ends}\n{FEW_RUNS}\n{keys}"));
+    desk.call(&["run", ".", "--json"]).json()
+}
+
+#[track_caller]
+fn assert_found(report: &Value, symptom: &str) {
+    assert_eq!(culprit(report), BAD);
+    assert!(report["symptom"].as_str().unwrap().contains(symptom), "{report:#}");
+}
+
+#[test]
+fn lit_tests_crash_reproducers_and_object_files_are_repros() {
+    let desk = Desk::new();
+    a_lit_test_shows_its_failed_check(&desk);
+    a_lit_test_shows_a_crash_and_not_what_filecheck_makes_of_it(&desk);
+    a_crash_reproducer_runs_without_its_reporter_s_files_and_options(&desk);
+    flags_outrank_run_lines_and_a_check_sees_an_object_file_s_code(&desk);
+}
+
+fn a_lit_test_shows_its_failed_check(desk: &Desk) {
+    let test = format!(
+        "// RUN: %clang_cc1 -triple nvptx64 -emit-llvm -o %t.ll %s\n\
+         // RUN: llvm-as < %t.ll | llvm-dis \\\n\
+         // RUN:   | FileCheck %s\n\
+         // RUN: %if ptxas %{{ llc < %t.ll | %ptxas-verify %}} %else %{{ not llc -no-such-option 2> %t.err %}}\n\
+         // CHECK: ret i32 16\n{NAMES_ITS_RELEASE}"
+    );
+    assert_found(&bisect(desk, "test.c", &test, ""), "CHECK: ret i32 16");
+}
+
+fn a_lit_test_shows_a_crash_and_not_what_filecheck_makes_of_it(desk: &Desk) {
+    let test = format!("; RUN: llc -mtriple=nvptx64-nvidia-cuda -mcpu=sm_80 < %s 2>&1 | FileCheck %s{LOADS_A_BIT}");
+    assert_found(&bisect(desk, "test.ll", &test, ""), CRASH);
+}
+
+fn a_crash_reproducer_runs_without_its_reporter_s_files_and_options(desk: &Desk) {
+    desk.write("crash-1a2b3c.c", "#if __clang_major__ > 16\n#pragma clang __debug crash\n#endif\n");
+    let script = r#"# Crash reproducer for clang version 21.1.0
+ "/home/a/bin/clang-21" "-cc1" "-triple" "amdgcn-amd-amdhsa" "-emit-obj" "-fnewer-option" "3" "-mllvm" "-newer-pass" \
+ "-mlink-builtin-bitcode" "/opt/rocm/ocml.bc" "-Werror" "-Wnewer-warning" "-std=c23" "-o" "/home/a/k.o" "-x" "c" \
+ "/tmp/crash-1a2b3c.c"
+"#;
+    assert_found(&bisect(desk, "crash-1a2b3c.sh", script, "files = ['crash-1a2b3c.c']"), "SIG");
+}
+
+fn flags_outrank_run_lines_and_a_check_sees_an_object_file_s_code(desk: &Desk) {
+    let test = format!("// RUN: %clang --target=amdgcn-amd-amdhsa -nogpulib -S -o - %s\n{NAMES_ITS_RELEASE}");
+    let keys = r"flags = ['--target=amdgcn-amd-amdhsa']
+                 check.metric = 'v_mov_b32_e32 v0, (\d+)'";
+    let report = bisect(desk, "kernel.c", &test, keys);
+    assert_found(&report, "from 16 to 17");
+    assert_eq!(report["flags"]["needed"], json!(["--target=amdgcn-amd-amdhsa"]));
+}
