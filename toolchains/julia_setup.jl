@@ -3,6 +3,7 @@
 const DEPS = ENV["DEPS"]
 const ENVIRONMENT = joinpath(DEPS, "environment")
 const WRONG_INPUT = 64
+const CANNOT_TEST = 125
 
 lines(text) = [String(line) for line in split(text, '\n') if !isempty(strip(line))]
 words(variable, limit) = [String.(split(line, ' ', limit=limit)) for line in lines(get(ENV, variable, ""))]
@@ -127,16 +128,25 @@ function install()
     write(joinpath(DEPS, "versions"), join("$name $version\n" for (name, version) in installed()))
 end
 
+"`locate` gives the file of a package by its name."
+function require_revisions_under_test(locate)
+    for (name, kind, _) in LIBRARIES
+        expected = joinpath(DEPS, kind == "commit" ? "commits" : joinpath("depot", "packages"), name)
+        found = something(locate(name), "nowhere")
+        startswith(found, expected) && continue
+        println(stderr, "ERROR: $name is loaded from $found, and not at the revision under test")
+        exit(CANNOT_TEST)
+    end
+end
+
 "Loading precompiles, and fetches what a package puts off until its first use."
 function load()
+    # Checked first too, since a failure to load counts against the revision.
+    require_revisions_under_test(Base.find_package)
     for name in lines(read(joinpath(DEPS, "wanted"), String))
         Core.eval(Main, :(import $(Symbol(name))))
     end
-    for (name, kind, _) in LIBRARIES
-        expected = joinpath(DEPS, kind == "commit" ? "commits" : joinpath("depot", "packages"), name)
-        loaded = pathof(Core.eval(Main, Symbol(name)))
-        startswith(loaded, expected) || error("$name was loaded from $loaded, and not at the revision under test")
-    end
+    require_revisions_under_test(name -> pathof(Core.eval(Main, Symbol(name))))
 end
 
 if ARGS == ["install"]

@@ -2,12 +2,15 @@
 
 mod simulator;
 
+use std::collections::BTreeSet;
+
 use bisectrix_engine::report::{ChangeKind, Outcome, Report, Verdict};
 use bisectrix_engine::task::{Observation, Task};
 use bisectrix_engine::{Decision, Investigation, Situation};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
-use simulator::stacks::{Dependency, SYMPTOMS, StackWorld, Symptom, changes, describe, layer};
+use simulator::driver::Trace;
+use simulator::stacks::{Conditions, Dependency, LOAD_ERROR, SYMPTOMS, StackWorld, Symptom, changes, describe, layer};
 
 const BY_COMMIT: &str = "good = '@0'\nbad = '@60'\n";
 
@@ -70,6 +73,151 @@ fn a_good_end_that_fails_too_is_searched_past() {
 fn the_search_goes_back_through_a_held_layer_when_the_toolchain_never_worked() {
     let keys = format!("bad = '1.6'{}", layer("runtime", "version = '@60'"));
     check(&StackWorld::new(keys, |run| run.at("runtime") >= 41), &["runtime @41"]);
+}
+
+/// A job on a library, where every project has 61 releases.
+fn library_world<'a>(keys: &str, shows_bug: impl Fn(&Conditions) -> bool + 'a) -> StackWorld<'a> {
+    let keys = format!("toolchain = 'AMDGPU.jl'\ndepth = 'release'\nrepro = 'r.jl'\ncontents.'r.jl' = ''\n{keys}");
+    StackWorld { has_patch_releases: true, ..StackWorld::new(keys, shows_bug) }
+}
+
+const HELD_JULIA: &str = "\n[[layers]]\ntoolchain = 'julia'\nversion = '1.4.1'";
+
+/// The revisions of a layer that were run.
+fn installs(trace: &Trace, layer: &str) -> usize {
+    let revision = |observation: &Observation| match &observation.task {
+        Task::Run(run) => Some(run.stack.layer(layer)?.revision.clone()),
+        _ => None,
+    };
+    trace.started.iter().filter_map(revision).collect::<BTreeSet<_>>().len()
+}
+
+/// A package that `setup` always solves to this commit's release.
+fn solved(name: &str, commit: u32) -> Dependency<'_> {
+    Dependency { name, commit_for: Box::new(move |_| commit) }
+}
+
+#[track_caller]
+fn assert_note(report: &Report, text: &str) {
+    assert!(report.notes.iter().any(|note| note.contains(text)), "no note says {text:?}: {report:#?}");
+}
+
+#[test]
+fn a_part_whose_older_releases_cannot_be_tested_is_soon_left_for_the_next() {
+    for (ends, symptoms) in [("bad = '1.5.4'", &SYMPTOMS[..]), ("good = '1.5'\nbad = '1.5.4'", &[Symptom::Failure])] {
+        for (trouble, oldest_usable) in (0..3).flat_map(|trouble| [(trouble, 50), (trouble, 33)]) {
+            let mut world = library_world(&format!("{ends}{HELD_JULIA}"), |run| run.at("julia") >= 41);
+            *[&mut world.cannot_be_set_up, &mut world.does_not_load, &mut world.fails_otherwise][trouble] =
+                Box::new(move |run| run.at("AMDGPU") < oldest_usable);
+            for &symptom in symptoms {
+                let trace = world.bisect(symptom, 1);
+                assert_eq!(changes(&trace.report), ["julia 1.4.1"], "{symptom:?}: {:#?}", trace.report);
+                assert_note(&trace.report, "No older AMDGPU.jl was seen to work: none is good back to");
+                assert!(installs(&trace, "AMDGPU.jl") <= 12, "{:#?}", trace.report);
+            }
+        }
+    }
+}
+
+#[test]
+fn good_releases_that_a_stride_steps_over_are_found() {
+    // Before the next part is tried, if they border on the bad ones.
+    let keys = format!("bad = '1.5.4'{HELD_JULIA}");
+    let mut world = library_world(&keys, |run| run.at("AMDGPU") >= 35 && run.at("julia") >= 41);
+    world.does_not_load = Box::new(|run| run.at("AMDGPU") < 33);
+    check(&world, &["AMDGPU.jl 1.3.5"]);
+    // And when no other part helps, if they do not.
+    let mut world = library_world(&keys, |run| run.at("AMDGPU") >= 38);
+    world.does_not_load = Box::new(|run| !(5..20).contains(&run.at("AMDGPU")) && run.at("AMDGPU") < 38);
+    assert_eq!(changes(&world.bisect(Symptom::Failure, 1).report), ["AMDGPU.jl 1.3.8?"]);
+}
+
+#[test]
+fn a_part_whose_search_stops_does_not_end_the_others() {
+    let mut world =
+        StackWorld::new(format!("bad = '@57'{}", layer("runtime", "version = '@60'")), |run| run.at("runtime") >= 41);
+    world.cannot_be_set_up = Box::new(|run| run.at("kernelc") < 57);
+    world.unlisted.push("kernelc");
+    check(&world, &["runtime @41"]);
+}
+
+#[test]
+fn the_search_goes_back_through_the_job_s_packages_and_then_those_that_were_solved() {
+    let world = |keys: &str, guilty: &'static str| StackWorld {
+        packages: vec![solved("atomics", 50), solved("blas", 50), solved("fft", 50), solved("random", 0)],
+        ..StackWorld::new(format!("bad = '1.6'\npackages = ['fft@1.5']\n{keys}"), move |run| run.at(guilty) >= 33)
+    };
+    for report in check(&world("", "fft"), &["fft.jl 1.4 > fft.jl @33"]) {
+        assert!(report.trials.iter().all(|trial| trial.toolchain.as_deref() != Some("atomics.jl")), "{report:#?}");
+    }
+    for report in check(&world("depth = 'release'", "blas"), &["blas.jl 1.4"]) {
+        assert_note(&report, "No older release of these packages was seen to work: fft.jl, atomics.jl.");
+    }
+    for report in check(&StackWorld { unlisted: vec!["fft.jl"], ..world("", "blas") }, &["blas.jl 1.4 > blas.jl @33"]) {
+        assert_note(&report, "Older releases of fft.jl were not searched");
+    }
+    for seed in 0..10 {
+        let flaky = StackWorld { rate: 0.5, workers: 2, ..world("good = '1.4'", "blas") };
+        assert_eq!(changes(&flaky.bisect(Symptom::Failure, seed).report), ["blas.jl 1.4 > blas.jl @33"], "{seed}");
+    }
+}
+
+#[test]
+fn of_many_packages_those_that_the_failure_names_are_searched_and_the_rest_are_listed() {
+    let names: Vec<String> = (0..100).map(|number| format!("lib{number:02}")).collect();
+    let mut world = StackWorld::new("bad = '1.6'\ndepth = 'release'\npackages = ['lib00']", |run| run.at("lib77") > 47);
+    world.packages = names.iter().map(|name| solved(name, 50)).collect();
+    world.has_patch_releases = true;
+    let unnamed = world.bisect(Symptom::Failure, 1);
+    assert_eq!(unnamed.report.outcome, Outcome::NeverWorked);
+    assert_note(&unnamed.report, "were not searched; make a layer of one to search it: lib12.jl, lib13.jl");
+    assert_eq!((installs(&unnamed, "lib11.jl"), installs(&unnamed, "lib12.jl")), (4, 0));
+
+    world.backtrace = "\n [1] launch()\n   @ Lib77 ~/packages/Lib77/src/launch.jl:3\n";
+    let named = world.bisect(Symptom::Failure, 1);
+    assert_eq!((changes(&named.report), installs(&named, "lib01.jl")), (vec!["lib77.jl 1.4.8".to_owned()], 0));
+}
+
+#[test]
+fn a_package_is_not_blamed_when_making_a_layer_of_it_is_what_cures_the_symptom() {
+    let mut world = StackWorld::new("bad = '1.6'\npackages = ['blas']", |run| !run.has_layer("blas.jl"));
+    world.packages.push(solved("blas", 50));
+    check(&world, &[]);
+}
+
+#[test]
+fn a_failure_to_load_is_searched_in_whichever_part_brings_it() {
+    let reported = format!("check.reported = '{LOAD_ERROR}'");
+    let cases = [
+        ("good = '1.1'\nbad = '1.5'".to_owned(), "AMDGPU", "AMDGPU.jl 1.4.7"),
+        (format!("good = '1.1'\nbad = '1.5'\n{reported}"), "AMDGPU", "AMDGPU.jl 1.4.7"),
+        ("bad = '1.5'".to_owned(), "AMDGPU", "AMDGPU.jl 1.4.7"),
+        ("bad = '1.5'".to_owned(), "blas", "blas.jl 1.4.7"),
+        (format!("bad = '1.5'\n{reported}"), "julia", "julia 1.4.7"),
+        ("bad = '1.5'\ncheck.fails_with = 'libhip'".to_owned(), "julia", "julia 1.4.7"),
+    ];
+    for (keys, guilty, expected) in cases {
+        let mut world = library_world(&keys, |_| false);
+        world.packages.push(solved("blas", 50));
+        world.does_not_load = Box::new(move |run| run.at(guilty) >= 47);
+        let trace = world.bisect(Symptom::Failure, 1);
+        assert_eq!(changes(&trace.report), [expected], "{keys}: {:#?}", trace.report);
+        if guilty == "AMDGPU" {
+            assert_eq!(installs(&trace, "julia"), if keys.contains("reported") { 1 } else { 6 }, "{keys}");
+        }
+    }
+}
+
+#[test]
+fn a_host_on_which_the_ends_load_is_preferred_and_a_release_that_does_not_load_is_then_not_judged() {
+    // The pattern matches the load error too.
+    let keys = "good = '1.1'\nbad = '1.5'\ncheck.fails_with = '(?i)error'";
+    let mut world = library_world(keys, |run| run.at("AMDGPU") >= 44);
+    world.does_not_load = Box::new(|run| run.at("julia") >= 50 || (20..40).contains(&run.at("AMDGPU")));
+    let report = world.bisect(Symptom::Failure, 1).report;
+    assert_eq!(changes(&report), ["AMDGPU.jl 1.4.4"], "{report:#?}");
+    assert_note(&report, "julia 1.4.9 is the newest that suits both ends. On 1.6, setup fails with: UndefVarError");
+    assert!(report.trials.iter().any(|trial| trial.verdict == Verdict::Unbuildable), "{report:#?}");
 }
 
 #[test]
@@ -176,6 +324,20 @@ fn the_flags_and_variables_that_matter_are_found() {
     for report in check(&world, &["kernelc @24"]) {
         assert_eq!(report.flags.needed, ["-O3", "MODE=fast"]);
         assert_eq!(report.flags.irrelevant, ["-g", "-arch", "sm_80", "TRACE=1"]);
+    }
+}
+
+#[test]
+fn the_repro_s_own_arguments_stay_behind_the_separator_and_in_their_places() {
+    let keys = format!("{BY_COMMIT}flags = ['-g', '-O3', '--', 'first', '100', 'last', '--size', '3', '-v']");
+    let world = StackWorld::new(keys, |run| {
+        let before: Vec<&String> = run.flags().iter().take_while(|flag| *flag != "--").collect();
+        assert!(before.iter().all(|flag| ["-g", "-O3"].contains(&flag.as_str())), "{:?}", run.flags());
+        run.at("kernelc") >= 24 && ["-O3", "100", "--size"].iter().all(|flag| run.has_flag(flag))
+    });
+    for report in check(&world, &["kernelc @24"]) {
+        assert_eq!(report.flags.needed, ["-O3", "first", "100", "--size", "3"]);
+        assert_eq!(report.flags.irrelevant, ["-g", "last", "-v"]);
     }
 }
 

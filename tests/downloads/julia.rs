@@ -16,9 +16,9 @@ static BENCH: LazyLock<PathBuf> = LazyLock::new(|| {
     let _ = fs::remove_dir_all(bench.join("depot"));
     let registry = bench.join("depot/registries/Local");
     fs::create_dir_all(&registry).unwrap();
-    let names = ["Arrays", "Compiler", "Kernels", "Launcher", "Backend", "Solver", "Atomics", "Wrapper", "Driver"];
+    let names = "Arrays Compiler Kernels Launcher Backend Solver Atomics Wrapper Driver Loader Hooks Streams Events";
     let listed: String =
-        names.map(|name| format!("{} = {{ name = \"{name}\", path = \"{name}\" }}\n", uuid(name))).concat();
+        names.split(' ').map(|name| format!("{} = {{ name = \"{name}\", path = \"{name}\" }}\n", uuid(name))).collect();
     fs::write(
         registry.join("Registry.toml"),
         format!("name = \"Local\"\nuuid = \"{}\"\n[packages]\n{listed}", uuid("Local")),
@@ -205,4 +205,40 @@ fn a_lock_holds_the_other_packages_and_a_misspelt_one_is_refused() {
     assert_eq!((culprit(&report), &report["environment"]["packages"]["Driver"]), ("1.1.0", &json!("1.0.0")));
     let misspelt = run(repro, &format!("{keys}packages = ['Drivr']\n{JULIA}"));
     assert!(misspelt.status == 2 && misspelt.stderr.contains("no package Drivr"), "{}", misspelt.stderr);
+}
+
+#[test]
+fn a_release_that_no_longer_loads_is_found_and_the_script_gets_its_arguments() {
+    let loader = Package::new("Loader");
+    loader.release("1.0.0", None, "const WIDTH = 32");
+    loader.release("1.1.0", None, "const WIDTH = warp_size()");
+    // The run precompiles nothing itself, so `precompile` had the flag before the `--`, and was not upset by the rest.
+    let repro =
+        "using Loader\n@assert ARGS == [\"--size\", \"3 4\"] && !isdir(joinpath(homedir(), \".julia/compiled\"))";
+    let keys = "toolchain = 'Loader.jl'\ngood = '1.0'\ndepth = 'release'\n\
+                flags = ['--check-bounds=yes', '--', '--size', '3 4']\n";
+    let report = run(repro, &format!("{keys}{JULIA}")).json();
+    assert_eq!(answer(&report), ("Loader.jl", "1.1.0"));
+    assert!(report["symptom"].as_str().unwrap().contains("warp_size"), "{report:#}");
+    assert_eq!(report["flags"], json!({ "needed": ["--size", "3 4"], "irrelevant": ["--check-bounds=yes"] }));
+}
+
+#[test]
+fn a_package_that_a_newer_julia_no_longer_loads_leads_to_that_julia() {
+    Package::new("Hooks").release("1.0.0", None, "VERSION < v\"1.10.4\" || Base.removed_hook()");
+    let keys = "toolchain = 'Hooks.jl'\ndepth = 'release'\ncheck.reported = 'UndefVarError: `removed_hook` not defined'\n\
+                [[layers]]\ntoolchain = 'julia'\nversion = '1.10.4'";
+    assert_eq!(answer(&run("using Hooks", keys).json()), ("julia", "1.10.4"));
+}
+
+#[test]
+fn an_indirect_dependency_that_no_longer_loads_is_found() {
+    let [streams, events] = ["Streams", "Events"].map(Package::new);
+    events.release("1.0.0", None, "record() = true");
+    events.release("1.0.1", None, "record() = true\n__init__() = error(\"no event pool\")");
+    streams.release("1.0.0", Some(("Events", "1.0")), "using Events");
+    // Skipping the older Julias spares their downloads.
+    let keys = "toolchain = 'julia'\nbad = '1.10.4'\nskip = ['0.5.2', '0.5.2..1.10.3']\npackages = ['Streams']\n\
+                depth = 'release'";
+    assert_eq!(answer(&run("using Streams", keys).json()), ("Events.jl", "1.0.1"));
 }

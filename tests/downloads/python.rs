@@ -43,3 +43,19 @@ fn a_package_s_commits_are_built_for_the_python_that_is_held() {
         (("pypi:tiles", &*commits[1]), &json!("1.15.0"))
     );
 }
+
+#[test]
+fn an_import_error_under_pytest_is_searched_back_to_the_package_that_brings_it() {
+    let desk = Desk::new();
+    // This release of Jinja imports a function that MarkupSafe 2.1 dropped.
+    desk.write("requirements.txt", "jinja2==2.11.3");
+    let repro = "def test_render():\n    import jinja2\n\ndef test_other():\n    assert False";
+    // Skipping the older Pythons spares their downloads.
+    let keys = "toolchain = 'python'\nbad = '3.11.0'\nskip = ['1.0.1', '1.0.1..3.10']\ndepth = 'release'\n\
+                lock = 'requirements.txt'\npackages = ['markupsafe@2.1.0', 'pytest']\n\
+                flags = ['-m', 'pytest', '--', '-k', 'render']";
+    let report = bisect(&desk, repro, keys);
+    assert_eq!(answer(&report), ("pypi:markupsafe", "2.1.0"));
+    assert!(report["symptom"].as_str().unwrap().contains("soft_unicode"), "{report:#}");
+    assert_eq!(report["flags"]["needed"], json!(["-m", "pytest", "-k", "render"]));
+}

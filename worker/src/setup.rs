@@ -22,6 +22,9 @@ use crate::{files, host, trial};
 const WRONG_INPUT: Exit = Exit::Code(64);
 const TRY_AGAIN: Exit = Exit::Code(75);
 const MOST_BYTES_OF_VERSIONS: u64 = 1 << 20;
+const MOST_BYTES_OF_LOAD_ERROR: u64 = 32 << 10;
+const LOAD_ERROR_FILE: &str = "load-error";
+const SECONDS_IN_A_DAY: u64 = 86_400;
 
 type Versions = BTreeMap<String, String>;
 
@@ -79,7 +82,8 @@ pub async fn prepare(ready: &ReadyStack<'_>) -> SetupResult<Prepared> {
             stderr,
         }));
     }
-    let mut prepared = Prepared { deps, compiled: None, setup: Setup { versions, seconds: 0.0, cached: true } };
+    let setup = Setup { versions, seconds: 0.0, cached: true, load_error: read_load_error(&deps) };
+    let mut prepared = Prepared { deps, compiled: None, setup };
     if let Some(script) = &host.1.recipe.precompile {
         prepared.compiled = Some(installer.precompile(script, &prepared).await?);
     }
@@ -88,15 +92,24 @@ pub async fn prepare(ready: &ReadyStack<'_>) -> SetupResult<Prepared> {
     Ok(prepared)
 }
 
+/// The start of a file that `setup` left.
+fn read_left(deps: &Entry, name: &str, most_bytes: u64) -> Option<String> {
+    let (path, mut bytes) = (deps.path.join("files").join(name), Vec::new());
+    // The script may have left a link to one of the worker's own files.
+    path.symlink_metadata().ok().filter(|file| file.is_file())?;
+    std::fs::File::open(path).and_then(|file| file.take(most_bytes).read_to_end(&mut bytes)).ok()?;
+    Some(String::from_utf8_lossy(&bytes).replace('\0', " "))
+}
+
+fn read_load_error(deps: &Entry) -> Option<String> {
+    read_left(deps, LOAD_ERROR_FILE, MOST_BYTES_OF_LOAD_ERROR)
+}
+
 /// A line is a name and a version, with a space, `==` or `@` between them.
 fn read_versions(deps: &Entry) -> Versions {
-    let (path, mut text) = (deps.path.join("files/versions"), String::new());
-    // The script may have left a link to one of the worker's own files.
-    if path.symlink_metadata().is_ok_and(|file| file.is_file()) {
-        let _ = std::fs::File::open(path).and_then(|file| file.take(MOST_BYTES_OF_VERSIONS).read_to_string(&mut text));
-    }
+    let text = read_left(deps, "versions", MOST_BYTES_OF_VERSIONS).unwrap_or_default();
     let entry = |line: &str| {
-        let mut words = line.split([' ', '\t', '\0', '=', '@']).filter(|word| !word.is_empty());
+        let mut words = line.split([' ', '\t', '=', '@']).filter(|word| !word.is_empty());
         Some((words.next()?.to_owned(), words.next()?.to_owned()))
     };
     text.lines().filter_map(entry).collect()
@@ -179,7 +192,7 @@ impl<'a> Installer<'a> {
         let flags = if self.host.1.recipe.precompile.is_some() { &[][..] } else { &stack.flags };
         let recipes: Vec<&Toolchain> = job.toolchains().map(|(_, toolchain)| toolchain).collect();
         let key = key_of(&(recipes, &packages, &lock, flags, worker.builder()));
-        let day = SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs() / 86_400;
+        let day = SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs() / SECONDS_IN_A_DAY;
         Ok(Request { packages, lock, flags, held: self.without_layers(stack.packages.clone()), key, day })
     }
 
@@ -200,7 +213,14 @@ impl<'a> Installer<'a> {
             }
             name = self.entry_name(&request, Solution::HeldTo(&request.held));
         }
-        self.find_or_make(&name, "packages", Script::Setup(&request)).await
+        let deps = self.find_or_make(&name, "packages", Script::Setup(&request)).await?;
+        // The machine may have been at fault, so a failure to load is believed only on the day that it was seen.
+        let installed = deps.path.join("files").metadata()?.modified()?.duration_since(UNIX_EPOCH)?;
+        if installed.as_secs() / SECONDS_IN_A_DAY < request.day && read_load_error(&deps).is_some() {
+            let name = format!("deps-{}", key_of(&(name, request.day)));
+            return self.find_or_make(&name, "packages", Script::Setup(&request)).await;
+        }
+        Ok(deps)
     }
 
     async fn precompile(&mut self, script: &str, prepared: &Prepared) -> SetupResult<Entry> {
@@ -244,7 +264,8 @@ impl<'a> Installer<'a> {
         let ReadyStack { worker, stack, .. } = *self.ready;
         let mut command = worker.sandbox.command(scratch, u32::from_str_radix(&request.key[..8], 16)?)?;
         command.network = true;
-        command.writable("DEPS", folder, "deps")?;
+        let deps = command.writable("DEPS", folder, "deps")?;
+        command.env.insert("LOAD_ERROR".into(), deps.join(LOAD_ERROR_FILE).display().to_string());
         let mut shared_cache = None;
         if !stack.layers.iter().any(|layer| layer.foreign) {
             let name = format!("shared-{}", key_of(&(&request.key, request.day)));

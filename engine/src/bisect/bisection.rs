@@ -10,7 +10,7 @@ use crate::search::noise::Noise;
 use crate::search::span::Bounds;
 use crate::search::{Finding, Located, MOST_RUNS, Probe, Probes, Resources, Search, StatsByRevision, locate, needs};
 use crate::spec::Job;
-use crate::verdict::Reading;
+use crate::verdict::{Reading, describe_failure};
 
 pub struct Bisection<'a> {
     pub job: &'a Job,
@@ -47,6 +47,19 @@ impl Found {
     }
 }
 
+/// Whether a stack gets as far as the repro, with all its packages loading.
+pub enum Readiness {
+    Ready,
+    DoesNotLoad {
+        why: String,
+        /// The error is the one that the job's check names.
+        is_symptom: bool,
+    },
+    DoesNotInstall {
+        why: String,
+    },
+}
+
 /// Where to look for a change, and which way it goes.
 #[derive(Clone, Copy)]
 pub struct Range {
@@ -73,25 +86,42 @@ impl Bisection<'_> {
     pub fn require_usable_good_end(&self) -> Answer<(), Probes> {
         let good = self.history.good;
         if self.is_unusable(good) {
-            let reason = StopReason::inconclusive(format!("{} cannot be tested", self.name(good)));
+            let is_skipped = self.history.at(good).skipped;
+            let why = if is_skipped { "the job skips it".to_owned() } else { self.view.why_untestable(good) };
+            let reason = StopReason::inconclusive(format!("{} cannot be tested ({why})", self.name(good)));
             return Err(reason.because(Cause::GoodEndUntestable).into());
         }
         if self.stats.of(good).verdicts() == 0 { needs([Probe::fresh(good, 1)]) } else { Ok(()) }
     }
 
-    /// Why one of the ends does not get as far as the repro. Nothing, if both do.
-    pub fn trouble_setting_up(&self) -> Answer<Option<String>, Probes> {
-        for end in [self.history.bad, self.history.good] {
-            let stats = self.stats.of(end);
-            if stats.verdicts() + stats.other_failures > 0 {
-                continue;
-            }
-            if stats.is_untestable() {
-                return Ok(Some(self.view.why_untestable(end)));
-            }
-            return needs([Probe::fresh(end, 1)]);
+    /// Whether each of the good end's first runs shows the symptom. That is enough to step past it, though not to blame.
+    pub fn is_good_end_plainly_bad(&self) -> Answer<bool, Probes> {
+        const RUNS: u32 = 3;
+        let tally = self.stats.of(self.history.good).tally;
+        match tally.shown {
+            0 => Ok(false),
+            _ if tally.clean > 0 => Ok(false),
+            RUNS.. => Ok(true),
+            shown => needs([Probe::fresh(self.history.good, RUNS - shown)]),
         }
-        Ok(None)
+    }
+
+    /// How far `setup` gets with one of the ends.
+    pub fn readiness(&self, end: u32) -> Answer<Readiness, Probes> {
+        let (evidence, stats) = (self.view.evidence, self.stats.of(end));
+        if let Some(failure) = evidence.runs.load_failure(&self.space.stack(end)) {
+            let is_symptom = self.job.check.reported.as_ref().is_some_and(|reported| failure.matches_report(reported))
+                || evidence.check.fails_with.as_ref().is_some_and(|pattern| pattern.is_match(&failure.output()));
+            let why = describe_failure(&evidence.check, failure).unwrap_or_default();
+            return Ok(Readiness::DoesNotLoad { why, is_symptom });
+        }
+        if stats.verdicts() + stats.other_failures > 0 {
+            return Ok(Readiness::Ready);
+        }
+        if stats.is_untestable() {
+            return Ok(Readiness::DoesNotInstall { why: self.view.why_untestable(end) });
+        }
+        needs([Probe::fresh(end, 1)])
     }
 
     /// The files and symbols that the bad end names when it fails.

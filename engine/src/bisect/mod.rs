@@ -17,7 +17,7 @@ mod space;
 pub mod summary;
 mod view;
 
-pub use bisection::{Bisection, Found};
+pub use bisection::{Bisection, Found, Readiness};
 pub use dimension::{Dimension, Pinned};
 pub use method::Method;
 pub use planner::{progress, tasks_for};

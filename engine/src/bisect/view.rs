@@ -114,7 +114,10 @@ impl<'a> View<'a> {
         if let Some(other) = self.other_behaviour(revision) {
             return other.describe(check);
         }
+        let load_failure =
+            self.by_revision.get(&revision).and_then(|known| self.evidence.runs.load_failure(&known.stack));
         let stopped_short = self.first_run(revision, |reading| *reading == Reading::CannotTest);
+        let stopped_short = stopped_short.map(|run| load_failure.unwrap_or(run));
         if let Some(failure) =
             stopped_short.and_then(|run| describe_failure(check, run)).or(self.build_failure(revision))
         {

@@ -24,6 +24,8 @@ pub struct Classifier {
     learned_from: Option<ExampleCounts>,
     /// For each sample.
     readings: Vec<Reading>,
+    /// See [`ReferencePair::requires_loading`].
+    requires_loading: bool,
 }
 
 /// Evidence only grows, so equal counts mean equal examples.
@@ -39,7 +41,14 @@ impl ReferencePair {
         self.bad == *stack || self.good.as_ref() == Some(stack)
     }
 
+    /// Where the bad stack's packages load, a stack whose packages do not is untestable, whatever it prints.
+    fn requires_loading(&self, evidence: &Evidence) -> bool {
+        evidence.runs.load_failure(&self.bad).is_none()
+    }
+
     pub fn examples<'a>(&'a self, evidence: &'a Evidence) -> Examples<'a> {
+        let requires_loading = self.requires_loading(evidence);
+        let counted = |runs| counted(runs).filter(move |run| run.loaded || !requires_loading);
         let runs_of = |stack: &'a Stack| {
             let counted = counted(evidence.runs.of(stack));
             let revision = stack.layers.first().map_or("", |layer| &layer.revision);
@@ -69,11 +78,18 @@ fn counted(runs: &[RunRecord]) -> impl Iterator<Item = &RunRecord> {
 
 impl Classifier {
     pub fn new(reference: ReferencePair) -> Self {
-        Classifier { reference, symptom: Symptom::Unknown, learned_from: None, readings: Vec::new() }
+        Classifier {
+            reference,
+            symptom: Symptom::Unknown,
+            learned_from: None,
+            readings: Vec::new(),
+            requires_loading: true,
+        }
     }
 
     /// Brings the symptom, and the reading of every run, up to date.
     pub fn update(&mut self, evidence: &Evidence) {
+        self.requires_loading = self.reference.requires_loading(evidence);
         let counts = Some(ExampleCounts {
             good_runs: self.reference.good.as_ref().map_or(0, |good| evidence.runs.of(good).len()),
             bad_runs: evidence.runs.of(&self.reference.bad).len(),
@@ -93,7 +109,7 @@ impl Classifier {
     }
 
     pub fn reading(&self, run: &RunRecord) -> &Reading {
-        &self.readings[run.sample]
+        if self.requires_loading && !run.loaded { &Reading::CannotTest } else { &self.readings[run.sample] }
     }
 
     pub fn tally(&self, runs: &[RunRecord]) -> Tally {

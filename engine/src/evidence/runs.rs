@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use crate::spec::CompiledCheck;
-use crate::task::{Attempt, Machine, Setup, Stack, Step};
+use crate::task::{Attempt, Exit, Machine, Phase, Setup, Stack, Step};
 use crate::verdict::Sample;
 
 #[derive(Default)]
@@ -24,6 +24,7 @@ pub struct Runs {
 struct StackRuns {
     runs: Vec<RunRecord>,
     packages: Option<BTreeMap<String, String>>,
+    load_failure: Option<Sample>,
     machine: Machine,
 }
 
@@ -33,6 +34,8 @@ pub struct RunRecord {
     pub seconds: f64,
     /// Every layer was built in a fresh work tree.
     pub fresh: bool,
+    /// `setup` found no package that fails to load.
+    pub loaded: bool,
     /// Its place among all the job's runs.
     pub number: usize,
 }
@@ -62,6 +65,11 @@ impl Runs {
         self.by_stack.get(stack)?.packages.as_ref()
     }
 
+    /// How one of the stack's packages failed to load in `setup`.
+    pub fn load_failure(&self, stack: &Stack) -> Option<&Sample> {
+        self.by_stack.get(stack)?.load_failure.as_ref()
+    }
+
     pub fn machine(&self, stack: &Stack) -> Option<&Machine> {
         self.by_stack.get(stack).map(|known| &known.machine)
     }
@@ -77,15 +85,18 @@ impl Runs {
         }
         let seconds = (batch.seconds - setup_seconds).max(0.0) / batch.attempts.len() as f64;
         let samples: Vec<usize> = batch.attempts.into_iter().map(|attempt| self.intern(attempt.steps, check)).collect();
+        let loaded = batch.setup.as_ref().is_none_or(|setup| setup.load_error.is_none());
         let known = self.by_stack.entry(stack).or_default();
         for sample in samples {
             self.surprises += usize::from(known.runs.iter().all(|run| run.sample != sample));
-            known.runs.push(RunRecord { sample, seconds, fresh: batch.fresh, number: self.count });
+            known.runs.push(RunRecord { sample, seconds, fresh: batch.fresh, loaded, number: self.count });
             self.count += 1;
         }
         // The first solution stands, since every other stack is held to it.
-        if known.packages.is_none() {
-            known.packages = batch.setup.map(|setup| setup.versions);
+        if let Some(setup) = batch.setup.filter(|_| known.packages.is_none()) {
+            let failed = |stderr| Step { phase: Phase::Setup, exit: Exit::Code(1), stdout: String::new(), stderr };
+            known.packages = Some(setup.versions);
+            known.load_failure = setup.load_error.map(|error| Sample::new(vec![failed(error)], check));
         }
         known.machine = batch.machine;
     }

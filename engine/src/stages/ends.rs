@@ -7,7 +7,7 @@ use super::culprit::GoodAndBad;
 use super::histories::{self, NamedEnds};
 use super::layers::stack_title;
 use crate::answer::{Answer, NoAnswer, stop};
-use crate::bisect::{Dimension, References, SearchSpace};
+use crate::bisect::{Dimension, Readiness, References, SearchSpace};
 use crate::evidence::IndexedHistory;
 use crate::history::short;
 use crate::refuse;
@@ -131,25 +131,61 @@ fn layer_range(cx: &mut Context, layer: &JobLayer, dimension: &Dimension) -> Ans
     answer
 }
 
-/// Holds the host at its newest release on which both stacks can be set up.
+/// Holds the host at its newest release on which both stacks load, or on which the bad one fails to as the job says.
+/// If there is none, that the bad stack does not load may still be the bug.
 fn choose_host(cx: &mut Context, host: &Dimension, ends: &mut Ends) -> Answer<()> {
     let name = &host.toolchain;
-    let mut trouble_on_newest = None;
+    let (mut trouble_on_newest, mut fallback) = (None, None);
     for release in histories::listing(cx, host)?.series().into_iter().take(MOST_HOSTS) {
         let version = &release.version;
-        ends.set_range(host.clone(), histories::between(cx, host, NamedEnds::new(version, version))?);
-        let space = ends.space();
-        let Some(trouble) = cx.ask(&space, |bisection| bisection.trouble_setting_up())? else {
+        let history = histories::between(cx, host, NamedEnds::new(version, version))?;
+        ends.set_range(host.clone(), history.clone());
+        let Some(Trouble { why, only_bad_does_not_load }) = trouble_with(cx, ends, fallback.is_some())? else {
             if let Some(trouble) = trouble_on_newest {
                 cx.results.note(format!("{name} {version} is the newest that suits both ends. {trouble}"));
             }
             return Ok(());
         };
-        cx.results.visit(&space).in_report = false;
-        trouble_on_newest.get_or_insert(format!("On {version}, {trouble}"));
+        cx.results.visit(&ends.space()).in_report = false;
+        trouble_on_newest.get_or_insert(format!("On {version}, {why}"));
+        if only_bad_does_not_load {
+            fallback = Some((version, history));
+        }
+    }
+    if let Some((version, history)) = fallback {
+        ends.set_range(host.clone(), history);
+        cx.results.visit(&ends.space()).in_report = true;
+        cx.results
+            .note(format!("The bad end loads on no recent {name} that suits the job, so it was run on {version}."));
+        return Ok(());
     }
     let Some(trouble) = trouble_on_newest else {
         refuse!("{name} has no stable release for this platform; give its layer a `version`");
     };
     stop(format!("the ends cannot be set up on any recent {name}; give a layer with its `version`. {trouble}"))
+}
+
+struct Trouble {
+    why: String,
+    only_bad_does_not_load: bool,
+}
+
+/// Why the ends do not suit their host. With a fallback known, the good end is not installed to find another.
+fn trouble_with(cx: &mut Context, ends: &Ends, has_fallback: bool) -> Answer<Option<Trouble>> {
+    let unusable = |why| Ok(Some(Trouble { why, only_bad_does_not_load: false }));
+    let space = ends.space();
+    let load_error = match cx.ask(&space, |bisection| bisection.readiness(space.history.bad))? {
+        Readiness::Ready | Readiness::DoesNotLoad { is_symptom: true, .. } => None,
+        Readiness::DoesNotLoad { why, .. } if !has_fallback => Some(why),
+        Readiness::DoesNotLoad { why, .. } | Readiness::DoesNotInstall { why } => return unusable(why),
+    };
+    if ends.has_good() {
+        match cx.ask(&space, |bisection| bisection.readiness(space.history.good))? {
+            Readiness::Ready => {}
+            Readiness::DoesNotLoad { why, .. } | Readiness::DoesNotInstall { why } => {
+                return unusable(load_error.unwrap_or(why));
+            }
+        }
+    }
+    Ok(load_error.map(|why| Trouble { why, only_bad_does_not_load: true }))
 }

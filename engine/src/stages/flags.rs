@@ -10,20 +10,30 @@ use crate::search::Doubt;
 use crate::task::Stack;
 use crate::text::shell_line;
 
+/// The flags after it are the repro's own arguments.
+const SEPARATOR: &str = "--";
+
 /// Something that is kept or left out whole.
 enum Setting<'a> {
     Flag(&'a [String]),
+    Argument(&'a [String]),
     Variable(&'a String, &'a String),
 }
 
 pub fn find_needed(cx: &mut Context, culprit: &Culprit) -> Answer<()> {
     let job = cx.job;
     let variables = job.env.iter().map(|(name, value)| Setting::Variable(name, value));
-    let settings: Vec<Setting> = options(&job.flags).into_iter().map(Setting::Flag).chain(variables).collect();
+    let mut sides = job.flags.splitn(2, |flag| flag == SEPARATOR).map(options);
+    let flags = sides.next().into_iter().flatten().map(Setting::Flag);
+    let arguments = sides.next().into_iter().flatten().map(Setting::Argument);
+    let settings: Vec<Setting> = flags.chain(arguments).chain(variables).collect();
     if settings.is_empty() || culprit.finding.doubt == Some(Doubt::Unfinished) {
         return Ok(());
     }
     let still_shows = |kept: &[usize]| {
+        if shifts_an_argument(&settings, kept) {
+            return Ok(Some(false));
+        }
         let left_out = split_by_need(&settings, kept).irrelevant;
         let how = format!("without {}", shell_line(left_out.iter().map(String::as_str)));
         let variant = Variant::new(culprit, &how, |stack| with_only(stack, &settings, kept));
@@ -57,13 +67,19 @@ fn options(flags: &[String]) -> Vec<&[String]> {
     options
 }
 
+/// An argument that is no option means what its place says, so only the last of those can be left out.
+fn shifts_an_argument(settings: &[Setting], kept: &[usize]) -> bool {
+    let is_positional = |&at: &usize| matches!(settings[at], Setting::Argument([word]) if !word.starts_with('-'));
+    (0..settings.len()).filter(is_positional).skip_while(|at| kept.contains(at)).any(|at| kept.contains(&at))
+}
+
 /// The words of the settings that are kept, and of the others.
 fn split_by_need(settings: &[Setting], kept: &[usize]) -> Flags {
     let mut flags = Flags::default();
     for (at, setting) in settings.iter().enumerate() {
         let list = if kept.contains(&at) { &mut flags.needed } else { &mut flags.irrelevant };
         match setting {
-            Setting::Flag(words) => list.extend_from_slice(words),
+            Setting::Flag(words) | Setting::Argument(words) => list.extend_from_slice(words),
             Setting::Variable(name, value) => list.push(format!("{name}={value}")),
         }
     }
@@ -71,15 +87,18 @@ fn split_by_need(settings: &[Setting], kept: &[usize]) -> Flags {
 }
 
 fn with_only(stack: &Stack, settings: &[Setting], kept: &[usize]) -> Stack {
+    let mut arguments: Vec<String> = stack.flags.iter().find(|flag| *flag == SEPARATOR).cloned().into_iter().collect();
     let mut stack = Stack { flags: Vec::new(), env: Default::default(), ..stack.clone() };
     for &at in kept {
         match settings[at] {
             Setting::Flag(words) => stack.flags.extend_from_slice(words),
+            Setting::Argument(words) => arguments.extend_from_slice(words),
             Setting::Variable(name, value) => {
                 stack.env.insert(name.clone(), value.clone());
             }
         }
     }
+    stack.flags.extend(arguments);
     stack
 }
 

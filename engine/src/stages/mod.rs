@@ -26,6 +26,7 @@ mod results;
 mod scheduler;
 mod search_back;
 mod snapshot;
+mod step_back;
 mod test_revision;
 mod try_reading;
 mod variant;

@@ -12,25 +12,21 @@ use crate::report::PackageChange;
 use crate::spec::{Depth, same_package};
 use crate::task::Stack;
 
-/// The packages that `setup` gave two versions, the stack's own layers aside.
-/// One that only came or went follows from whatever asked for it.
-pub fn moved(cx: &Context, old: &Stack, new: &Stack) -> Vec<PackageChange> {
-    let (Some(before), Some(after)) = (cx.evidence.runs.packages(old), cx.evidence.runs.packages(new)) else {
-        return Vec::new();
-    };
-    let libraries = new.layers.iter().filter_map(|layer| cx.job.layer(&layer.name)?.recipe.library.clone());
+/// The names and versions of the packages that `setup` installed, the stack's own layers aside.
+pub fn solved<'a>(cx: &Context<'a>, stack: &Stack) -> Vec<(&'a String, &'a String)> {
+    let libraries = stack.layers.iter().filter_map(|layer| cx.job.layer(&layer.name)?.recipe.library.clone());
     let layers: Vec<String> = libraries.map(|library| library.package).collect();
-    let mut moved = Vec::new();
-    for (name, old_version) in before {
-        if let Some(new_version) = after.get(name)
-            && new_version != old_version
-            && !layers.iter().any(|layer| same_package(layer, name))
-        {
-            let (before, after) = (Some(old_version.clone()), Some(new_version.clone()));
-            moved.push(PackageChange { name: name.clone(), before, after });
-        }
-    }
-    moved
+    let versions = cx.evidence.runs.packages(stack).into_iter().flatten();
+    versions.filter(|(name, _)| !layers.iter().any(|layer| same_package(layer, name))).collect()
+}
+
+/// The solved packages that have two versions. One that only came or went follows from whatever asked for it.
+pub fn moved(cx: &Context, old: &Stack, new: &Stack) -> Vec<PackageChange> {
+    let change = |(name, after): (&String, &String)| {
+        let before = cx.evidence.runs.packages(old)?.get(name).filter(|before| *before != after)?;
+        Some(PackageChange { name: name.clone(), before: Some(before.clone()), after: Some(after.clone()) })
+    };
+    solved(cx, new).into_iter().filter_map(change).collect()
 }
 
 /// The change in the package that brings the symptom.

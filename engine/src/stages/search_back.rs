@@ -1,170 +1,182 @@
-//! With no good stack known: steps back through each layer in turn, further each time, until one is found.
+//! With no good stack known: searches back along each part in turn, the layers and then the packages.
 
-use std::sync::Arc;
+use std::collections::HashSet;
 
-use super::changes;
 use super::context::Context;
 use super::culprit::Culprit;
 use super::ends::{Ends, LayerRange};
-use super::histories::{self, NamedEnds};
-use crate::answer::{Answer, Cause, NoAnswer, StopReason, optional, stop};
-use crate::bisect::{Dimension, Period, References, SearchSpace};
-use crate::evidence::IndexedHistory;
-use crate::history::releases::Positions;
-use crate::history::{is_hash, short};
+use super::packages;
+use super::step_back::{Effort, releases_before, step_back, with_revision};
+use crate::answer::{Answer, Cause, NoAnswer, StopReason};
+use crate::bisect::Dimension;
 use crate::report::Outcome;
-use crate::task::Stack;
+use crate::spec::same_package;
+use crate::text::clipped;
+use crate::verdict::Reading;
 
-/// Growing faster costs a longer search afterwards, and fewer builds in all.
-struct Stride {
-    first: u32,
-    growth: u32,
+/// An environment may have a hundred, and each step back in one is an install.
+const MOST_PACKAGES: usize = 12;
+/// For a package that the job does not list. They reach 15 releases back.
+const MOST_STEPS: u32 = 4;
+
+/// A layer in which no good revision was found.
+struct DeadEnd<'a> {
+    dimension: &'a Dimension,
+    reason: StopReason,
 }
 
-const BY_RELEASES: Stride = Stride { first: 1, growth: 2 };
-const BY_COMMITS: Stride = Stride { first: 2, growth: 4 };
-const PERIOD_OF_LAST_RELEASE: Period = -1;
+struct Package {
+    dimension: Dimension,
+    version: String,
+    /// It is in the job's `packages`.
+    is_listed: bool,
+}
 
 /// `good_end` is how the job's own good end turned out, if it has one.
 pub fn search_back(cx: &mut Context, ends: &Ends, good_end: Option<StopReason>) -> Answer<Vec<Culprit>> {
-    let mut searched: Vec<(&str, StopReason)> = Vec::new();
+    let mut dead_ends = Vec::new();
+    let Some(culprits) = search_parts(cx, ends, good_end.as_ref(), &mut dead_ends)? else {
+        return Err(give_up(cx, good_end, dead_ends).into());
+    };
+    if let Some(reason) = good_end {
+        cx.results.note(format!("The good end fails too, so the search went further back: {}.", reason.message));
+    }
+    note_dead_ends(cx, &dead_ends);
+    Ok(culprits)
+}
+
+fn search_parts<'a>(
+    cx: &mut Context,
+    ends: &'a Ends,
+    good_end: Option<&StopReason>,
+    dead_ends: &mut Vec<DeadEnd<'a>>,
+) -> Answer<Option<Vec<Culprit>>> {
+    let (start, packages) = (&ends.stacks.good, packages_in_order(cx, ends));
+    let is_one_part = ends.layers.len() == 1 && packages.is_empty();
+    let effort = if is_one_part { Effort::Full } else { Effort::Brief { most_steps: None } };
     for LayerRange { dimension, history } in &ends.layers {
-        let toolchain = dimension.toolchain.as_str();
-        if let Some(reason) = &good_end
-            && reason.outcome == Outcome::NeverWorked
-            && history.has_range()
-        {
-            searched.push((toolchain, reason.clone()));
-            continue;
-        }
-        let reason = match step_back(cx, ends, dimension) {
-            Ok(culprits) => {
-                if let Some(reason) = good_end {
-                    cx.results
-                        .note(format!("The good end fails too, so the search went further back: {}.", reason.message));
-                }
-                for (other, reason) in searched {
-                    cx.results.note(format!("No older {other} works either: {}.", reason.message));
-                }
-                return Ok(culprits);
-            }
-            Err(NoAnswer::Stopped(reason)) if reason.cause != Cause::Halted => reason,
-            Err(no_answer) => return Err(no_answer),
+        let searched = match good_end {
+            Some(reason) if reason.outcome == Outcome::NeverWorked && history.has_range() => Err(reason.clone()),
+            _ => or_why_not(step_back(cx, ends, dimension, start, effort))?,
         };
-        if reason.older_good_end_may_help() {
-            searched.push((toolchain, reason));
-            continue;
+        match searched {
+            Ok(culprits) => return Ok(Some(culprits)),
+            Err(reason) => dead_ends.push(DeadEnd { dimension, reason }),
         }
-        let Some(known) = good_end.as_ref().or(searched.first().map(|(_, reason)| reason)) else {
-            return Err(reason.into());
-        };
-        let message =
-            format!("{}; older revisions of {toolchain} were not searched: {}", known.message, reason.message);
-        searched.push((toolchain, StopReason::inconclusive(message)));
     }
+    if let Some(culprits) = search_packages(cx, ends, &packages)? {
+        return Ok(Some(culprits));
+    }
+    // A good revision among those that cannot be tested is the dearest to find, and the least likely.
+    for at in 0..dead_ends.len() {
+        if effort != Effort::Full && dead_ends[at].reason.cause == Cause::GoodEndUntestable {
+            match or_why_not(step_back(cx, ends, dead_ends[at].dimension, start, Effort::Full))? {
+                Ok(culprits) => {
+                    dead_ends.remove(at);
+                    return Ok(Some(culprits));
+                }
+                Err(reason) => dead_ends[at].reason = reason,
+            }
+        }
+    }
+    Ok(None)
+}
+
+/// What stops the search of one part need not stop the others, unless no more work may start.
+fn or_why_not<T>(answer: Answer<T>) -> Answer<Result<T, StopReason>> {
+    match answer {
+        Err(NoAnswer::Stopped(reason)) if reason.cause != Cause::Halted => Ok(Err(reason)),
+        answer => answer.map(Ok),
+    }
+}
+
+/// The job's outcome, when no part has a good revision.
+fn give_up(cx: &mut Context, good_end: Option<StopReason>, mut dead_ends: Vec<DeadEnd>) -> StopReason {
     // One layer that could not be searched to its start makes the whole job inconclusive.
-    let unfinished = searched.iter().position(|(_, reason)| !reason.older_good_end_may_help());
-    let (_, outcome) = searched.remove(unfinished.unwrap_or(0));
-    for (other, reason) in searched {
-        cx.results.note(format!("No older {other} was seen to work: {}.", reason.message));
+    let unfinished = dead_ends.iter().position(|layer| !layer.reason.older_good_end_may_help());
+    let known = good_end.or_else(|| (unfinished != Some(0)).then(|| dead_ends[0].reason.clone()));
+    let DeadEnd { dimension, reason } = dead_ends.remove(unfinished.unwrap_or(0));
+    note_dead_ends(cx, &dead_ends);
+    match known.filter(|_| unfinished.is_some()) {
+        Some(known) => StopReason::inconclusive(format!(
+            "{}; older revisions of {} were not searched: {}",
+            known.message, dimension.toolchain, reason.message
+        )),
+        None => reason,
     }
-    Err(outcome.into())
 }
 
-fn step_back(cx: &mut Context, ends: &Ends, dimension: &Dimension) -> Answer<Vec<Culprit>> {
-    let mut oldest_bad = ends.stacks.good.clone();
-    if is_hash(dimension.revision_in(&oldest_bad)) && histories::has_releases(cx.job, dimension) {
-        match optional(try_last_release(cx, ends, dimension))? {
-            Some(LastRelease::IsGood(culprits)) => return Ok(culprits),
-            Some(LastRelease::IsBad(stack)) => oldest_bad = stack,
-            None => {}
-        }
+fn note_dead_ends(cx: &mut Context, dead_ends: &[DeadEnd]) {
+    for DeadEnd { dimension, reason } in dead_ends {
+        cx.results.note(format!("No older {} was seen to work: {}.", dimension.toolchain, reason.message));
     }
-    let layer = oldest_bad.layer(&dimension.layer);
-    let by_releases = layer.is_some_and(|layer| cx.evidence.sources.origin(cx.job, layer).package.is_some());
-    let Stride { first: mut stride, growth } = if by_releases { BY_RELEASES } else { BY_COMMITS };
-    let mut distance = stride;
-    let mut period = PERIOD_OF_LAST_RELEASE;
-    loop {
-        let from = dimension.revision_in(&oldest_bad);
-        let history = if by_releases {
-            releases_before(cx, dimension, from, distance)?
-        } else {
-            histories::ancestors(cx, dimension, from, distance)?
-        };
-        if !history.has_range() {
-            let message = format!("{} is the oldest revision, and shows the symptom", short(from));
-            return Err(StopReason::new(Outcome::NeverWorked, message).because(Cause::EndsAlike).into());
-        }
-        let older = with_revision(&oldest_bad, dimension, &history.at(history.good).id);
-        let references = References::new(Some(older.clone()), ends.stacks.bad.clone());
-        period -= 1;
-        stride = stride.saturating_mul(growth);
-        match search_range(cx, &SearchSpace::along(dimension, &history, &oldest_bad, &references).in_period(period)) {
-            Err(NoAnswer::Stopped(reason)) if reason.older_good_end_may_help() && !history.base_is_oldest => {
-                if reason.cause == Cause::EndsAlike {
-                    oldest_bad = older;
-                    distance = stride;
-                } else {
-                    distance = distance.saturating_add(stride);
-                }
+}
+
+/// Each package becomes a layer in turn. Those without a good release leave only notes.
+fn search_packages(cx: &mut Context, ends: &Ends, packages: &[Package]) -> Answer<Option<Vec<Culprit>>> {
+    let (mut rest, mut count, mut no_better, mut found) = (packages, 0, Vec::new(), None);
+    while let [package, later @ ..] = rest
+        && count < MOST_PACKAGES
+        && found.is_none()
+    {
+        let name = package.dimension.name();
+        match search_package(cx, ends, package) {
+            Ok(None) => {
+                rest = later;
+                continue;
             }
-            answer => return answer,
+            Ok(culprits) => found = culprits,
+            Err(NoAnswer::Stopped(reason)) if reason.cause == Cause::Halted => break,
+            Err(NoAnswer::Stopped(reason)) if reason.older_good_end_may_help() => no_better.push(name),
+            Err(NoAnswer::Stopped(reason)) => {
+                cx.results.note(format!("Older releases of {name} were not searched: {}.", reason.message));
+            }
+            Err(needs_work) => return Err(needs_work),
         }
+        (rest, count) = (later, count + 1);
     }
-}
-
-/// An older end that cannot be tested is passed over, unless nothing is older.
-fn search_range(cx: &mut Context, space: &SearchSpace) -> Answer<Vec<Culprit>> {
-    if !space.history.base_is_oldest {
-        cx.ask(space, |bisection| bisection.require_usable_good_end())?;
+    if !no_better.is_empty() {
+        cx.results.note(format!("No older release of these packages was seen to work: {}.", no_better.join(", ")));
     }
-    changes::find(cx, space)
-}
-
-fn releases_before(cx: &mut Context, dimension: &Dimension, version: &str, count: u32) -> Answer<Arc<IndexedHistory>> {
-    let bad = histories::listing(cx, dimension)?.locate(&dimension.toolchain, "bad", Some(version))?;
-    histories::releases(cx, dimension, Positions { good: bad.saturating_sub(count as usize), bad, tested: None })
-}
-
-fn with_revision(stack: &Stack, dimension: &Dimension, revision: &str) -> Stack {
-    let mut stack = stack.clone();
-    dimension.set(&mut stack, revision);
-    stack
-}
-
-enum LastRelease {
-    /// With the changes since it.
-    IsGood(Vec<Culprit>),
-    IsBad(Stack),
-}
-
-/// A release costs only a download, so the last one before a bad commit is tried first.
-fn try_last_release(cx: &mut Context, ends: &Ends, dimension: &Dimension) -> Answer<LastRelease> {
-    let bad = &ends.stacks.good;
-    let commit = dimension.revision_in(bad);
-    let Some(tagged) = histories::ancestors(cx, dimension, commit, BY_COMMITS.first)?.release.clone() else {
-        return stop("no release is older");
-    };
-    let Some(release) = histories::listing(cx, dimension)?.newest_up_to(&tagged) else {
-        return stop("no release is older");
-    };
-    let version = release.version.as_str();
-    let only_release = histories::between(cx, dimension, NamedEnds::new(version, version))?;
-    let released = with_revision(bad, dimension, &only_release.at(only_release.bad).id);
-    let references = References::new(Some(released.clone()), ends.stacks.bad.clone());
-    let along = |history| SearchSpace::along(dimension, history, bad, &references).in_period(PERIOD_OF_LAST_RELEASE);
-    // The report then lists its trial among the releases.
-    cx.results.visit(&along(&only_release));
-
-    let stacks = vec![(dimension.title(version), released.clone()), (dimension.title(commit), bad.clone())];
-    let both = SearchSpace::side_by_side(stacks, &references).in_period(PERIOD_OF_LAST_RELEASE);
-    let method = cx.method;
-    cx.ask(&both, |bisection| bisection.require_usable_good_end())?;
-    match cx.ask(&both, |bisection| method.compare_ends(bisection)) {
-        Err(NoAnswer::Stopped(reason)) if reason.cause == Cause::EndsAlike => return Ok(LastRelease::IsBad(released)),
-        compared => compared?,
+    if found.is_none() && !rest.is_empty() {
+        let names: Vec<&str> = rest.iter().map(|package| package.dimension.name()).collect();
+        let names = clipped(&names.join(", "), 2000);
+        cx.results.note(format!("These packages were not searched; make a layer of one to search it: {names}."));
     }
-    let commits = histories::commits(cx, dimension, NamedEnds::new(version, commit))?;
-    changes::find(cx, &along(&commits)).map(LastRelease::IsGood)
+    Ok(found)
+}
+
+/// Nothing, if it has no older release.
+fn search_package(cx: &mut Context, ends: &Ends, package: &Package) -> Answer<Option<Vec<Culprit>>> {
+    let Package { dimension, version, is_listed } = package;
+    if !releases_before(cx, dimension, version, 1)?.has_range() {
+        return Ok(None);
+    }
+    let start = with_revision(&ends.stacks.good, dimension, version);
+    let effort = Effort::Brief { most_steps: (!is_listed).then_some(MOST_STEPS) };
+    step_back(cx, ends, dimension, &start, effort).map(Some)
+}
+
+/// The job's own packages, and then the others that `setup` solved. Of each, those that the failure names come first.
+fn packages_in_order(cx: &mut Context, ends: &Ends) -> Vec<Package> {
+    let job = cx.job;
+    let Some(libraries) = job.host().and_then(|(_, host)| host.recipe.libraries.as_ref()) else { return Vec::new() };
+    let failure = cx.look(&ends.space(), |bisection| {
+        let run = bisection.view.first_run(bisection.history.bad, |reading| *reading == Reading::Shown);
+        run.map(|run| run.output()).unwrap_or_default()
+    });
+    let mut seen = HashSet::new();
+    let words = failure.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '-');
+    let words: Vec<&str> = words.filter(|word| seen.insert(*word)).collect();
+
+    let mut ranked = Vec::new();
+    for (name, version) in packages::solved(cx, &ends.stacks.good) {
+        let is_it = |word: &str| word.len() == name.len() && same_package(word, name);
+        let is_listed = job.wanted_packages().any(|entry| is_it(libraries.package_in(entry).unwrap_or(entry)));
+        let named_at = words.iter().position(|word| is_it(word)).unwrap_or(usize::MAX);
+        let dimension = Dimension::of_layer(job, &libraries.toolchain_for(name));
+        ranked.push(((!is_listed, named_at), Package { dimension, version: version.clone(), is_listed }));
+    }
+    ranked.sort_by_key(|(rank, _)| *rank);
+    ranked.into_iter().map(|(_, package)| package).collect()
 }

@@ -112,6 +112,9 @@ pub struct Setup {
     /// How much of the task's time went on installing them.
     pub seconds: f64,
     pub cached: bool,
+    /// What was printed when one of them, though installed, failed to load.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub load_error: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

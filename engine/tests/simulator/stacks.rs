@@ -24,6 +24,8 @@ pub const NEWEST: u32 = 60;
 /// Release `1.N` is made from the commit numbered N times this.
 pub const COMMITS_IN_A_RELEASE: u32 = 10;
 
+pub const LOAD_ERROR: &str = "ERROR: LoadError: UndefVarError: `libhip` not defined";
+
 /// The two ways in which a bug shows.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Symptom {
@@ -49,6 +51,14 @@ impl Conditions<'_> {
         self.stack.flags.iter().any(|own| own == flag)
     }
 
+    pub fn flags(&self) -> &[String] {
+        &self.stack.flags
+    }
+
+    pub fn has_layer(&self, name: &str) -> bool {
+        self.stack.layer(name).is_some()
+    }
+
     pub fn has_variable(&self, name: &str) -> bool {
         self.stack.env.contains_key(name)
     }
@@ -71,6 +81,15 @@ pub struct StackWorld<'a> {
     pub keys: String,
     pub shows_bug: Rule<'a>,
     pub cannot_be_set_up: Rule<'a>,
+    /// Its packages install, and then `setup` and the repro print [`LOAD_ERROR`].
+    pub does_not_load: Rule<'a>,
+    pub fails_otherwise: Rule<'a>,
+    /// What the failure prints besides its error.
+    pub backtrace: &'a str,
+    /// Each commit between two releases is one too, as `1.2.3` for the commit numbered 23.
+    pub has_patch_releases: bool,
+    /// The layers whose releases cannot be listed.
+    pub unlisted: Vec<&'a str>,
     pub submodules: Vec<Dependency<'a>>,
     /// What `setup` installs. Each is installed by release, so its commit must be that of one.
     pub packages: Vec<Dependency<'a>>,
@@ -94,12 +113,18 @@ pub fn hash(commit: u32) -> String {
 }
 
 fn version(commit: u32) -> String {
-    format!("1.{}", commit / COMMITS_IN_A_RELEASE)
+    match (commit / COMMITS_IN_A_RELEASE, commit % COMMITS_IN_A_RELEASE) {
+        (minor, 0) => format!("1.{minor}"),
+        (minor, patch) => format!("1.{minor}.{patch}"),
+    }
 }
 
 fn commit_of(revision: &str) -> u32 {
     match revision.strip_prefix("1.") {
-        Some(minor) => minor.parse::<u32>().unwrap() * COMMITS_IN_A_RELEASE,
+        Some(rest) => {
+            let (minor, patch) = rest.split_once('.').unwrap_or((rest, "0"));
+            minor.parse::<u32>().unwrap() * COMMITS_IN_A_RELEASE + patch.parse::<u32>().unwrap()
+        }
         None => revision[..4].parse().unwrap(),
     }
 }
@@ -129,6 +154,11 @@ impl<'a> StackWorld<'a> {
             keys: keys.into(),
             shows_bug: Box::new(shows_bug),
             cannot_be_set_up: Box::new(|_| false),
+            does_not_load: Box::new(|_| false),
+            fails_otherwise: Box::new(|_| false),
+            backtrace: "",
+            has_patch_releases: false,
+            unlisted: Vec::new(),
             submodules: Vec::new(),
             packages: Vec::new(),
             gpus: Vec::new(),
@@ -167,7 +197,8 @@ impl<'a> StackWorld<'a> {
         let has_pins = project == "kernelc" && !self.submodules.is_empty();
         match query {
             Resolve::Of(source, query) => self.resolve(source.pin.as_ref().unwrap_or(&source.layer), query),
-            Resolve::Releases => Fact::Listed(releases(project)),
+            Resolve::Releases if self.unlisted.contains(&project) => Fact::Fault("the index does not answer".into()),
+            Resolve::Releases => Fact::Listed(releases(project, self.has_patch_releases)),
             Resolve::Commits { good, bad, test, .. } => {
                 let history = commits(end(good), end(bad), test.as_deref().map(commit_of));
                 Fact::Commits(Arc::new(History { has_pins, ..history }))
@@ -216,8 +247,13 @@ impl<'a> StackWorld<'a> {
             return Fact::Ran { attempts: vec![attempt(failed)], machine, setup: None };
         }
         let shows_bug = (self.shows_bug)(&conditions);
+        let load_error = (self.does_not_load)(&conditions).then(|| LOAD_ERROR.to_owned());
         let step = |_| match symptom {
-            Symptom::Failure if shows_bug && rng.random_bool(self.rate) => fails(),
+            _ if load_error.is_some() => ran(Exit::Code(1), "", LOAD_ERROR),
+            _ if (self.fails_otherwise)(&conditions) => ran(Exit::Code(1), "", "error: no such keyword as `groupsize`"),
+            Symptom::Failure if shows_bug && rng.random_bool(self.rate) => {
+                Step { stderr: fails().stderr + self.backtrace, ..fails() }
+            }
             Symptom::Failure => passes(),
             Symptom::Slowdown => {
                 let time = if shows_bug { 150.0 } else { 100.0 } * rng.random_range(0.98..1.02);
@@ -225,15 +261,17 @@ impl<'a> StackWorld<'a> {
             }
         };
         let installed = |package: &Dependency| (package.name.to_owned(), version(conditions.at(package.name)));
-        let setup = Setup { versions: self.packages.iter().map(installed).collect(), seconds: 0.0, cached: true };
         let attempts = (0..run.times).map(step).map(attempt).collect();
+        let versions = self.packages.iter().map(installed).collect();
+        let setup = Setup { versions, seconds: 0.0, cached: true, load_error };
         Fact::Ran { attempts, machine, setup: job.needs_setup().then_some(setup) }
     }
 }
 
-fn releases(project: &str) -> Listing {
+fn releases(project: &str, with_patches: bool) -> Listing {
     let release = |commit| Release { version: version(commit), package: project.to_owned(), ..Release::default() };
-    let releases = (0..=NEWEST).step_by(COMMITS_IN_A_RELEASE as usize).map(release).collect();
+    let releases =
+        (0..=NEWEST).step_by(if with_patches { 1 } else { COMMITS_IN_A_RELEASE as usize }).map(release).collect();
     Listing { releases, git: Some(project.to_owned()), tag: None }
 }
 
