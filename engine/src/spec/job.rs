@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use super::check::Check;
 use super::content::Content;
 use super::names::package_name;
-use super::rehearsal::Rehearsal;
+use super::rehearsal::{Certainty, Try};
 use super::toolchain::{Pin, Toolchain};
 
 pub const DEFAULT_TIMEOUT_SECONDS: f64 = 600.0;
@@ -49,6 +49,24 @@ pub struct Job {
     /// Present if the job was read from a report. Workers have no use for it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rehearsal: Option<Box<Rehearsal>>,
+}
+
+/// A job's place among its readings. Those in `earlier` and `later` have no others of their own.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Rehearsal {
+    pub changed: Vec<String>,
+    pub ends: Certainty,
+    pub mistakes: Option<String>,
+    /// One for each of `tries`, until the job is settled.
+    pub earlier: Vec<Job>,
+    pub later: Vec<Job>,
+    pub tries: Vec<Try>,
+    /// This reading is the one to search.
+    pub is_settled: bool,
+    /// What the earlier readings cost.
+    pub builds: u32,
+    pub runs: u32,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]

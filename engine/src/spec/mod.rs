@@ -9,6 +9,7 @@ pub mod input;
 mod job;
 mod layers;
 mod names;
+mod readings;
 mod rehearsal;
 mod request;
 mod toolchain;
@@ -17,10 +18,8 @@ pub use catalog::Catalog;
 pub use check::{Check, Pick};
 pub(crate) use check::{CompiledCheck, Metric, Picking, Tolerance};
 pub use content::{Content, KEPT_OUTPUT_BYTES, MAX_FILE_BYTES, MAX_FILES};
-pub use job::{Control, Depth, Find, Job, JobLayer, Source};
+pub use job::{Control, Depth, Find, Job, JobLayer, Rehearsal, Source};
 pub use names::{GPU_VENDORS, check_file_name, is_local_path, package_name, prefix_variable, same_package};
-pub use rehearsal::{
-    Certainty, Fit, KEYS_OF_A_READING, MOST_READINGS, ReadingRequest, Rehearsal, RehearsalRequest, Try,
-};
+pub use rehearsal::{Certainty, Fit, KEYS_OF_A_READING, MOST_READINGS, ReadingRequest, RehearsalRequest, Try};
 pub use request::{JobRequest, LayerRequest};
 pub use toolchain::{Libraries, Library, Names, Pin, Recipe, Toolchain, ToolchainChoice};
