@@ -75,20 +75,22 @@ end
 function install()
     projects = Dict(name => copy_commit(name, at) for (name, kind, at) in LIBRARIES if kind == "commit")
     free_the_libraries(projects)
-    packages = filter(package -> !(package[1] in first.(LIBRARIES)), PACKAGES)
+    of_bad_end = Dict(name => version for (name, version) in words("HELD", 2))
+    # A stated version is the bad end's. Another stack is held to it as to any other, where it can be.
+    packages = [haskey(of_bad_end, package[1]) ? package[1:1] : package for package in PACKAGES if !(package[1] in first.(LIBRARIES))]
     require_registered(first.(packages))
-    stated = [first.(LIBRARIES); [package[1] for package in packages if length(package) > 1]]
+    names_with_version(entries) = [first.(LIBRARIES); [entry[1] for entry in entries if length(entry) > 1]]
     releases = Dict(name => at for (name, kind, at) in LIBRARIES if kind == "release")
 
     locked = manifest(get(ENV, "LOCK", ""))
     haskey(ENV, "LOCK") && isempty(locked) && refuse("`lock` lists no package; give a Manifest.toml")
-    filter!(entry -> !(entry[1] in stated), locked)
+    filter!(entry -> !(entry[1] in names_with_version(PACKAGES)), locked)
     for (name, keys) in locked
         value("path", keys) === nothing || refuse("`lock` has $name at a local path; list it in `packages` as $name#REVISION")
     end
     tracked = Dict(name => keys for (name, keys) in locked if value("repo-url", keys) !== nothing)
-    held = merge(Dict(name => version for (name, version) in words("HELD", 2)), versions(get(ENV, "LOCK", "")))
-    filter!(entry -> !(entry[1] in stated) && !haskey(tracked, entry[1]), held)
+    held = merge(of_bad_end, filter(entry -> haskey(locked, entry[1]), versions(get(ENV, "LOCK", ""))))
+    filter!(entry -> !(entry[1] in names_with_version(packages)) && !haskey(tracked, entry[1]), held)
 
     # Makes the environment afresh, and throws unless it has these versions.
     function solve(kept)

@@ -16,7 +16,8 @@ static BENCH: LazyLock<PathBuf> = LazyLock::new(|| {
     let _ = fs::remove_dir_all(bench.join("depot"));
     let registry = bench.join("depot/registries/Local");
     fs::create_dir_all(&registry).unwrap();
-    let names = "Arrays Compiler Kernels Launcher Backend Solver Atomics Wrapper Driver Loader Hooks Streams Events";
+    let names = "Arrays Compiler Kernels Launcher Backend Solver Atomics Wrapper Driver Loader Hooks Streams Events \
+                 Scans Tiles";
     let listed: String =
         names.split(' ').map(|name| format!("{} = {{ name = \"{name}\", path = \"{name}\" }}\n", uuid(name))).collect();
     fs::write(
@@ -241,4 +242,15 @@ fn an_indirect_dependency_that_no_longer_loads_is_found() {
     let keys = "toolchain = 'julia'\nbad = '1.10.4'\nskip = ['0.5.2', '0.5.2..1.10.3']\npackages = ['Streams']\n\
                 depth = 'release'";
     assert_eq!(answer(&run("using Streams", keys).json()), ("Events.jl", "1.0.1"));
+}
+
+#[test]
+fn a_stated_version_gives_way_to_an_older_release_that_the_search_goes_back_to() {
+    let [scans, tiles] = ["Scans", "Tiles"].map(Package::new);
+    tiles.release("0.1.0", None, "width() = 32");
+    tiles.release("0.2.0", None, "width() = 32");
+    scans.release("1.0.0", Some(("Tiles", "0.1")), "using Tiles\nrun() = Tiles.width()");
+    scans.release("1.1.0", Some(("Tiles", "0.2")), "using Tiles\nrun() = 0");
+    let keys = format!("toolchain = 'Scans.jl'\npackages = ['Tiles@0.2.0']\ndepth = 'release'\n{JULIA}");
+    assert_eq!(answer(&run("using Scans\n@assert Scans.run() == 32", &keys).json()), ("Scans.jl", "1.1.0"));
 }
