@@ -69,6 +69,18 @@ fn amdgpu_dot4_swallows_xor() {
 }
 
 #[test]
+fn amdgpu_registers_as_a_job_a_lit_test_and_a_report() {
+    let case = format!("{SHARED}/cases/amdgpu-registers");
+    let run = |file: &str, options: &[&str]| {
+        let file = format!("{case}/{file}");
+        Desk::new().call(&[&["run", &file, "--depth=release", "--json"], options].concat()).json()
+    };
+    assert_eq!(culprit(&as_it_is("amdgpu-registers")), "22.1.0");
+    assert_eq!(culprit(&run("lit.ll", &["-t", "llvm", "--good", "21.1.8", "--bad", "22.1.2"])), "22.1.0");
+    assert_eq!(culprit(&run("issue.md", &[])), "22.1.0");
+}
+
+#[test]
 fn pocl_min_reduction_wrong_through_a_separate_worker() {
     let desk = Desk::new();
     let server = Server::start(&desk.path("service"), &["--workers", "0"], &[]);
@@ -115,6 +127,18 @@ fn julia_cartesian_typeintersect_from_an_issue_as_it_was_written() {
     }
     let answer = wait_for("the answer", || comments().get(1).cloned());
     assert!(answer.starts_with("**First bad release of `julia`: `1.9.1`**"), "{answer}");
+}
+
+#[test]
+fn julia_cartesian_typeintersect_from_a_report_of_a_package_with_no_good_version() {
+    let desk = Desk::new();
+    let repro = std::fs::read_to_string(format!("{SHARED}/cases/julia-cartesian-typeintersect/repro.jl")).unwrap();
+    let text = format!(
+        "# Invalid IR with AMDGPU.jl 0.8.4\nI am on Julia 1.9.1, started with `--check-bounds=no`.\n```julia\n{repro}```"
+    );
+    desk.write("issue.md", text);
+    let report = desk.call(&["run", "issue.md", "--depth=release", "--json"]).json();
+    assert_eq!((&report["toolchain"], culprit(&report)), (&json!("julia"), "1.9.1"));
 }
 
 #[test]

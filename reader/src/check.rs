@@ -6,6 +6,7 @@ use crate::choice::{Choice, distinct};
 use crate::document::Part;
 use crate::invocation::{self, Run};
 use crate::repro::Repro;
+use crate::script_output::TIMER_LABEL;
 use crate::symptom;
 
 /// How people speak of what LLVM counts in its AMDGPU output, and the line that it prints.
@@ -25,7 +26,13 @@ pub fn choices(parts: &[Part], repro: Option<&Repro>, has_good: bool) -> Vec<Cho
     let runs = invocation::runs(parts, Some(repro));
     let mut checks = Vec::new();
     if let Some(reported) = reported {
+        let is_assertion = regex!(r"Assertion .*[`(]|UNREACHABLE").is_match(&reported.to_string());
         checks.push(Choice::as_written(reported));
+        if is_assertion && !repro.language.is_script() {
+            checks.push(Choice::new(Value::Null, "took any failure for the assertion, which a release does not check"));
+        }
+    } else if let Some(warning) = symptom::quoted_warning(parts) {
+        checks.push(Choice::as_written(json!({ "fails_with": regex::escape(warning) })));
     } else if !repro.is_lit_test() {
         checks.extend(runs.iter().map(of_grep).find(|checks| !checks.is_empty()).unwrap_or_default());
         checks.extend(counted(parts, repro).or_else(|| timed(parts, repro)).map(Choice::as_written));
@@ -99,18 +106,21 @@ fn counted(parts: &[Part], repro: &Repro) -> Option<Value> {
 }
 
 /// The time that the repro prints, if the report is of a slowdown.
-fn timed(parts: &[Part], repro: &Repro) -> Option<Value> {
+pub fn timed(parts: &[Part], repro: &Repro) -> Option<Value> {
     const TIMERS: [(&str, &str); 5] = [
         ("@btime ", r"([\d.]+) (?P<unit>[nμm]?s) \("),
         ("@time ", r"([\d.]+) (?P<unit>s)econds"),
-        ("@benchmark ", r"Time +\(median\): +([\d.]+) (?P<unit>[nμm]?s)"),
+        ("@benchmark ", r"(?:\(median\)|median time): +([\d.]+) (?P<unit>[nμm]?s)"),
         ("ms per loop", r"([\d.]+) (?P<unit>ms) per loop"),
         ("print(timeit.", r"(?m)^(\d[\d.e-]*)$"),
     ];
+    let code = repro.text();
+    if code.contains(TIMER_LABEL) {
+        return Some(json!({ "metric": format!(r"{TIMER_LABEL} (\d\S*)") }));
+    }
     if !symptom::is_slowdown(parts) {
         return None;
     }
-    let code = repro.text();
     if let Some((timer, metric)) = TIMERS.into_iter().find(|(timer, _)| code.contains(timer)) {
         // Earlier timings are usually warm-up.
         let repeated = code.matches(timer).count() > 1;

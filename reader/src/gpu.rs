@@ -63,7 +63,7 @@ pub fn find(clues: &Clues) -> Option<&'static str> {
     }
     // These take whatever device there is, so the report's own words decide.
     let picks_device = ["jax", "tensorflow", "pyopencl", "taichi", "warp-lang", "triton"];
-    let stays_on_cpu = regex!(r#"(?i)platform\w*["']?\]?\s*[,=]\s*["']cpu|GPUTarget\("#).is_match(code)
+    let stays_on_cpu = regex!(r#"(?i)platform\w*["']?\]?\s*[,=]\s*["']cpu|GPUTarget"#).is_match(code)
         || clues.invocation.env.values().any(|value| value == "cpu");
     if stays_on_cpu || !picks_device.iter().any(|name| clues.imports.contains(*name)) {
         return None;

@@ -33,6 +33,7 @@ mod reading;
 mod rehearsal;
 mod repro;
 mod repro_choices;
+mod script_output;
 mod shell_command;
 mod stack;
 mod symptom;

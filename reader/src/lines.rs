@@ -124,7 +124,7 @@ pub fn is_error(line: &str) -> bool {
     regex!(
         r"^\s*(?:ERROR:|LLVM ERROR|(?:[\w.]+\.)?[A-Z]\w*(?:Error|Exception)(?::\s+\S|$)|",
         r"(?:fatal |internal )?error(?:\[\w+\])?: |",
-        r"\S+[:(]\d+\)?:(?:\d+:)? (?:\w+ )?error\b|thread '.*panicked|",
+        r"(?:\S+|[A-Z]:\\[^:]+)[:(]\d+\)?:(?:\d+:)? (?:\w+ )?error\b|thread '.*panicked|",
         r"(?:\[\d+\] )?signal \(?\d+|Segmentation fault|Aborted\b|",
         r"Reason: |.*Assertion .* failed|UNREACHABLE executed|(?:ptxas|nvrtc|",
         r"nvcc)\b.*(?:fatal|error) *:|(?:\w+: )?Test Failed|CUDA error|Memory access fault)",

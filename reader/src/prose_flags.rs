@@ -33,7 +33,7 @@ impl Reader<'_> {
         )
         .is_match(clause);
         let (wanted, unwanted) = regex!(
-            r"(?i)\b(?:without|not|unless|instead of|rather than|dropping|removing)\s+(?:with\s+)?(?:-|[A-Z]+_)"
+            r"(?i)\b(?:without|not|instead of|rather than|dropping|removing)\s+(?:with\s+)?(?:-|[A-Z]+_)|\bunless\b"
         )
         .find(clause)
         .map_or((clause, ""), |cut| clause.split_at(cut.start()));

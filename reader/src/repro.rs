@@ -51,11 +51,15 @@ impl Repro {
         // Python wants this import before any other.
         let start = regex!(r"(?m)^from __future__ .*\n").find_iter(self.text()).last().map_or(0, |import| import.end());
         let (before, after) = self.text().split_at(start);
-        self.files.insert(self.main.clone(), Content::Text(format!("{before}{lines}\n{after}")));
+        self.set_text(format!("{before}{lines}\n{after}"));
     }
 
     pub fn append(&mut self, lines: &str) {
-        self.files.insert(self.main.clone(), Content::Text(format!("{}\n\n{lines}\n", self.text().trim_end())));
+        self.set_text(format!("{}\n\n{lines}\n", self.text().trim_end()));
+    }
+
+    pub fn set_text(&mut self, text: String) {
+        self.files.insert(self.main.clone(), Content::Text(text));
     }
 }
 

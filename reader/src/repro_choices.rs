@@ -2,16 +2,18 @@
 
 use crate::choice::{Choice, distinct};
 use crate::document::Part;
+use crate::language::Language;
 use crate::linked::{self, Linked};
 use crate::repro::{self, Repro, Selection};
-use crate::{missing_imports, symptom, uncalled};
+use crate::{invocation, language, missing_imports, script_output, uncalled};
 
 /// Later blocks are seldom the repro, and each one costs another pass over the text.
 const MOST_BLOCKS_VARIED: usize = 4;
 
 /// Likeliest first, and not yet repaired.
 pub fn as_written(parts: &[Part], linked: &[Linked]) -> Vec<Choice<Repro>> {
-    let find = |selection| linked::with_mentioned_files(repro::find_among(parts, selection)?, linked);
+    let find =
+        |selection| linked::with_mentioned_files(in_its_dialect(repro::find_among(parts, selection)?, parts), linked);
     let blocks = repro::count_blocks(parts).min(MOST_BLOCKS_VARIED);
     let mut others = Vec::new();
     if blocks > 1 {
@@ -39,6 +41,26 @@ pub fn as_written(parts: &[Part], linked: &[Linked]) -> Vec<Choice<Repro>> {
         }
     }
     distinct(choices.into_iter().chain(others))
+}
+
+/// C, C++, CUDA, HIP and OpenCL look alike, and a compiler goes by the file's name. A command shows the reporter's.
+fn in_its_dialect(mut repro: Repro, parts: &[Part]) -> Repro {
+    let is_dialect = |language: &Language| ["c", "cpp", "cuda", "hip", "opencl"].contains(&language.name);
+    if !is_dialect(repro.language) || !repro.main.starts_with("repro.") {
+        return repro;
+    }
+    let runs = invocation::runs(parts, Some(&repro));
+    let mut compiled = runs.iter().flat_map(|run| &run.command.inputs).filter_map(|name| language::of_file(name));
+    let is_for_amd = |text: &str| regex!(r"hip/hip_runtime|\bHIP\b|\bgfx\d").is_match(text);
+    let is_hip = repro.language.name == "cuda"
+        && (is_for_amd(repro.text()) || parts.first().and_then(Part::prose).is_some_and(is_for_amd));
+    if let Some(dialect) = compiled.find(|named| is_dialect(named)).or(language::named("hip").filter(|_| is_hip)) {
+        let text = repro.text().to_owned();
+        repro.files.remove(&repro.main);
+        (repro.main, repro.language) = (format!("repro.{}", dialect.extensions[0]), dialect);
+        repro.set_text(text);
+    }
+    repro
 }
 
 /// `subject` is the toolchain that the report is about.
@@ -69,26 +91,21 @@ pub struct Repaired {
 /// Makes each script run its functions and show its values. One that `is_whole` needs no call.
 pub fn repaired(written: impl Iterator<Item = Choice<Repro>>, parts: &[Part], is_whole: bool) -> Repaired {
     let (mut choices, mut first_call) = (Vec::new(), None);
-    let shows_values = symptom::is_wrong_result(parts) && symptom::quoted_error(parts).is_none();
-    for mut choice in written {
+    for choice in written {
         let calls = if is_whole { Vec::new() } else { uncalled::missing_calls(&choice.value, parts) };
         let does_nothing = !is_whole && uncalled::only_defines(&choice.value, parts);
         if !calls.is_empty() {
             let mut called = choice.clone();
             called.value.append(&calls.join("\n"));
             called.changed.push(format!("added {} at the end", listed(&calls)));
-            choices.push(called);
+            choices.push(script_output::repair(called, parts));
             first_call.get_or_insert(if does_nothing { Call::Guessed } else { Call::InText });
         }
         if does_nothing {
             first_call = first_call.or(choices.is_empty().then_some(Call::Missing));
             continue;
         }
-        if let Some(printing) = uncalled::with_values_printed(&choice.value).filter(|_| shows_values) {
-            choice.value = printing;
-            choice.changed.push("printed the values of its expressions".to_owned());
-        }
-        choices.push(choice);
+        choices.push(script_output::repair(choice, parts));
     }
     let call = first_call.filter(|call| *call != Call::Missing || choices.is_empty()).unwrap_or(Call::InText);
     Repaired { choices: distinct(choices), call }

@@ -61,7 +61,8 @@ pub fn setting(word: &str) -> Option<(String, String)> {
 
 /// What the reader of a report is meant to fill in.
 pub fn is_placeholder(word: &str) -> bool {
-    regex!(r"\$[{(A-Za-z_]|<\w[^<>]*>$|\.\.\.|…|(?i:path[/_-]to|your[_-])|=(?:X+|sm_[xX]+|gfx[xX]+)$").is_match(word)
+    regex!(r"\$[{(A-Za-z_]|%[A-Z_]+%|<\w[^<>]*>$|\.\.\.|…|(?i:path[/_-]to|your[_-])|=(?:X+|sm_[xX]+|gfx[xX]+)$")
+        .is_match(word)
 }
 
 /// Whether the next word is this flag's value, even if it looks like a flag or a file.

@@ -30,6 +30,23 @@ pub fn is_slowdown(parts: &[Part]) -> bool {
         .any(|part| part.prose().is_some_and(|line| words.is_match(line)) || part.output().and_then(seconds).is_some())
 }
 
+/// Whether a slowdown is the whole subject of the report.
+pub fn is_titled_slowdown(parts: &[Part]) -> bool {
+    title(parts).is_some_and(|title| regex!(r"(?i)\bslow|performance|\bspeed\b").is_match(title))
+}
+
+/// The words of a warning that the report is about. Any other warning is noise to the engine.
+pub fn quoted_warning(parts: &[Part]) -> Option<&str> {
+    title(parts).filter(|title| regex!(r"(?i)warn").is_match(title))?;
+    let mut outputs = parts.iter().filter_map(Part::output);
+    let warning = outputs.find_map(|text| regex!(r"(?i)warning: ([^\d\n/`'\x22]{10,80})").captures(text))?;
+    Some(warning.get(1)?.as_str().trim_end())
+}
+
+fn title(parts: &[Part]) -> Option<&str> {
+    parts.first()?.prose()
+}
+
 pub fn is_wrong_result(parts: &[Part]) -> bool {
     let words = regex!(r"(?i)\bwrong|correct|miscompil|differ|garbage|\bnan\b|instead of|allocat|inaccura|precision");
     parts.iter().filter_map(Part::prose).any(|line| words.is_match(line))

@@ -163,7 +163,7 @@ fn push_file(name: Option<&str>, text: &[&str], parts: &mut Vec<Part>) {
 fn push_statement(tag: &str, statement: &[&str], parts: &mut Vec<Part>) {
     let text = lines::dedent(statement);
     let housekeeping = regex!(
-        r"^(?:using Pkg; *)?(?:(?:\w+\.)?versioninfo\(|Pkg\.(?:status|add|activate|pin|",
+        r"^(?:using Pkg; *)?(?:(?:\w+\.)?versioninfo\(|\w+\.version\(\)\s*$|Pkg\.(?:status|add|activate|pin|",
         r"update)\(|using Pkg\s*$|VERSION\s*$|(?:print\()?\w+\.(?:__version__|show_config)|",
         r"exit\(\)|[\]?!]|%pip)"
     );

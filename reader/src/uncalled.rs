@@ -1,10 +1,9 @@
-//! A script that only defines things shows nothing, and neither does one that prints nothing.
-
-use bisectrix_engine::job::Content;
+//! A script that only defines things shows nothing.
 
 use crate::document::Part;
 use crate::missing_imports::without_strings_or_comments;
 use crate::repro::Repro;
+use crate::script_output::printed;
 use crate::symptom;
 
 const MOST_FUNCTIONS: usize = 100;
@@ -71,29 +70,4 @@ pub fn only_defines(repro: &Repro, parts: &[Part]) -> bool {
         _ => code.contains('@') && symptom::quoted_error(parts).is_some(),
     };
     repro.language.is_script() && declares_only && definitions(&code).next().is_some() && !may_fail_there
-}
-
-/// A script that was copied from a prompt relies on the prompt to show its values.
-pub fn with_values_printed(repro: &Repro) -> Option<Repro> {
-    let shows = regex!(r"print|assert|show|display|@test|@info|error\(|raise ").is_match(repro.text());
-    if shows || !repro.language.is_script() {
-        return None;
-    }
-    let is_statement = regex!(
-        r"^(?:@|(?:using|import|from|def|class|struct|mutable|const|function|end|for|while|if|elif|else|elseif|let|begin|",
-        r"try|except|catch|with|return|module|del|pass)\b)|^[^(]*[^=!<>]=[^=]|\) *=[^=]|[;:,#]\s*$|#|\bdo\b|->"
-    );
-    let is_balanced = |line: &str| line.matches(['(', '[']).count() == line.matches([')', ']']).count();
-    let is_expression =
-        |line: &str| line.starts_with(char::is_alphabetic) && is_balanced(line) && !is_statement.is_match(line);
-    let lines =
-        repro.text().lines().map(|line| if is_expression(line) { printed(repro, line) } else { line.to_owned() });
-    let text = lines.collect::<Vec<_>>().join("\n") + "\n";
-    let mut printing = repro.clone();
-    printing.files.insert(repro.main.clone(), Content::Text(text));
-    (printing != *repro).then_some(printing)
-}
-
-fn printed(repro: &Repro, expression: &str) -> String {
-    format!("{}({})", if repro.language.name == "julia" { "display" } else { "print" }, expression.trim_end())
 }

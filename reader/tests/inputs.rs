@@ -167,3 +167,59 @@ fn versions_beside_no_name_are_tried_for_each_part_that_is_named() {
         "{job:#}"
     );
 }
+
+fn script(job: &Value) -> &str {
+    job["contents"][job["repro"].as_str().unwrap()].as_str().unwrap()
+}
+
+#[test]
+fn values_are_printed_outside_strings_and_are_the_same_in_each_run() {
+    let code = "\"\"\"Sums.\nNo GPU here\n\"\"\"\nimport numpy as np\nx = np.random.rand(\n3\n)\nx.sum()\n";
+    let job = job(&format!("numpy 1.25 is fine and 1.26 is wrong.\n```python\n{code}```"));
+    let seeded = "import numpy; numpy.random.seed(0)\n";
+    assert_eq!(script(&job), format!("{seeded}{}", code.replace("x.sum()", "print(x.sum())")));
+}
+
+#[test]
+fn a_slow_script_prints_its_time() {
+    let slow = |code: &str| job(&format!("# Slowdown in Julia 1.9\n1.8 is fine.\n```julia\nx = rand(9)\n{code}\n```"));
+    let benchmark = slow("@benchmark sum(x)");
+    assert!(script(&benchmark).ends_with("display(@benchmark sum(x))\n"), "{benchmark:#}");
+    let metric = regex::Regex::new(benchmark["check"]["metric"].as_str().unwrap()).unwrap();
+    for line in [" Time  (median):     1.6 ms   ┊ GC (median):    0.00%", "  median time:      1.6 ms (0.00% GC)"] {
+        assert_eq!(metric.captures_iter(line).map(|found| found[1].to_owned()).collect::<Vec<_>>(), ["1.6"]);
+    }
+    let untimed = slow("sum(x)");
+    assert!(script(&untimed).contains("atexit") && untimed["check"]["metric"].is_string(), "{untimed:#}");
+}
+
+#[test]
+fn a_warning_is_the_symptom_only_of_a_report_about_it() {
+    let body =
+        format!("Python 3.9 is fine, 3.10 is bad.\n{PYTHON}```\nf.py:3: RuntimeWarning: invalid value in 'f'\n```");
+    assert_eq!(job(&format!("# A new warning\n{body}"))["check"], json!({ "fails_with": "invalid value in" }));
+    assert_eq!(job(&format!("# Sums differ\n{body}"))["check"], json!(null));
+}
+
+#[test]
+fn a_release_may_crash_where_a_debug_build_asserts() {
+    let job = job(&format!("LLVM 18 crashes.\n{IR}```\nllc: A.cpp:7: void f(): Assertion `n > 0' failed.\n```"));
+    assert_eq!(job["rehearsal"]["readings"][0]["keys"], json!({ "check": null }));
+}
+
+#[test]
+fn a_command_or_a_title_tells_the_dialect_of_c() {
+    let name = |title: &str, code: &str, command: &str| {
+        job(&format!("# {title}\nClang 18 works and 19 fails.\n```cpp\n{code}\n```\n{command}"))["repro"].clone()
+    };
+    let kernel = "__global__ void k() {}";
+    assert_eq!(name("Crash", "int main() {}", "Build it with `clang++ k.cu -O2`."), "repro.cu");
+    assert_eq!(name("Crash", kernel, "```\n$ clang --offload-arch=gfx90a k.hip\n```"), "repro.hip");
+    assert_eq!([name("[HIP] Crash", kernel, ""), name("Crash", kernel, "")], ["repro.hip", "repro.cu"]);
+}
+
+#[test]
+fn a_setting_that_avoids_the_failure_is_not_the_repro_s() {
+    let job = job(&format!("Python 3.9 works. 3.10 crashes unless the JIT is off via `APP_JIT=0`.\n{PYTHON}"));
+    assert_eq!(job["env"], json!(null));
+}

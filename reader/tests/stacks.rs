@@ -96,3 +96,21 @@ fn a_gpu_is_needed_by_code_that_runs_on_one() {
         assert_eq!(job(&text)["gpu"], json!(gpu), "{text}");
     }
 }
+
+#[test]
+fn versions_are_read_from_builds_paths_and_templates() {
+    let ends = |text: &str| {
+        let job = job(&format!("{text}\n```python\nimport triton\nprint(triton.cdiv(1, 1))\n```"));
+        json!([job["good"], job["bad"], job["layers"][0]["version"]])
+    };
+    assert_eq!(ends("triton 3.0.0 works, 3.1.0+git1a2b3c4d fails."), json!(["3.0.0", "1a2b3c4d", null]));
+    assert_eq!(ends("triton 3.0-12-g0a1b2c3 works, 3.0-40-g1a2b3c4 fails."), json!(["0a1b2c3", "1a2b3c4", null]));
+    assert_eq!(
+        ends("With triton 3.0 they give the same result. On 3.1 they don't match."),
+        json!(["3.0", "3.1", null])
+    );
+    assert_eq!(ends("triton 3.0 works. It fails on 3.1, also with GameReady 581.29."), json!(["3.0", "3.1", null]));
+    let listed = "triton 3.0 works, 3.1 fails.\nMinimal working example:\n```\ntriton==3.1\n```\n\
+                  ```\nTraceback (most recent call last):\n  File \"/env/lib/python3.11/site-packages/a.py\", line 1\n```";
+    assert_eq!(ends(listed), json!(["3.0", "3.1", "3.11"]));
+}

@@ -41,8 +41,8 @@ pub fn find(text: &str) -> Vec<Cue> {
         r"t?[ia]ble)|happen(?:s|ed|ing)?|occurs?|trouble|complaints?|problems?|",
         r"times out|off by|too (?:small|large)|asserts|ICEs?|corrupt\w*|mismatch\w*|(?:get|",
         r"see|seeing|hit|hitting) (?:this|it))(?-u:\b))|",
-        r"(?-u:\b)(?:(?P<action>run|build|compil(?:e|ing)|returns?|terminates?)|",
-        r"(?P<weak_good>runs|ran|builds|finish\w*|completes?|previous\w*|before|old|baseline|",
+        r"(?-u:\b)(?:(?P<action>run|build|compil(?:e|ing)|returns?|terminates?|match(?:es)?|agrees?)|",
+        r"(?P<weak_good>same results?|runs|ran|builds|finish\w*|completes?|previous\w*|before|old|baseline|",
         r"downgrad\w*|revert\w*|(?:roll\w*|going|went) back|used to)|",
         r"(?P<weak_bad>since|as of|after|start(?:ed|ing|s)|began|introduced|(?:upgrad|updat|",
         r"bump)\w*|now|issues?|bug))(?-u:\b)",
@@ -66,6 +66,8 @@ pub fn find(text: &str) -> Vec<Cue> {
         let is_idle = is_idle
             || found[0].starts_with("pass")
                 && regex!(r"^ (?:in|it|an?|the|-)\b(?: [^\dvV]|$| \d+ )").is_match(&text[at.end..]);
+        // Templates ask for a "minimal working example" of the bug.
+        let is_idle = is_idle || regex!(r"(?i)^working (?:example|code|repro|sample)").is_match(&text[at.start..]);
         let lead = &text[text.ceil_char_boundary(at.start.saturating_sub(40))..at.start];
         if is_idle || regex!(r"(?:^|[\s`])--?(?:\w[\w=-]*)?$").is_match(lead) {
             continue;

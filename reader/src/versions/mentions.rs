@@ -17,6 +17,7 @@ pub fn find(text: &str, vocabulary: &Vocabulary) -> Vec<Mention> {
     let tokens = regex!(
         r"(?-u)(?P<url>https?://[!-(*-~]+)|(?P<date>\b20\d\d-\d\d-\d\d\b)|",
         r"(?P<pull>(?:\bPR ?#?|\bpull(?: request |/)#?|#)\d+\b)|",
+        r"\b[vV]?\d+(?:\.\d+)+(?:[-.]r?\d+[-.]g|\+git\.?)(?P<described>[0-9a-f]{7,40})\b|",
         r"(?P<hash>\b[0-9a-f]{7,40}\b)|\b[vV]?(?P<version>\d+(?:\.\d+)+(?:\.x|[-.]?(?:rc|",
         r"alpha|beta|dev|DEV|post|a|b)\.?\d+|-DEV)?)|",
         r"(?P<number>\b\d+\b)|(?P<word>[A-Za-z]\w*(?:-[A-Za-z]\w*)*(?:\.jl)?)",
@@ -65,11 +66,15 @@ pub fn find(text: &str, vocabulary: &Vocabulary) -> Vec<Mention> {
             if beside.is_some() || !token[0].starts_with('#') {
                 add(&format!("pull/{}", token[0].trim_start_matches(|c: char| !c.is_ascii_digit())), beside);
             }
+        } else if let Some(commit) = token.name("described") {
+            add(commit.as_str(), beside);
         } else if let Some(version) = token.name("version").map(|version| version.as_str().trim_end_matches(".x")) {
             if !is_quantity && (!is_value || version.matches('.').count() > 1) {
                 // The toolkit's versions are far above those of the Julia package of the same name.
                 let is_toolkit = beside.as_deref() == Some("CUDA.jl") && regex!(r"^1\d\.").is_match(version);
-                add(version, if is_toolkit { Some("cuda".to_owned()) } else { beside });
+                let is_driver = regex!(r"^[3-6]\d\d\.\d\d").is_match(version);
+                let owner = is_toolkit.then_some("cuda").or(is_driver.then_some("driver"));
+                add(version, owner.map(str::to_owned).or(beside));
             }
         } else if token.name("number").is_some() {
             let is_series = |mention: &Mention| mention.revision.len() == token[0].len() && mention.component.is_some();

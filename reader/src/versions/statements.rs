@@ -182,6 +182,15 @@ impl<'a> Collector<'a> {
 
     fn add_output(&mut self, text: &str) {
         let context = cues::verdict(self.label).filter(|_| !symptom::shows_failure(text));
+        // The paths in a backtrace or a package listing tell which Julia or Python printed it.
+        let in_path = regex!(r"(?:stdlib|environments)[/\\]v(?P<julia>1\.\d+)\b|/python(?P<python>3\.\d+)/");
+        if let Some(found) = in_path.captures(text) {
+            for host in ["julia", "python"] {
+                if let Some(series) = found.name(host) {
+                    self.push(&format!("{host} {}", series.as_str())).printed = true;
+                }
+            }
+        }
         let mut package = "";
         for line in text.lines() {
             if let Some(name) = line.strip_prefix("[[deps.").or(line.strip_prefix("Name: ")) {
