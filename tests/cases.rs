@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use support::conversation::deliver;
 use support::github::FakeGithub;
 use support::service::Server;
-use support::{Desk, FEW_RUNS, changes, culprit, wait_for};
+use support::{Desk, FEW_RUNS, answer, changes, culprit, wait_for};
 
 const SHARED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../shared");
 
@@ -70,12 +70,12 @@ fn amdgpu_dot4_swallows_xor() {
 
 #[test]
 fn amdgpu_registers_as_a_job_a_lit_test_and_a_report() {
-    let case = format!("{SHARED}/cases/amdgpu-registers");
+    let (desk, case) = (Desk::new(), format!("{SHARED}/cases/amdgpu-registers"));
     let run = |file: &str, options: &[&str]| {
         let file = format!("{case}/{file}");
-        Desk::new().call(&[&["run", &file, "--depth=release", "--json"], options].concat()).json()
+        desk.call(&[&["run", &file, "--depth=release", "--json"], options].concat()).json()
     };
-    assert_eq!(culprit(&as_it_is("amdgpu-registers")), "22.1.0");
+    assert_eq!(culprit(&run("bisect.toml", &[])), "22.1.0");
     assert_eq!(culprit(&run("lit.ll", &["-t", "llvm", "--good", "21.1.8", "--bad", "22.1.2"])), "22.1.0");
     assert_eq!(culprit(&run("issue.md", &[])), "22.1.0");
 }
@@ -138,7 +138,7 @@ fn julia_cartesian_typeintersect_from_a_report_of_a_package_with_no_good_version
     );
     desk.write("issue.md", text);
     let report = desk.call(&["run", "issue.md", "--depth=release", "--json"]).json();
-    assert_eq!((&report["toolchain"], culprit(&report)), (&json!("julia"), "1.9.1"));
+    assert_eq!(answer(&report), ("julia", "1.9.1"));
 }
 
 #[test]

@@ -78,3 +78,9 @@ fn a_question_lists_every_try_and_names_no_revision() {
     assert_eq!((report.outcome, fits(&report)), (Outcome::Inconclusive, vec![Fit::Misread; 2]));
     assert!(report.question().is_some() && report.trials.is_empty(), "{report:#?}");
 }
+
+#[test]
+fn a_reported_error_that_never_shows_is_not_reproduced_even_with_no_good_end() {
+    let report = world("bad = '1.1'\ncheck.reported = 'no such error'", "").bisect(Symptom::Failure, 1).report;
+    assert_eq!((report.outcome, fits(&report)), (Outcome::NotReproduced, vec![Fit::Passes]));
+}

@@ -20,6 +20,7 @@ mod components;
 mod document;
 mod gpu;
 mod hints;
+mod inline_code;
 mod invocation;
 mod language;
 mod lines;

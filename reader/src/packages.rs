@@ -14,12 +14,20 @@ const JULIA_STANDARD: &str = concat!(
     "UUIDs Unicode"
 );
 const PYTHON_STANDARD: &str = concat!(
-    "__future__ abc argparse array ast asyncio base64 bisect builtins cmath collections concurrent ",
-    "contextlib copy csv ctypes dataclasses datetime decimal enum faulthandler fractions functools gc ",
-    "glob hashlib heapq importlib inspect io itertools json logging math mmap multiprocessing numbers ",
-    "operator os pathlib pickle platform pprint queue random re resource shutil signal statistics string ",
-    "struct subprocess sys tempfile textwrap threading time timeit traceback types typing unittest uuid ",
-    "warnings weakref"
+    "__future__ _thread abc annotationlib argparse array ast asyncio atexit base64 bdb binascii bisect builtins bz2 ",
+    "calendar cmath cmd code codecs codeop collections colorsys compileall compression concurrent configparser ",
+    "contextlib contextvars copy copyreg cProfile csv ctypes curses dataclasses datetime dbm decimal difflib dis ",
+    "distutils doctest email encodings ensurepip enum errno faulthandler fcntl filecmp fileinput fnmatch fractions ",
+    "ftplib functools gc getopt getpass gettext glob graphlib grp gzip hashlib heapq hmac html http imaplib imp ",
+    "importlib inspect io ipaddress itertools json keyword linecache locale logging lzma mailbox marshal math ",
+    "mimetypes mmap modulefinder multiprocessing netrc numbers opcode operator optparse os pathlib pdb pickle ",
+    "pickletools pkgutil platform plistlib poplib posix posixpath pprint profile pstats pty pwd py_compile pyclbr ",
+    "pydoc pyexpat queue quopri random re readline reprlib resource rlcompleter runpy sched secrets select ",
+    "selectors shelve shlex shutil signal site smtplib socket socketserver sqlite3 ssl stat statistics string ",
+    "stringprep struct subprocess symtable sys sysconfig syslog tabnanny tarfile tempfile termios textwrap ",
+    "threading time timeit tkinter token tokenize tomllib trace traceback tracemalloc tty turtle types typing ",
+    "unicodedata unittest urllib uuid venv warnings wave weakref webbrowser wsgiref xml xmlrpc zipapp zipfile ",
+    "zipimport zlib zoneinfo"
 );
 /// Modules that are installed under another name.
 const DISTRIBUTIONS: [(&str, &str); 7] = [

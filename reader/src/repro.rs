@@ -6,6 +6,7 @@ use bisectrix_engine::job::Content;
 
 use crate::document::{Code, Part};
 use crate::language::{self, Language};
+use crate::symptom;
 
 const MOST_FILES: usize = 50;
 const LONGEST_CAPTION: usize = 200;
@@ -118,7 +119,7 @@ pub fn find_among(parts: &[Part], selection: Selection) -> Option<Repro> {
         stem.is_some_and(|stem| loads(stem).iter().any(|load| others().any(|other| other.text.contains(load))))
     };
     let (main, file, language) = ranked.max_by_key(|(_, file, language)| (language.is_script(), !is_loaded(file)))?;
-    if is_fragment(file) {
+    if is_fragment(file) || only_imports(file) && !symptom::is_failure_to_load(parts) {
         return None;
     }
     let main_name = file.name.clone().unwrap_or_else(|| format!("repro.{}", language.extensions[0]));
@@ -154,13 +155,16 @@ fn is_from_elsewhere(code: &Code) -> bool {
         || regex!(r"(?m)^return\b").is_match(&code.text)
 }
 
-/// Code that cannot run: only imports, with parts left out, or using names that nothing defines.
+fn only_imports(file: &File) -> bool {
+    file.text.lines().all(|line| line.trim().is_empty() || regex!(r"^(?:using|import|from) [^;]*$").is_match(line))
+}
+
+/// Code that cannot run: with parts left out, or using names that nothing defines.
 fn is_fragment(file: &File) -> bool {
-    let is_import = |line: &str| line.trim().is_empty() || regex!(r"^(?:using|import|from) [^;]*$").is_match(line);
     let elided = regex!(r"(?m)^\s*(?:\.\.\.|…)\s*$|= *(?:\.\.\.|…)\s*(?:#.*)?$|^[^#\x22/@\n]*\w\((?:\.\.\.|…)\)");
     let defines = regex!(r"=|\b(?:using|import|include|function|def|for|do)\b|->|[{]").is_match(&file.text);
     let passes_a_name = regex!(r"\w!?\([a-z_]\w*(?:, ?[a-z_]\w*)*\)").is_match(&file.text);
-    passes_a_name && !defines || file.text.lines().all(is_import) || elided.is_match(&file.text)
+    passes_a_name && !defines || elided.is_match(&file.text)
 }
 
 fn add(files: &mut Vec<File>, code: &Code, caption: &str, in_reply: bool) {

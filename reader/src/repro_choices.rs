@@ -5,7 +5,7 @@ use crate::document::Part;
 use crate::language::Language;
 use crate::linked::{self, Linked};
 use crate::repro::{self, Repro, Selection};
-use crate::{invocation, language, missing_imports, script_output, uncalled};
+use crate::{inline_code, invocation, language, missing_imports, script_output, uncalled};
 
 /// Later blocks are seldom the repro, and each one costs another pass over the text.
 const MOST_BLOCKS_VARIED: usize = 4;
@@ -40,7 +40,11 @@ pub fn as_written(parts: &[Part], linked: &[Linked]) -> Vec<Choice<Repro>> {
             None => choices.push(Choice::as_written(repro)),
         }
     }
-    distinct(choices.into_iter().chain(others))
+    choices.extend(others);
+    if choices.is_empty() {
+        choices.extend(inline_code::find(parts).map(|repro| Choice::new(repro, "took the code in a sentence")));
+    }
+    distinct(choices)
 }
 
 /// C, C++, CUDA, HIP and OpenCL look alike, and a compiler goes by the file's name. A command shows the reporter's.

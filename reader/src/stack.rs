@@ -78,6 +78,11 @@ pub fn choices(clues: &Clues) -> Vec<Choice<Stack>> {
             format!("took {bad} for the bad end"),
         ));
     }
+    // A series means its last release, which may already have the fix.
+    if let Some(series) = stack.bad.as_ref().filter(|bad| regex!(r"^\d+(?:\.\d+)?$").is_match(bad)) {
+        let bad = Some(format!("{series}.0{}", if series.contains('.') { "" } else { ".0" }));
+        choices.push(Choice::new(Stack { bad, ..stack.clone() }, format!("took the first release of {series}")));
+    }
     // Versions that stand beside no name may be those of another part.
     if clues.chosen.is_none() && clues.versions.ends_of(first).is_some_and(|ends| !ends.is_named) {
         for other in clues.versions.hints.iter().filter(|other| *other != first && clues.is_in_stack(other)).take(2) {

@@ -35,6 +35,19 @@ pub fn is_titled_slowdown(parts: &[Part]) -> bool {
     title(parts).is_some_and(|title| regex!(r"(?i)\bslow|performance|\bspeed\b").is_match(title))
 }
 
+/// Whether it may be the imports themselves that fail.
+pub fn is_failure_to_load(parts: &[Part]) -> bool {
+    let in_title = regex!(r"(?i)\b(?:load(?:s|ing|ed)?|precompil\w+|import(?:s|ing|ed)?)\b|`using ");
+    let in_output = regex!(r"ImportError|InitError|[Ff]ailed to precompile");
+    let follows_import = |pair: &[Part]| match pair {
+        [Part::Code(code), Part::Output(text)] => code.is_typed() && shows_failure(text),
+        _ => false,
+    };
+    title(parts).is_some_and(|title| in_title.is_match(title))
+        || parts.iter().filter_map(Part::output).any(|text| in_output.is_match(text))
+        || parts.windows(2).any(follows_import)
+}
+
 /// The words of a warning that the report is about. Any other warning is noise to the engine.
 pub fn quoted_warning(parts: &[Part]) -> Option<&str> {
     title(parts).filter(|title| regex!(r"(?i)warn").is_match(title))?;

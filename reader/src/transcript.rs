@@ -77,7 +77,9 @@ fn without_preparations<'a>(code: &[&'a str], parts: &mut Vec<Part>) -> Vec<Cow<
             kept.push(without_timing_magic(line));
         }
     }
-    kept
+    // What is left of a template's request for versions.
+    let is_request = |line: &Cow<str>| regex!(r"^\s*(?:#.*|(?:\w+\.)?versioninfo\(\))?\s*$").is_match(line);
+    if kept.iter().all(is_request) { Vec::new() } else { kept }
 }
 
 /// IPython's magics are not Python, so the timing ones are spelled out.

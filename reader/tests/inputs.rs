@@ -191,6 +191,8 @@ fn a_slow_script_prints_its_time() {
     }
     let untimed = slow("sum(x)");
     assert!(script(&untimed).contains("atexit") && untimed["check"]["metric"].is_string(), "{untimed:#}");
+    let in_python = job(&format!("# Slowdown in Python 3.12\n{PYTHON}"));
+    assert!(script(&in_python).contains("atexit") && in_python["packages"].is_null(), "{in_python:#}");
 }
 
 #[test]
@@ -203,7 +205,7 @@ fn a_warning_is_the_symptom_only_of_a_report_about_it() {
 
 #[test]
 fn a_release_may_crash_where_a_debug_build_asserts() {
-    let job = job(&format!("LLVM 18 crashes.\n{IR}```\nllc: A.cpp:7: void f(): Assertion `n > 0' failed.\n```"));
+    let job = job(&format!("LLVM 18.1.8 crashes.\n{IR}```\nllc: A.cpp:7: void f(): Assertion `n > 0' failed.\n```"));
     assert_eq!(job["rehearsal"]["readings"][0]["keys"], json!({ "check": null }));
 }
 
@@ -222,4 +224,38 @@ fn a_command_or_a_title_tells_the_dialect_of_c() {
 fn a_setting_that_avoids_the_failure_is_not_the_repro_s() {
     let job = job(&format!("Python 3.9 works. 3.10 crashes unless the JIT is off via `APP_JIT=0`.\n{PYTHON}"));
     assert_eq!(job["env"], json!(null));
+}
+
+#[test]
+fn a_series_is_tried_at_its_start_too() {
+    let job = job(&format!("LLVM 17 works and 18 crashes.\n{IR}"));
+    assert_eq!(job["rehearsal"]["readings"][0]["keys"], json!({ "bad": "18.0.0" }));
+}
+
+#[test]
+fn an_import_alone_is_the_repro_of_a_package_that_does_not_load() {
+    let typed = job("AMDGPU 0.9.6 on Julia 1.11:\n```\njulia> using AMDGPU\nERROR: LoadError: UndefVarError: `x`\n```");
+    assert_eq!(script(&typed), "using AMDGPU\n");
+    let inline = job("# Cannot import numba\n`import numba` fails with numpy 2.1, and works with numpy 2.0.");
+    assert_eq!([script(&inline), inline["toolchain"].as_str().unwrap()], ["import numba\n", "pypi:numpy"]);
+    let unrelated = Thread::from_file("# Wrong sums in numba 0.59\n```python\nimport numba\n```");
+    assert!(read_with_links(&unrelated, &[], &TOOLCHAINS, None).rehearsed().is_err());
+}
+
+#[test]
+fn a_call_in_a_sentence_is_the_repro_if_it_brings_its_own_data() {
+    let report = |call: &str| format!("`{call}` throws in AMDGPU 1.3.0, and works in 1.2.8.");
+    let whole = job(&report("sum(ROCArray([1, 2]); dims=1)"));
+    assert_eq!(script(&whole), "using AMDGPU\nsum(ROCArray([1, 2]); dims=1)\n");
+    assert_eq!([&whole["toolchain"], &whole["gpu"]], ["AMDGPU.jl", "amd"]);
+    for call in ["AMDGPU.rand(n, 2)", "sum(ROCArray(A), 2)", "AMDGPU.rand()", "sum(::ROCArray{Int, 2})", "f(1)"] {
+        let text = report(call);
+        assert!(read_with_links(&Thread::from_file(&text), &[], &TOOLCHAINS, None).rehearsed().is_err(), "{call}");
+    }
+}
+
+#[test]
+fn a_template_s_request_for_versions_is_no_part_of_the_repro() {
+    let dump = "```\n# please post the output of:\nversioninfo()\nJulia Version 1.10.3\n```";
+    assert_eq!(script(&job(&format!("It throws.\n```julia\nx = 1\nerror(x)\n```\n{dump}"))), "x = 1\nerror(x)\n");
 }

@@ -165,6 +165,18 @@ fn the_form_fills_itself_and_keeps_what_was_typed_and_uploaded() {
 }
 
 #[test]
+fn a_pasted_issue_starts_at_once_and_is_rehearsed_with_what_was_typed() {
+    let talk = Conversation::start();
+    let session = Session::with_token(&talk.server, &talk.server.token("user"));
+    let backwards = REPORT.replace("works on kernelc 1.0 and fails", "fails on kernelc 1.0 and works");
+    assert_eq!(session.new_job(&[("issue", &backwards), ("timeout", "77s")]).headers["location"], "/jobs/1");
+    let report = talk.server.report(1);
+    assert_eq!([&report["outcome"], &report["rehearsal"]["tries"][0]["fit"]], ["found", "swapped"]);
+    assert!(session.get("/jobs/1/bisect.toml").text.contains("1m 17s"));
+    assert!(session.new_job(&[("issue", "kernelc 1.2 fails.")]).text.contains("no complete program"));
+}
+
+#[test]
 fn an_app_made_from_the_dashboard_runs_the_bot_and_signs_people_in() {
     let talk = Conversation::start_with(|github| {
         github.env()[..2].iter().map(|(name, value)| (*name, (*value).to_owned())).collect()

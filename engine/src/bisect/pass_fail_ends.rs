@@ -18,7 +18,7 @@ pub fn reproduce(bisection: &Bisection) -> Answer<(), Probes> {
         return Ok(());
     };
     let (name, runs) = (bisection.name(bad.revision), bad.stats.tally.clean);
-    if bisection.view.evidence.check.looks_at_output() {
+    if bisection.view.evidence.check.looks_at_output() || bisection.job.check.reported.is_some() {
         return Err(StopReason::new(Outcome::NotReproduced, format!("{name} passed {runs} runs")).into());
     }
     stop(format!(
@@ -159,6 +159,7 @@ fn not_reproduced(bisection: &Bisection) -> StopReason {
             format!("{passed}, while {good_end} fails ({why}); are the ends swapped?")
         }
         _ if has_check => passed,
+        stats if stats.is_untestable() && bisection.job.check.reported.is_some() => passed,
         stats if stats.is_untestable() => {
             return StopReason::inconclusive(format!(
                 "the bad end exits 0, and {good_end} cannot be tested to compare with ({why}); {ASK_FOR_CHECK}"

@@ -15,7 +15,9 @@ use crate::spec::{Find, JobLayer};
 use crate::task::{Layer, Stack};
 
 /// How many series of a host are tried before its libraries are taken to suit none.
-const MOST_HOSTS: usize = 6;
+const MOST_HOSTS: usize = 9;
+/// The same, once they are known to install on one and only fail to load.
+const MOST_HOSTS_TO_LOAD: usize = 6;
 
 pub struct Ends {
     /// They are equal when the job knows of nothing good.
@@ -136,7 +138,10 @@ fn layer_range(cx: &mut Context, layer: &JobLayer, dimension: &Dimension) -> Ans
 fn choose_host(cx: &mut Context, host: &Dimension, ends: &mut Ends) -> Answer<()> {
     let name = &host.toolchain;
     let (mut trouble_on_newest, mut fallback) = (None, None);
-    for release in histories::listing(cx, host)?.series().into_iter().take(MOST_HOSTS) {
+    for (tried, release) in histories::listing(cx, host)?.series().into_iter().take(MOST_HOSTS).enumerate() {
+        if fallback.is_some() && tried >= MOST_HOSTS_TO_LOAD {
+            break;
+        }
         let version = &release.version;
         let history = histories::between(cx, host, NamedEnds::new(version, version))?;
         ends.set_range(host.clone(), history.clone());
