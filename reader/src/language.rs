@@ -89,8 +89,16 @@ pub fn of_code(text: &str, tag: &str) -> Option<&'static Language> {
     let tagged = named(tag);
     let ranked = LANGUAGES.iter().zip(scores).filter(|(_, score)| *score > 0).rev();
     let shown = ranked.max_by_key(|(language, score)| 2 * score + usize::from(Some(*language) == tagged));
-    let looks_like_c = || regex!(r"(?m)^\s*(?:#include|(?:int|void) \w+\()").is_match(text);
-    shown.map(|(language, _)| language).or(tagged).or_else(|| named("c").filter(|_| looks_like_c()))
+    let looks_like_c = || {
+        regex!(r"(?m)^\s*(?:#include|typedef .*;|(?:(?:static|unsigned) )*(?:int|void|float|double|long|char|short)\b[ *]+\w+ ?\()")
+            .is_match(text)
+    };
+    let looks_like_cpp = || {
+        regex!(r"(?m)^\s*(?:template ?<|namespace \w+|(?:class|struct) \w+ *: *public|#include <\w+>)|\bstd::|\bconstexpr \w+ ").is_match(text)
+    };
+    let guessed =
+        || if looks_like_cpp() && text.contains(';') { named("cpp") } else { named("c").filter(|_| looks_like_c()) };
+    shown.map(|(language, _)| language).or(tagged).or_else(guessed)
 }
 
 impl Language {

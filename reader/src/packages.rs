@@ -30,7 +30,12 @@ const PYTHON_STANDARD: &str = concat!(
     "zipimport zlib zoneinfo"
 );
 /// Modules that are installed under another name.
-const DISTRIBUTIONS: [(&str, &str); 7] = [
+const DISTRIBUTIONS: [(&str, &str); 12] = [
+    ("absl", "absl-py"),
+    ("skimage", "scikit-image"),
+    ("mpl_toolkits", "matplotlib"),
+    ("dateutil", "python-dateutil"),
+    ("attr", "attrs"),
     ("cupyx", "cupy"),
     ("warp", "warp-lang"),
     ("cuda", "cuda-python"),

@@ -15,7 +15,9 @@ use crate::repro::Repro;
 use crate::repro_choices::{Call, Repaired};
 use crate::stack::Stack;
 use crate::versions::{self, Versions};
-use crate::{Overrides, Thread, check, gpu, hints, invocation, language, packages, repro_choices, stack, target};
+use crate::{
+    Overrides, Thread, check, gpu, hints, invocation, language, packages, repro_choices, stack, symptom, target,
+};
 
 pub type Keys = Map<String, Value>;
 
@@ -182,7 +184,10 @@ impl Source {
         let imports = &code.map(packages::imports).unwrap_or_default();
         let lock = packages::lock(&self.parts, imports);
         let host = code.and_then(Repro::host);
-        let stacks = stack::choices(&stack::Clues { versions, host, imports, has_lock: lock.is_some(), chosen });
+        let is_wrong_result =
+            symptom::is_wrong_result(&self.parts) && check::choices(&self.parts, code, false)[0].value.is_null();
+        let has_lock = lock.is_some();
+        let stacks = stack::choices(&stack::Clues { versions, host, imports, has_lock, is_wrong_result, chosen });
         let checks = check::choices(&self.parts, code, stacks[0].value.good.is_some());
         Around { invocations: invocation::choices(&self.parts, code), stacks, checks, lock, repro }
     }

@@ -2,6 +2,7 @@
 
 use crate::choice::Choice;
 use crate::document::Part;
+use crate::missing_imports::without_strings_or_comments;
 use crate::repro::Repro;
 use crate::{check, symptom};
 
@@ -47,12 +48,14 @@ pub fn printed(repro: &Repro, expression: &str) -> String {
 /// Prints each whole line at the top level that `is_wanted`. Returns whether there was one.
 fn print_lines(repro: &mut Repro, is_wanted: impl Fn(&str) -> bool) -> bool {
     let (mut text, mut in_string, mut depth) = (String::new(), false, 0);
-    for line in repro.text().lines() {
+    for whole_line in repro.text().lines() {
+        let line = regex!(r#"^([^#"']*?)\s+#.*"#).captures(whole_line).and_then(|code| code.get(1));
+        let (line, comment) = whole_line.split_at(line.map_or(whole_line.len(), |code| code.end()));
         let opened = line.matches(['(', '[']).count().cast_signed() - line.matches([')', ']']).count().cast_signed();
         let is_whole =
             !in_string && depth <= 0 && opened == 0 && !regex!(r"[;:,]\s*$|#|\b(?:do|begin)\b").is_match(line);
         text += &if is_whole && is_wanted(line) { printed(repro, line) } else { line.to_owned() };
-        text.push('\n');
+        text.extend([comment, "\n"]);
         depth = if in_string { 0 } else { depth.max(0) + opened };
         in_string ^= regex!(r#""""|'{3}"#).find_iter(line).count() % 2 == 1;
     }
@@ -86,7 +89,7 @@ fn seed(repro: &mut Repro) -> bool {
     if regex!(r"(?i)seed|rng|assert|@test").is_match(repro.text()) {
         return false;
     }
-    let drawn = DRAWS.matches(repro.text()).into_iter().map(|at| SEEDS[at]);
+    let drawn = DRAWS.matches(&without_strings_or_comments(repro.text())).into_iter().map(|at| SEEDS[at]);
     let lines: Vec<&str> =
         drawn.filter(|(language, ..)| *language == repro.language.name).map(|(.., line)| line).collect();
     if !lines.is_empty() {

@@ -44,6 +44,8 @@ pub struct Clues<'a> {
     pub host: Option<&'a str>,
     pub imports: &'a BTreeSet<String>,
     pub has_lock: bool,
+    /// The repro runs to its end, and the report does not say what it should print.
+    pub is_wrong_result: bool,
     /// The toolchain that a command names.
     pub chosen: Option<&'a str>,
 }
@@ -78,6 +80,13 @@ pub fn choices(clues: &Clues) -> Vec<Choice<Stack>> {
             format!("took {bad} for the bad end"),
         ));
     }
+    // A wrong result shows only beside a right one, so there is nothing to search back for.
+    if let Some(good) =
+        stack.bad.as_deref().filter(|_| stack.good.is_none() && clues.is_wrong_result).and_then(version_before)
+    {
+        let change = format!("took {good}, just before the bad version, for the good one");
+        choices.insert(1, Choice::new(Stack { good: Some(good), ..stack.clone() }, change));
+    }
     // A series means its last release, which may already have the fix.
     if let Some(series) = stack.bad.as_ref().filter(|bad| regex!(r"^\d+(?:\.\d+)?$").is_match(bad)) {
         let bad = Some(format!("{series}.0{}", if series.contains('.') { "" } else { ".0" }));
@@ -85,7 +94,10 @@ pub fn choices(clues: &Clues) -> Vec<Choice<Stack>> {
     }
     // Versions that stand beside no name may be those of another part.
     if clues.chosen.is_none() && clues.versions.ends_of(first).is_some_and(|ends| !ends.is_named) {
-        for other in clues.versions.hints.iter().filter(|other| *other != first && clues.is_in_stack(other)).take(2) {
+        let may_be_julia = stack.bad.iter().chain(&stack.good).all(|version| version.starts_with("1."));
+        let may_own =
+            |other: &&String| *other != first && clues.is_in_stack(other) && (may_be_julia || *other != "julia");
+        for other in clues.versions.hints.iter().filter(may_own).take(2) {
             let (good, bad) = (stack.good.clone(), stack.bad.clone());
             let mut moved = Stack { good, bad, ..clues.stack(Some(other), Held::Everything) };
             moved.layers.retain(|layer| layer.toolchain != first);
@@ -177,6 +189,14 @@ impl Clues<'_> {
         };
         self.is_imported(component) || !self.imports.is_empty() && !is_apart
     }
+}
+
+/// 5.9.5 for 5.9.6, and the series 5.8 for 5.9.0. The engine finds the nearest release, if there is no such one.
+fn version_before(version: &str) -> Option<String> {
+    let mut numbers: Vec<u32> = version.split('.').map(|number| number.parse().ok()).collect::<Option<_>>()?;
+    numbers.truncate(numbers.iter().rposition(|number| *number > 0)? + 1);
+    *numbers.last_mut()? -= 1;
+    Some(numbers.iter().map(u32::to_string).collect::<Vec<_>>().join("."))
 }
 
 /// The package that this one is released with.

@@ -48,7 +48,9 @@ fn read_plain(name: Option<String>, tag: String, block: &[&str], parts: &mut Vec
     let filled = code.iter().filter(|line| !line.trim().is_empty() && !lines::is_comment(line)).count();
     let is_settings =
         code.iter().filter(|line| regex!(r#"^[\w-]+ ?= ?"?v?[\d.]+"?$|^\[\w+\]$"#).is_match(line)).count() == filled;
-    let enough = if language::of_code(&code.join("\n"), "").is_some() {
+    // People tag a script's output as the script, and seldom a compiler's as its source.
+    let is_tagged_source = language::named(&tag).is_some_and(|language| !language.is_script()) && statements > 0;
+    let enough = if is_tagged_source || language::of_code(&code.join("\n"), "").is_some() {
         8 * statements + 3 > filled
     } else {
         2 * statements >= filled

@@ -259,3 +259,22 @@ fn a_template_s_request_for_versions_is_no_part_of_the_repro() {
     let dump = "```\n# please post the output of:\nversioninfo()\nJulia Version 1.10.3\n```";
     assert_eq!(script(&job(&format!("It throws.\n```julia\nx = 1\nerror(x)\n```\n{dump}"))), "x = 1\nerror(x)\n");
 }
+
+#[test]
+fn a_wrong_result_with_no_good_version_is_compared_with_the_release_before() {
+    for (bad, good) in [("5.9.6", "5.9.5"), ("5.9.0", "5.8"), ("5.0", "4")] {
+        let job =
+            job(&format!("Wrong sums since CUDA.jl {bad}.\n```julia\nusing CUDA\n# rand(2)\nsum(cu([1]))  # 0\n```"));
+        assert_eq!(script(&job), "using CUDA\n# rand(2)\ndisplay(sum(cu([1])))  # 0\n");
+        assert_eq!([&job["good"], &job["rehearsal"]["readings"][0]["keys"]], [&json!(null), &json!({ "good": good })]);
+    }
+}
+
+#[test]
+fn declarations_alone_are_a_compiler_s_repro() {
+    let code =
+        "template<typename T>\nstruct range\n{\n  static constexpr bool known = false;\n};\n\nenum Op\n{\n  A, B\n};\n";
+    for tag in ["cpp", ""] {
+        assert_eq!(job(&format!("Clang 13 accepts this, and 14 fails.\n```{tag}\n{code}```"))["repro"], "repro.cpp");
+    }
+}

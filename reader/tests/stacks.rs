@@ -114,3 +114,11 @@ fn versions_are_read_from_builds_paths_and_templates() {
                   ```\nTraceback (most recent call last):\n  File \"/env/lib/python3.11/site-packages/a.py\", line 1\n```";
     assert_eq!(ends(listed), json!(["3.0", "3.1", "3.11"]));
 }
+
+#[test]
+fn numbers_that_cannot_both_be_julia_s_or_jax_s_are_another_part_s() {
+    let of_package = job("It broke going from 1.7.3 to 2.x.y.\n```julia\nusing CuArrays\nx = cu([1])\n```");
+    assert_eq!([&of_package["toolchain"], &of_package["good"], &of_package["bad"]], ["CuArrays.jl", "1.7.3", "2"]);
+    let old = job("# Crash in jaxlib-0.1.68\n```python\nimport absl, jax\nprint(jax.devices())\n```");
+    assert_eq!([&old["toolchain"], &old["bad"], &old["packages"][0]], ["pypi:jaxlib", "0.1.68", "absl-py"]);
+}

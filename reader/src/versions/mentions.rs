@@ -18,7 +18,7 @@ pub fn find(text: &str, vocabulary: &Vocabulary) -> Vec<Mention> {
         r"(?-u)(?P<url>https?://[!-(*-~]+)|(?P<date>\b20\d\d-\d\d-\d\d\b)|",
         r"(?P<pull>(?:\bPR ?#?|\bpull(?: request |/)#?|#)\d+\b)|",
         r"\b[vV]?\d+(?:\.\d+)+(?:[-.]r?\d+[-.]g|\+git\.?)(?P<described>[0-9a-f]{7,40})\b|",
-        r"(?P<hash>\b[0-9a-f]{7,40}\b)|\b[vV]?(?P<version>\d+(?:\.\d+)+(?:\.x|[-.]?(?:rc|",
+        r"(?P<hash>\b[0-9a-f]{7,40}\b)|\b[vV]?(?P<version>\d+\.x(?:\.[xy])?\b|\d+(?:\.\d+)+(?:\.x|[-.]?(?:rc|",
         r"alpha|beta|dev|DEV|post|a|b)\.?\d+|-DEV)?)|",
         r"(?P<number>\b\d+\b)|(?P<word>[A-Za-z]\w*(?:-[A-Za-z]\w*)*(?:\.jl)?)",
     );
@@ -68,7 +68,9 @@ pub fn find(text: &str, vocabulary: &Vocabulary) -> Vec<Mention> {
             }
         } else if let Some(commit) = token.name("described") {
             add(commit.as_str(), beside);
-        } else if let Some(version) = token.name("version").map(|version| version.as_str().trim_end_matches(".x")) {
+        } else if let Some(version) =
+            token.name("version").map(|version| version.as_str().trim_end_matches(['.', 'x', 'y']))
+        {
             if !is_quantity && (!is_value || version.matches('.').count() > 1) {
                 // The toolkit's versions are far above those of the Julia package of the same name.
                 let is_toolkit = beside.as_deref() == Some("CUDA.jl") && regex!(r"^1\d\.").is_match(version);

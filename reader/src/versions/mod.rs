@@ -43,12 +43,16 @@ pub fn find(
 ) -> Versions {
     let mut claims = claims::find(&statements::find(parts), vocabulary);
     // Julia has been 1.x for years, and few of its GPU packages have come as far in that series.
-    let looks_like_julia =
-        |claim: &Claim| vocabulary.is_julia && regex!(r"^1\.(?:[6-9]|\d\d)\b").is_match(&claim.revision);
+    let cannot_be_julia = |claim: &Claim| regex!(r"^(?:[02-9]|\d\d)(?:\.|$)").is_match(&claim.revision);
+    let is_of_a_package =
+        claims.iter().any(|claim| claim.component.is_none() && claim.verdict.is_some() && cannot_be_julia(claim));
+    let looks_like_julia = |claim: &Claim| {
+        vocabulary.is_julia && !is_of_a_package && regex!(r"^1\.(?:[6-9]|\d\d)\b").is_match(&claim.revision)
+    };
     for at in 0..claims.len() {
         if claims[at].component.is_none() && (claims[at].verdict.is_some() || claims[at].seconds.is_some()) {
-            let cannot_be_julia = regex!(r"^(?:[02-9]|\d\d)\.").is_match(&claims[at].revision);
-            let hint = hints.iter().map(String::as_str).find(|hint| !(cannot_be_julia && *hint == "julia"));
+            let hint =
+                hints.iter().map(String::as_str).find(|hint| !(cannot_be_julia(&claims[at]) && *hint == "julia"));
             let assumed = chosen.or(looks_like_julia(&claims[at]).then_some("julia")).or(hint);
             claims[at].component = owner(&claims[at], &claims).or(assumed.map(str::to_owned));
         }
@@ -64,9 +68,10 @@ pub fn find(
         let of_toolkit = ends.remove("cuda");
         ends.extend(of_toolkit.map(|ends| ("nvrtc".to_owned(), ends)));
     }
-    // "jax/jaxlib 0.4.31" gives the version of both.
+    // "jax/jaxlib 0.4.31" gives the version of both. Before 0.3 they were numbered apart.
     if let Some(of_jaxlib) = ends.get("pypi:jaxlib").filter(|own| {
-        ends.get("pypi:jax").is_none_or(|jax| jax.strength() < own.strength() && jax.in_use == own.in_use)
+        !own.in_use.as_ref().is_some_and(|version| version.starts_with("0.1."))
+            && ends.get("pypi:jax").is_none_or(|jax| jax.strength() < own.strength() && jax.in_use == own.in_use)
     }) {
         ends.insert("pypi:jax".to_owned(), of_jaxlib.clone());
     }
