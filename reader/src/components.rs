@@ -63,7 +63,8 @@ const TOOLS: [&str; 24] = [
     "tvm",
     "iree",
 ];
-const ALIASES: [(&str, &str); 17] = [
+const ALIASES: [(&str, &str); 18] = [
+    ("cudatoolkit", "cuda"),
     ("opt", "llvm"),
     ("llvm-mc", "llvm"),
     ("ocloc", "igc"),
@@ -138,6 +139,10 @@ impl Vocabulary<'_> {
         }
         (TOOLS.contains(&name) || is_platform(name)).then(|| name.to_owned())
     }
+}
+
+pub fn is_python_library(name: &str) -> bool {
+    PYTHON_PACKAGES.contains(&name) || ["triton", "scipy", "math", "time", "functools", "operator"].contains(&name)
 }
 
 pub fn is_platform(component: &str) -> bool {

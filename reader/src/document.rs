@@ -55,7 +55,8 @@ pub fn parts(thread: &Thread) -> Vec<Part> {
 
 pub fn clean(text: &str) -> String {
     let text = without_bom_or_crlf(text).replace(['\u{a0}', '\u{202f}'], " ").replace(['\u{200b}', '\0'], "");
-    regex!(r"\x1b\[[0-9;]*m").replace_all(&text, "").into_owned()
+    // LLVM's issues from Bugzilla have the entity after each `@` and `#`, so that GitHub links none of them.
+    regex!(r"\x1b\[[0-9;]*m|&#8203;").replace_all(&text, "").into_owned()
 }
 
 /// Undoes what word processors and phones do to quotes and to `--`.
@@ -82,7 +83,7 @@ fn read_post(text: &str, is_reply: bool, parts: &mut Vec<Part>) {
     );
     let mut loose = Vec::new();
     let mut in_comment = false;
-    let mut rest = text.lines();
+    let mut rest = text.lines().peekable();
     while let Some(line) = rest.next() {
         let line = without_comments(line, &mut in_comment);
         let quote = regex!(r"^ {0,3}>(?: |$)");
@@ -92,6 +93,14 @@ fn read_post(text: &str, is_reply: bool, parts: &mut Vec<Part>) {
             continue;
         }
         let line = quote.replace(&line, "");
+        // `> f(1)` with its value right below is a prompt of no language, and no quotation.
+        let is_value = |next: &&str| !next.trim().is_empty() && !next.starts_with(['>', '`']);
+        if quoted && regex!(r"^[\w.!]+\(.*\)\s*$").is_match(&line) && rest.peek().is_some_and(is_value) {
+            read_loose(&std::mem::take(&mut loose), parts);
+            let value: Vec<&str> = std::iter::from_fn(|| rest.next_if(is_value)).collect();
+            parts.extend([Part::Prose(format!("`{}`", line.trim())), Part::Output(value.join("\n"))]);
+            continue;
+        }
         let Some(fence) = regex!(r"^\s*(?:[-*] |\d+\. )?(`{3,}|~{3,})\s*([^`]*)$").captures(&line) else {
             loose.push(line.into_owned());
             continue;

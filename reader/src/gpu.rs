@@ -49,7 +49,7 @@ pub fn find(clues: &Clues) -> Option<&'static str> {
         return regex!(r"\]\(|to_device|device_array|forall").is_match(code).then_some("nvidia");
     }
     if let Some(device) =
-        regex!(r#"["'](cuda|xpu|mps)(?::\d)?["']|\.(cuda|xpu)\(\)|get_active_torch_device"#).captures(code)
+        regex!(r#"["'](cuda|xpu|mps)(?::\d)?["']|\.(cuda|xpu)(?:\(\)|\.(?:synchronize|Event|Stream|get_device))|get_active_torch_device"#).captures(code)
     {
         // Triton's `GPUTarget("cuda", …)` only says what to compile for.
         let only_compiles = code.contains("GPUTarget(") && !regex!(r"device *=|\.to\(|\.cuda\(").is_match(code);

@@ -3,6 +3,7 @@
 use crate::components::{Vocabulary, is_platform};
 use crate::document::Part;
 use crate::repro::Repro;
+use crate::shell_command;
 
 /// These are named in most reports, whatever is at fault.
 const BYSTANDERS: [&str; 8] =
@@ -16,9 +17,12 @@ pub fn find(parts: &[Part], repro: Option<&Repro>, vocabulary: &Vocabulary, repo
         .iter()
         .filter_map(|part| if let Part::Prose(text) | Part::Shell(text) = part { Some(text) } else { None });
     let words = texts.flat_map(|text| regex!(r"[A-Za-z][\w-]*(?:\.jl)?").find_iter(text)).take(MOST_WORDS);
+    let words = words.map(|word| shell_command::program(word.as_str()).unwrap_or(word.as_str()));
+    let frames =
+        parts.iter().filter_map(Part::output).flat_map(|text| regex!(r"site-packages[/\\](\w+)").captures_iter(text));
+    let in_traceback = frames.filter_map(|frame| Some(frame.get(1)?.as_str())).last().filter(|_| repro.is_none());
     let home = repository.and_then(|repository| repository.rsplit('/').next());
-    let names =
-        home.into_iter().chain(words.map(|word| word.as_str())).chain(vocabulary.imports.iter().map(String::as_str));
+    let names = home.into_iter().chain(words).chain(vocabulary.imports.iter().map(String::as_str)).chain(in_traceback);
     let mut hints: Vec<String> = Vec::new();
     let by_language = match language {
         Some("llvm-ir" | "mlir" | "assembly") => Some("llvm"),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::choice::{Choice, distinct};
 use crate::document::Part;
-use crate::lines::RUNNERS;
+use crate::lines::{BUILD_SUFFIX, RUNNERS};
 use crate::prose_flags::Reader;
 use crate::repro::Repro;
 use crate::shell_command::{self, ShellCommand};
@@ -59,8 +59,10 @@ pub fn runs<'a>(parts: &'a [Part], repro: Option<&Repro>) -> Vec<Run<'a>> {
         let has_settings = !command.flags.is_empty() || !command.env.is_empty();
         // The last failing run of a transcript is the one to repeat. Sentences begin with what matters.
         let turn = if source == Source::Typed { at } else { MOST_COMMANDS - at };
+        // A build at -O0 is usually there to show the right result.
+        let is_optimised = !command.flags.iter().any(|flag| flag[0] == "-O0");
         runs.push((
-            (source, names_repro, output.is_some_and(shows_failure), has_settings, turn),
+            (source, names_repro, output.is_some_and(shows_failure), has_settings && is_optimised, has_settings, turn),
             Run { command, output },
         ));
     }
@@ -79,7 +81,7 @@ enum Source {
 }
 
 fn command_span() -> &'static regex::Regex {
-    regex!(r"`(?:\$ )?((?:\S*/)?(?:", RUNNERS, r")[\d.-]* [^`]+)`")
+    regex!(r"`(?:\$ )?((?:\S*/)?(?:", RUNNERS, ")", BUILD_SUFFIX, r" [^`]+)`")
 }
 
 /// The first is what the text says.

@@ -26,6 +26,8 @@ pub const RUNNERS: &str = concat!(
     r"ptxas|naga|tint|dxc|slangc|glslc|glslangValidator|spirv-opt|mlir-opt|triton-opt|",
     r"ocloc"
 );
+/// What follows a program's name on a machine that has several builds of it, as a regex.
+pub const BUILD_SUFFIX: &str = r"(?:-?(?:tk|trunk|dev|main|tot)|[\d.-]*)";
 /// Programs that only prepare for a repro, as a regex.
 pub const CHORES: &str = concat!(
     "pip3?|uv|conda|mamba|juliaup|git|cmake|make|ninja|cargo|apt|apt-get|docker|unzip|tar|wget|curl|cd|ls|",
@@ -68,7 +70,7 @@ pub fn prompt(line: &str) -> Option<(Prompt, &str)> {
             Prompt::Shell,
             regex!(
                 r"^\s*(?:\([\w.-]+\) )?(?:\[?[\w.-]+@[\w.-]+[: ][^$#%]{0,80}[$#%]|(?:~[\w/.-]* ?)?\$|",
-                r"[%❯➜]|shell>|PS [^>]{1,80}>) +"
+                r"(?:\[\d+\] ?)?[%❯➜]|\[\d+\] ?\$|[(\[][^=$]{0,80}\w@\w[^=$]{0,120}\$|shell>|PS [^>]{1,80}>)(?: +|$)"
             ),
         ),
     ];
@@ -82,7 +84,9 @@ pub fn is_command(line: &str) -> bool {
         r"git (?:clone|checkout) |cat (?:>|<<)|",
         r"(?:[A-Z_][A-Z0-9_]*=\S* +)*(?:time )?\x22?(?:(?:<[\w -]+>|[\w.~/${}-])*/)?(?:",
         RUNNERS,
-        r")[\d.-]*\x22? +(?:\x22?[-+][-\w]|compile -|(?:< ?)?[\w./~-]+\.[a-z]+(?: |$)))",
+        ")",
+        BUILD_SUFFIX,
+        r"\x22? +(?:\x22?[-+][-\w]|compile -|(?:< ?)?[\w./~-]+\.[a-z]+(?: |$)))",
     );
     command.is_match(line) && (!has_sentence(line) || line.contains(" install "))
 }

@@ -125,6 +125,10 @@ fn for_python(code: &str, subject: Option<&str>) -> Vec<String> {
     let is_missing = |name: &str| used.contains(name) && !bound.contains(name) && !code.contains("import *");
     let mut lines: Vec<String> =
         PYTHON.iter().filter(|(name, _)| is_missing(name)).map(|(_, line)| (*line).to_owned()).collect();
+    // JAX's users long called its own `numpy` by that name.
+    if subject == Some("pypi:jax") && lines == [PYTHON[0].1] && !code.contains("jax") {
+        lines[0] = "import jax.numpy as np".to_owned();
+    }
     if let Some(package @ ("jax" | "numba")) =
         subject.map(crate::components::package_name).filter(|_| is_missing("jit"))
     {

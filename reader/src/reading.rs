@@ -16,7 +16,8 @@ use crate::repro_choices::{Call, Repaired};
 use crate::stack::Stack;
 use crate::versions::{self, Versions};
 use crate::{
-    Overrides, Thread, check, gpu, hints, invocation, language, packages, repro_choices, stack, symptom, target,
+    Overrides, Thread, check, gpu, hints, host_program, invocation, language, packages, repro_choices, stack, symptom,
+    target,
 };
 
 pub type Keys = Map<String, Value>;
@@ -112,7 +113,7 @@ impl Reading {
             all.push(source.around(None, &versions, chosen));
         }
 
-        let keys = |pick: Pick, needs_target| source.keys(&all[pick.repro], pick, needs_target, &overrides);
+        let keys = |pick: Pick, mends_command| source.keys(&all[pick.repro], pick, mends_command, &overrides);
         let mut job = keys(Pick::default(), false).value;
         // Ends that the text gives both ways round are a guess, which only the readings to be run hold.
         let ends = job.get("toolchain").and_then(Value::as_str).and_then(|name| versions.ends_of(name));
@@ -192,20 +193,21 @@ impl Source {
         Around { invocations: invocation::choices(&self.parts, code), stacks, checks, lock, repro }
     }
 
-    fn keys(&self, around: &Around, pick: Pick, needs_target: bool, overrides: &Overrides) -> Choice<Keys> {
+    fn keys(&self, around: &Around, pick: Pick, mends_command: bool, overrides: &Overrides) -> Choice<Keys> {
         let (stack, check) = (&around.stacks[pick.stack], &around.checks[pick.check]);
         let mut repro = around.repro.clone();
         let mut invocation = around.invocations[pick.invocation].clone();
         let mut changed = [&stack.changed[..], &invocation.changed, &check.changed].concat();
         if let Some(repro) = &mut repro {
             changed.splice(..0, repro.changed.clone());
-            if let Some(targeted) = target::with_target(&invocation.value, &repro.value, &self.parts).filter(|_| {
-                needs_target
-                    && stack.value.toolchain.as_deref() == Some("llvm")
-                    && !overrides.keys.contains_key("flags")
-            }) {
-                changed.extend(targeted.changed);
-                invocation.value = targeted.value;
+            let is_for_llvm = stack.value.toolchain.as_deref() == Some("llvm");
+            if mends_command && is_for_llvm && !overrides.keys.contains_key("flags") {
+                let mended = target::with_target(&invocation.value, &repro.value, &self.parts)
+                    .or_else(|| host_program::with_run(&invocation.value, &repro.value, &self.parts));
+                if let Some(mended) = mended {
+                    changed.extend(mended.changed);
+                    invocation.value = mended.value;
+                }
             }
             if let Some(line) = &invocation.value.run_line {
                 repro.value.prepend(&format!(

@@ -6,6 +6,7 @@ use bisectrix_engine::job::Content;
 
 use crate::document::{Code, Part};
 use crate::language::{self, Language};
+use crate::own_modules::Imported;
 use crate::symptom;
 
 const MOST_FILES: usize = 50;
@@ -92,20 +93,26 @@ pub fn count_blocks(parts: &[Part]) -> usize {
 pub fn find_among(parts: &[Part], selection: Selection) -> Option<Repro> {
     let mut files: Vec<File> = Vec::new();
     let (mut caption, mut in_reply) = ("", false);
+    let imported = Imported::of(parts);
     for (block, part) in numbered(parts) {
         match part {
             Part::Comment => (caption, in_reply) = ("", true),
             Part::Prose(line) => caption = &line[line.ceil_char_boundary(line.len().saturating_sub(LONGEST_CAPTION))..],
             Part::Code(code) => {
-                let is_likely = files.is_empty() || !is_aside(caption) && !is_from_elsewhere(code);
+                let is_likely =
+                    files.is_empty() || !is_aside(caption) && !is_printed(code, caption) && !is_from_elsewhere(code);
                 let is_taken = match selection {
                     Selection::Likeliest => is_likely,
                     Selection::All => true,
                     Selection::Without(other) => is_likely && block != other,
-                    Selection::Only(only) => block == only,
+                    Selection::Only(only) => {
+                        block == only && !regex!(r"(?i)^\W*outputs? (?:from|of|for)\b").is_match(caption)
+                    }
                 };
                 if is_taken {
-                    add(&mut files, code, std::mem::take(&mut caption), in_reply && selection != Selection::All);
+                    let caption = std::mem::take(&mut caption);
+                    let name = code.name.clone().or_else(|| name_of(code, caption)).or_else(|| imported.file_of(code));
+                    add(&mut files, code, name, caption, in_reply && selection != Selection::All);
                 }
             }
             Part::Shell(_) | Part::Output(_) => caption = "",
@@ -149,6 +156,15 @@ fn is_aside(caption: &str) -> bool {
     .is_match(caption)
 }
 
+/// A printed value, such as `array([1, 2])`, looks like code.
+fn is_printed(code: &Code, caption: &str) -> bool {
+    let announces =
+        regex!(r"(?i)\b(?:outputs?|results?|gives|prints|returns|yields|produces|(?:I|we) get)\b[^.]*(?:\.\d[^.]*)*:$");
+    !code.is_typed()
+        && announces.is_match(caption)
+        && !regex!(r"(?m)^(?:using|import|from|def|function|print\w*|@\w+)\b|^[\w, ]+ = ").is_match(&code.text)
+}
+
 /// A few lines out of a method, which is never part of a repro.
 fn is_from_elsewhere(code: &Code) -> bool {
     code.text.contains("self.") && !regex!(r"\(self\b").is_match(&code.text)
@@ -163,12 +179,11 @@ fn only_imports(file: &File) -> bool {
 fn is_fragment(file: &File) -> bool {
     let elided = regex!(r"(?m)^\s*(?:\.\.\.|…)\s*$|= *(?:\.\.\.|…)\s*(?:#.*)?$|^[^#\x22/@\n]*\w\((?:\.\.\.|…)\)");
     let defines = regex!(r"=|\b(?:using|import|include|function|def|for|do)\b|->|[{]").is_match(&file.text);
-    let passes_a_name = regex!(r"\w!?\([a-z_]\w*(?:, ?[a-z_]\w*)*\)").is_match(&file.text);
+    let passes_a_name = regex!(r"\w!?\([a-z_]\w*(?:, ?[a-z_]\w*)*\)|\b(?:main|test|run)\(\)").is_match(&file.text);
     passes_a_name && !defines || elided.is_match(&file.text)
 }
 
-fn add(files: &mut Vec<File>, code: &Code, caption: &str, in_reply: bool) {
-    let name = code.name.clone().or_else(|| name_of(code, caption));
+fn add(files: &mut Vec<File>, code: &Code, name: Option<String>, caption: &str, in_reply: bool) {
     let by_name = name.as_deref().and_then(language::of_file);
     let language = by_name.or_else(|| language::of_code(&code.text, &code.tag));
     // Replaying `include("repro.jl")` would run the file twice.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::lines::{CHORES, RUNNERS};
+use crate::lines::{BUILD_SUFFIX, CHORES, RUNNERS};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct ShellCommand {
@@ -49,7 +49,7 @@ pub fn words(text: &str) -> Vec<String> {
 }
 
 pub fn program(word: &str) -> Option<&str> {
-    Some(regex!(r"(?:^%?|[/\\])(", RUNNERS, r")[\d.-]*(?:\.exe)?$").captures(word)?.get(1)?.as_str())
+    Some(regex!(r"(?:^%?|[/\\])(", RUNNERS, ")", BUILD_SUFFIX, r"(?:\.exe)?$").captures(word)?.get(1)?.as_str())
 }
 
 /// A variable that is set for the repro, and is not a path of the reporter's machine.

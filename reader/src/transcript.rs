@@ -8,6 +8,8 @@ use crate::lines::{self, Kind, Prompt};
 
 pub fn read_block(info: &str, block: &[&str], parts: &mut Vec<Part>) {
     let text = lines::dedent(block);
+    // Numba's errors mark a signature as Python marks its prompt.
+    let text = regex!(r"(for signature:\s+)>>> ").replace_all(&text, "$1");
     let block: Vec<&str> = text.lines().collect();
     let tag = info.split([' ', ':', ',', '{']).next().unwrap_or("").to_lowercase();
     let is_shell = matches!(tag.as_str(), "sh" | "bash" | "shell" | "zsh" | "console");

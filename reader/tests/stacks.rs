@@ -122,3 +122,39 @@ fn numbers_that_cannot_both_be_julia_s_or_jax_s_are_another_part_s() {
     let old = job("# Crash in jaxlib-0.1.68\n```python\nimport absl, jax\nprint(jax.devices())\n```");
     assert_eq!([&old["toolchain"], &old["bad"], &old["packages"][0]], ["pypi:jaxlib", "0.1.68", "absl-py"]);
 }
+
+#[test]
+fn a_bare_version_is_of_the_part_whose_release_it_follows() {
+    let text = "It works with CUDA 1.2.1 and Julia 1.4 but errors on 1.5.\n```julia\nusing CUDA\nsum(cu([1]))\n```\n\
+                ```\n  [052768ef] CUDA v1.2.1\n```";
+    let wanted =
+        json!({ "toolchain": "julia", "good": "1.4", "bad": "1.5", "packages": ["CUDA@1.2.1"], "gpu": "nvidia" });
+    assert_eq!(job(text), wanted);
+}
+
+#[test]
+fn one_digit_is_a_version_after_a_compiler_s_name() {
+    let text = "pocl 7 hangs, and pocl 6 is fine.\n```c\nkernel void k(global int *out) { out[0] = 1; }\n```";
+    assert_eq!(job(text), json!({ "toolchain": "pocl", "good": "6", "bad": "7" }));
+}
+
+#[test]
+fn a_script_that_waits_for_the_device_needs_one() {
+    let text = "triton 3.1 works and 3.3 fails.\n```python\nimport torch, triton\ntorch.cuda.synchronize()\n```";
+    assert_eq!(job(text)["gpu"], "nvidia");
+}
+
+#[test]
+fn a_traceback_alone_names_its_package() {
+    let text = "0.45.0 works and 0.46.0 fails.\n```\nTraceback (most recent call last):\n  \
+                File \"/env/site-packages/numba/nvvm.py\", line 1, in load\nOSError: no library\n```";
+    assert_eq!(read(&Thread::from_file(text), &TOOLCHAINS, None).job["toolchain"], "pypi:numba");
+}
+
+#[test]
+fn the_reporter_s_branch_is_tried_after_the_newest_release() {
+    let text = "On triton master it prints 2. On triton 3.2 it gives the correct answer.\n\
+                ```python\nimport triton\nprint(triton.cdiv(3, 1))\n```";
+    let job = json!(read(&Thread::from_file(text), &TOOLCHAINS, None).rehearsed().unwrap());
+    assert_eq!([&job["bad"], &job["rehearsal"]["readings"][0]["keys"]["bad"]], [&json!(null), &json!("master")]);
+}

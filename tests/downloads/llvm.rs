@@ -43,6 +43,7 @@ fn lit_tests_crash_reproducers_and_object_files_are_repros() {
     a_lit_test_shows_a_crash_and_not_what_filecheck_makes_of_it(&desk);
     a_crash_reproducer_runs_without_its_reporter_s_files_and_options(&desk);
     flags_outrank_run_lines_and_a_check_sees_an_object_file_s_code(&desk);
+    a_report_of_wrong_code_has_its_program_run(&desk);
 }
 
 fn a_lit_test_shows_its_failed_check(desk: &Desk) {
@@ -78,4 +79,14 @@ fn flags_outrank_run_lines_and_a_check_sees_an_object_file_s_code(desk: &Desk) {
     let report = bisect(desk, "kernel.c", &test, keys);
     assert_found(&report, "from 16 to 17");
     assert_eq!(report["flags"]["needed"], json!(["--target=amdgcn-amd-amdhsa"]));
+}
+
+fn a_report_of_wrong_code_has_its_program_run(desk: &Desk) {
+    let report = format!(
+        "# Wrong code at -O2\nClang {GOOD} is fine, and {BAD} fails.\n```c\nint puts(const char *);\nint main() {{\n\
+         #if __OPTIMIZE__ && __clang_major__ > 16\n  puts(\"odd\");\n#endif\n  puts(\"done\");\n}}\n```\n\
+         ```\n$ clang -O0 k.c && ./a.out\ndone\n$ clang -O2 k.c && ./a.out\nodd\ndone\n```\n"
+    );
+    desk.write("report.md", report);
+    assert_eq!(culprit(&desk.call(&["run", "report.md", "--depth", "release", "--json"]).json()), BAD);
 }

@@ -179,7 +179,9 @@ fn judge(text: &str, mentions: &[Mention], cues: &[Cue], mut previous: Option<Ve
                 None
             }
             None if is_contrast => {
-                previous.or_else(|| neighbour(&mut clauses[..at].iter().rev())).map(Verdict::opposite)
+                // A sentence that opens with a comparison sets its revision against the report's subject.
+                let subject = regex!(r"(?i)^(?:vs|versus|compared)\b").is_match(text).then_some(Verdict::Bad);
+                previous.or_else(|| neighbour(&mut clauses[..at].iter().rev())).or(subject).map(Verdict::opposite)
             }
             None if regex!(r"(?i)\b(?:so|too|also|as well|same|likewise)\b").is_match(words) && previous.is_some() => {
                 previous
@@ -205,7 +207,7 @@ fn judge(text: &str, mentions: &[Mention], cues: &[Cue], mut previous: Option<Ve
 fn judge_ranges(text: &str, mentions: &[Mention], verdicts: &mut [Option<Verdict>]) {
     for (at, pair) in mentions.windows(2).enumerate() {
         let (lead, gap) = (&text[..pair[0].at.start], between(text, &pair[0], &pair[1]));
-        let is_move = regex!(r"^ to (?:[\w.]+ )?$").is_match(gap)
+        let is_move = regex!(r"^ to (?:either )?(?:[\w.]+ )?$").is_match(gap)
             && regex!(r"(?i)grad|updat|bump|went|going|mov|switch|regress|chang|revert|roll|after|drop|slow|broke")
                 .is_match(text);
         let is_range = regex!(r"^ ?(?:\.\.\.?|-+>|=>|→|⇒) ?$").is_match(gap)

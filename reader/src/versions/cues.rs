@@ -69,6 +69,8 @@ pub fn find(text: &str) -> Vec<Cue> {
         // Templates ask for a "minimal working example" of the bug.
         let is_idle = is_idle || regex!(r"(?i)^working (?:example|code|repro|sample)").is_match(&text[at.start..]);
         let lead = &text[text.ceil_char_boundary(at.start.saturating_sub(40))..at.start];
+        // "Here is what happens" only announces an output.
+        let is_idle = is_idle || found[0].starts_with("happen") && lead.ends_with("what ");
         if is_idle || regex!(r"(?:^|[\s`])--?(?:\w[\w=-]*)?$").is_match(lead) {
             continue;
         }

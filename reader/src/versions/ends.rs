@@ -143,6 +143,10 @@ impl Ends {
         let is_past_bad =
             |installed: &&&str| newest_bad.is_none_or(|bad| !looks_like_version(bad) || is_before(bad, installed));
         let in_use = pull.or(installed.filter(is_past_bad)).or(newest_bad).or(listed.last()).copied();
+        // A version that works beside an older host may still be the one that a listing shows as installed.
+        let in_listing =
+            claims.iter().rfind(|claim| claim.verdict.is_none() && !claim.is_singled_out && !claim.has_fix);
+        let in_use = in_use.or(in_listing.map(|claim| claim.revision.as_str()));
         let stated = match first_good {
             Some(good) => bad.iter().find(|bad| is_before(good, bad)).or(bad.first()),
             // With nothing to narrow, the search starts from what the reporter has now.
@@ -157,7 +161,11 @@ impl Ends {
         // No revision is called "nightly", and a job without `bad` takes the newest.
         let named =
             |revision: &str| Some(revision).filter(|name| *name != "nightly").map(|name| name.replace("trunk", "main"));
-        let others = installed.into_iter().chain(bad.iter().rev()).filter(|other| Some(**other) != last);
+        // With only a good release judged, the commit that the reporter has may be past the newest one.
+        let unreleased =
+            listed.iter().filter(|listed| last.is_none() && first_good.is_some() && !looks_like_version(listed));
+        let others =
+            installed.into_iter().chain(bad.iter().rev()).chain(unreleased).filter(|other| Some(**other) != last);
         Ends {
             good: older.or(good.first()).and_then(|good| named(good)),
             bad: last.and_then(named),

@@ -84,7 +84,7 @@ pub fn find(text: &str, vocabulary: &Vocabulary) -> Vec<Mention> {
             if (beside.is_some() || continues)
                 && !is_quantity
                 && !regex!(r"^ (?:threads|runs|days|cores)").is_match(after)
-                && (2..=3).contains(&token[0].len())
+                && ((2..=3).contains(&token[0].len()) || token[0].len() == 1 && is_short_series(before))
             {
                 let component = beside.map(|name| if name == "CUDA.jl" { "cuda".to_owned() } else { name });
                 mentions.push(Mention { at, revision: token[0].to_owned(), component });
@@ -101,6 +101,12 @@ pub fn find(text: &str, vocabulary: &Vocabulary) -> Vec<Mention> {
         }
     }
     mentions
+}
+
+/// Whether a single digit after these words is a version, as in "pocl 7".
+fn is_short_series(before: &str) -> bool {
+    regex!(r"(?i)\b(?:pocl|llvm|clang|rocm)[ -]$")
+        .is_match(&before[before.floor_char_boundary(before.len().saturating_sub(8))..])
 }
 
 /// Whether the words before a pull request cite it, and do not say that it was installed.

@@ -110,6 +110,14 @@ fn suspects(ends: &BTreeMap<String, Ends>, hints: &[String], host: Option<&str>)
     suspects
 }
 
+/// As 1.5 is to 1.4, and not to 1.2.1.
+fn is_next_to(one: &str, other: &str) -> bool {
+    let split = |version: &'_ str| {
+        version.rsplit_once('.').and_then(|(series, last)| Some((series.to_owned(), last.parse::<u32>().ok()?)))
+    };
+    split(one).zip(split(other)).is_some_and(|(one, other)| one.0 == other.0 && one.1.abs_diff(other.1) == 1)
+}
+
 /// The component of the named revision that an unnamed one most resembles.
 fn owner(claim: &Claim, claims: &[Claim]) -> Option<String> {
     let likeness = |other: &Claim| {
@@ -126,6 +134,7 @@ fn owner(claim: &Claim, claims: &[Claim]) -> Option<String> {
         let score = 16 * usize::from(other.revision == claim.revision)
             + 7 * shared.min(1)
             + shared
+            + usize::from(is_next_to(&claim.revision, &other.revision))
             + 3 * usize::from(is_near)
             + 3 * usize::from(is_judged);
         related.then_some((score, std::cmp::Reverse(other.sentence.abs_diff(claim.sentence))))
