@@ -84,3 +84,11 @@ fn a_reported_error_that_never_shows_is_not_reproduced_even_with_no_good_end() {
     let report = world("bad = '1.1'\ncheck.reported = 'no such error'", "").bisect(Symptom::Failure, 1).report;
     assert_eq!((report.outcome, fits(&report)), (Outcome::NotReproduced, vec![Fit::Passes]));
 }
+
+#[test]
+fn a_good_end_that_fails_is_met_with_another_good_end_and_not_another_bad_one() {
+    let others = reading("an older bad end", "bad = '1.5'") + &reading("an older good end", "good = '1.0'");
+    let report = world("good = '1.4'\nbad = '1.6'", &others).bisect(Symptom::Failure, 1).report;
+    assert_eq!(fits(&report), [Fit::NoGoodEnd, Fit::Matches]);
+    assert_eq!(changes(&report), ["kernelc 1.3"]);
+}

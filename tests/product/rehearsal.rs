@@ -77,7 +77,7 @@ fn ends_are_not_swapped_for_a_failure_that_the_report_does_not_speak_of_or_that_
     let desk = Desk::new();
     library(&desk, "home");
     let report = run(&desk, &format!("kernelc 1.2 is fine, and 1.0 gives a wrong result.\n{SCRIPT}"));
-    assert_eq!((&report["outcome"], fits(&report)), (&json!("not_reproduced"), vec!["passes"]));
+    assert_eq!((&report["outcome"], fits(&report)), (&json!("not_reproduced"), vec!["passes"; 2]));
     desk.write("issue.md", format!("{SCRIPT}{ERROR}"));
     let given = desk.call(&["run", "issue.md", "--json", "-t", "kernelc", "--good", "1.2", "--bad", "1.0"]).json();
     assert_eq!(given["outcome"], "not_reproduced");

@@ -28,13 +28,16 @@ pub fn rehearse(cx: &mut Context) -> Answer<()> {
     let own = try_reading(cx, rehearsal)?;
     let tries = [&rehearsal.tries[..], std::slice::from_ref(&own)].concat();
     cx.results.report.rehearsal = Some(record(&tries));
+    // Another bad end is no cure for a good end that fails.
+    let is_worth_a_try = |other: &&Job| own.fit != Fit::NoGoodEnd || !differs_only_in_bad(job, other);
+    let later: Vec<Job> = rehearsal.later.iter().filter(is_worth_a_try).cloned().collect();
     match own.fit {
         Fit::Matches => return Ok(()),
         Fit::Swapped => {
             let swapped = swapped(cx)?;
             return go_on_with(cx, settled(swapped, rehearsal, tries));
         }
-        _ if !rehearsal.later.is_empty() => return go_on_with(cx, next_reading(job, rehearsal, tries)),
+        _ if !later.is_empty() => return go_on_with(cx, next_reading(job, rehearsal, later, tries)),
         _ => {}
     }
     // No reading matches. One that at least runs gets the search's own, longer look.
@@ -58,14 +61,18 @@ pub fn rehearse(cx: &mut Context) -> Answer<()> {
     Err(reason.into())
 }
 
-fn next_reading(job: &Job, rehearsal: &Rehearsal, tries: Vec<Try>) -> Job {
+fn differs_only_in_bad(job: &Job, other: &Job) -> bool {
+    *job == Job { bad: job.bad.clone(), rehearsal: job.rehearsal.clone(), ..other.clone() }
+}
+
+fn next_reading(job: &Job, rehearsal: &Rehearsal, mut later: Vec<Job>, tries: Vec<Try>) -> Job {
     let mut earlier = rehearsal.earlier.clone();
     let Rehearsal { changed, ends, mistakes, .. } = rehearsal.clone();
     let alone = Rehearsal { changed, ends, mistakes, ..Rehearsal::default() };
     earlier.push(Job { rehearsal: Some(Box::new(alone)), ..job.clone() });
-    let mut next = rehearsal.later[0].clone();
+    let mut next = later.remove(0);
     let own = next.rehearsal.get_or_insert_default();
-    (own.earlier, own.later, own.tries) = (earlier, rehearsal.later[1..].to_vec(), tries);
+    (own.earlier, own.later, own.tries) = (earlier, later, tries);
     (own.builds, own.runs) = (rehearsal.builds, rehearsal.runs);
     next
 }
