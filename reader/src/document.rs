@@ -136,6 +136,12 @@ fn without_comments(mut line: &str, in_comment: &mut bool) -> String {
 /// Finds the blocks in text that has no fences.
 fn read_loose(text: &[String], parts: &mut Vec<Part>) {
     let mut kinds: Vec<Kind> = text.iter().map(|line| lines::kind(line)).collect();
+    // `@name` is a decorator right above code, and otherwise calls a person.
+    for at in (0..text.len()).rev() {
+        if regex!(r"^(?:@[\w-]+[, ]*)+$").is_match(&text[at]) && kinds.get(at + 1) != Some(&Kind::Code) {
+            kinds[at] = Kind::Prose;
+        }
+    }
     // Right above code, `# …` is a comment and not a heading.
     for at in (1..text.len()).rev() {
         if kinds[at] == Kind::Code && lines::is_comment(&text[at - 1]) {

@@ -102,8 +102,11 @@ pub fn choices(parts: &[Part], repro: Option<&Repro>) -> Vec<Choice<Invocation>>
     if commands.is_empty() && repro.is_some_and(is_test_module) {
         commands.push(of_command(&ShellCommand { program: "pytest".to_owned(), ..ShellCommand::default() }));
     }
-    let with_prose =
-        |command: &Invocation, takes_all| add_prose(command.clone(), parts, Reader { language, takes_all });
+    let with_prose = |command: &Invocation, takes_all| {
+        let mut found = add_prose(command.clone(), parts, Reader { language, takes_all });
+        found.env.retain(|name, _| command.env.contains_key(name) || !repro.is_some_and(|repro| defines(repro, name)));
+        found
+    };
     let command = commands.first().cloned().unwrap_or_default();
     let mut choices = vec![Choice::as_written(with_prose(&command, false))];
     for other in commands.iter().skip(1).filter(|other| !other.flags.is_empty()) {
@@ -112,6 +115,12 @@ pub fn choices(parts: &[Part], repro: Option<&Repro>) -> Vec<Choice<Invocation>>
     choices.push(Choice::new(with_prose(&command, true), "added the flags that the text only mentions"));
     choices.push(Choice::new(command, "left out the flags and variables that only its sentences give"));
     distinct(choices)
+}
+
+/// A sentence's `BLOCK_SIZE=128` is about the code, if that has such a variable and does not take it from outside.
+fn defines(repro: &Repro, name: &str) -> bool {
+    let mut assignments = regex!(r"\b([A-Z][A-Z0-9_]+) *(?:=[^=]|:)").captures_iter(repro.text());
+    assignments.any(|assignment| assignment[1] == *name) && !regex!(r"environ|getenv|\bENV\b").is_match(repro.text())
 }
 
 fn of_command(command: &ShellCommand) -> Invocation {

@@ -133,6 +133,6 @@ fn is_value_of(flag: &str, word: &str) -> bool {
 
 /// The part of a flag that its other values share.
 fn key(flag: &str) -> &str {
-    let is_level = regex!(r"^-[Ogt]\d").is_match(flag);
+    let is_level = regex!(r"^-(?:[Ogt]\d|O[sz]$)").is_match(flag);
     if is_level { &flag[..2] } else { flag.split('=').next().unwrap_or(flag) }
 }

@@ -88,8 +88,16 @@ impl Reading {
                 format!("{found}. Can you put one that shows the problem in a code block under this command?"),
             ));
         }
-        (!self.job.contains_key("toolchain"))
-            .then(|| (Topic::Component, "Which compiler or package should I bisect?".to_owned()))
+        match self.job.get("toolchain") {
+            None => Some((Topic::Component, "Which compiler or package should I bisect?".to_owned())),
+            Some(Value::String(name)) if self.is_unsuited(name) => {
+                let finding =
+                    format!("The report points at {}, whose toolchain cannot run a Julia script", quoted(name));
+                let request = "Can you put the kernel that it compiles in a code block under this command?";
+                Some((Topic::Repro, format!("{finding}. {request}")))
+            }
+            Some(_) => None,
+        }
     }
 
     /// What the job only guesses.

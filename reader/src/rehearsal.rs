@@ -52,11 +52,15 @@ impl Reading {
             let released = self.with_newest_release(candidate, is_release_enough);
             let keeps_branch = released.is_none() || !is_release_enough;
             readings.extend(released);
-            readings.extend(keeps_branch.then(|| candidate.clone()));
+            let is_out_of_reach = is_release_enough && !readings.is_empty() && needs_a_build(candidate);
+            readings.extend((keeps_branch && !is_out_of_reach).then(|| candidate.clone()));
         }
         let bytes = readings.first().map_or(1, |first| json!(first.value.get("contents")).to_string().len());
         let mut readings = distinct(readings);
         readings.truncate((MOST_BYTES_OF_READINGS / bytes).clamp(1, MOST_READINGS));
+        if readings.first().is_some_and(|first| !needs_a_build(first)) {
+            readings.sort_by_key(needs_a_build);
+        }
         let mut room = MOST_BYTES_OF_READINGS + bytes;
         readings.retain(|reading| {
             let left = room.checked_sub(json!(reading.value.get("contents")).to_string().len());
@@ -67,9 +71,16 @@ impl Reading {
 
     fn can_run(&self, keys: &Keys) -> bool {
         match keys.get("toolchain") {
-            Some(Value::String(name)) => keys.contains_key("repro") && self.knows(name),
+            Some(Value::String(name)) => keys.contains_key("repro") && self.knows(name) && !self.is_unsuited(name),
             other => other.is_some(),
         }
+    }
+
+    /// A Julia script can show a bug of a compiler that it drives, but that compiler's recipe does not run Julia.
+    pub(crate) fn is_unsuited(&self, toolchain: &str) -> bool {
+        self.language.as_deref() == Some("julia")
+            && ["llvm", "nvrtc", "pocl", "igc", "neo"].contains(&toolchain)
+            && !self.overrides.keys.contains_key("toolchain")
     }
 
     /// A name that a command gives is for the engine to refuse, with its suggestions.
@@ -94,6 +105,11 @@ impl Reading {
         released.changed.push(format!("took the newest release in place of {branch}"));
         Some(released)
     }
+}
+
+/// Whether the bad end is no release. That can take hours, so the other repairs come first.
+fn needs_a_build(reading: &Choice<Keys>) -> bool {
+    reading.value.get("bad").and_then(Value::as_str).is_some_and(|bad| !looks_like_version(bad))
 }
 
 /// The keys that make `first` into `other`.

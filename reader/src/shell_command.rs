@@ -24,7 +24,7 @@ pub fn parse(line: &str) -> Option<ShellCommand> {
     // `<YOUR_BUILD>` would read as two redirections.
     let line =
         regex!(r"<[A-Za-z][\w -]*\w>|\[[A-Za-z][\w -]*\w(?:\.\.\.)?\]( |$)").replace_all(line, "$${PLACEHOLDER}$1");
-    let prepares = regex!(r"--version|-m pip|^\s*(?:pkg|", CHORES, r") ");
+    let prepares = regex!(r"--version|^\S+ -v(?:ersion)?$|-m pip|^\s*(?:pkg|", CHORES, r") ");
     let words = words(&line);
     let mut commands = words.split(|word| matches!(word.as_str(), "&&" | "||" | ";" | "do" | "then"));
     commands.find_map(|command| {

@@ -1,6 +1,6 @@
 //! The whole stack of a report, and the GPU that it needs.
 
-use bisectrix_reader::{Thread, read};
+use bisectrix_reader::{Overrides, Thread, read};
 use serde_json::{Value, json};
 
 const TOOLCHAINS: [&str; 6] = ["julia", "python", "llvm", "nvrtc", "pocl", "triton"];
@@ -157,4 +157,58 @@ fn the_reporter_s_branch_is_tried_after_the_newest_release() {
                 ```python\nimport triton\nprint(triton.cdiv(3, 1))\n```";
     let job = json!(read(&Thread::from_file(text), &TOOLCHAINS, None).rehearsed().unwrap());
     assert_eq!([&job["bad"], &job["rehearsal"]["readings"][0]["keys"]["bad"]], [&json!(null), &json!("master")]);
+}
+
+#[test]
+fn a_star_stands_for_a_series() {
+    for (good, bad) in [("16.*", "17.*"), (r"16.\*", r"17.\*")] {
+        let text = format!(
+            "A regression from {good}, which affects {bad} too.\n```llvm\ndefine void @k() {{\n  ret void\n}}\n```"
+        );
+        assert_eq!(job(&text), json!({ "toolchain": "llvm", "good": "16", "bad": "17" }));
+    }
+}
+
+#[test]
+fn how_things_were_up_to_a_version_makes_it_the_good_one() {
+    let script = "```python\nimport numba\nprint(numba.njit(lambda: 1)())\n```";
+    assert_eq!(
+        job(&format!("Up to numba 0.57, I got 1.\n{script}")),
+        json!({ "toolchain": "pypi:numba", "good": "0.57" })
+    );
+    assert_eq!(job(&format!("Up to numba 0.57, it crashes.\n{script}"))["bad"], "0.57");
+}
+
+#[test]
+fn the_commit_of_a_development_build_is_the_last_reading_and_none_at_release_depth() {
+    let text = "It was fine in 18.1.0.\n```\n$ clang -v\n\
+                clang version 19.0.0git (https://github.com/llvm/llvm-project.git 0a1b2c3d4e5f)\n\
+                $ clang -O1 -S k.c\n$ clang -O2 -S k.c\nerror: cannot select\n```\n```c\nint main() {\n  return 1;\n}\n```";
+    let mut reading = read(&Thread::from_file(text), &TOOLCHAINS, None);
+    let others = |job: Value| -> Vec<Value> {
+        job["rehearsal"]["readings"].as_array().unwrap().iter().map(|other| other["keys"].clone()).collect()
+    };
+    let flags = json!({ "flags": ["-O1", "-S"] });
+    assert_eq!(others(json!(reading.rehearsed().unwrap())), [flags.clone(), json!({ "bad": "0a1b2c3d4e5f" })]);
+    let mut overrides = Overrides::default();
+    overrides.keys.insert("depth".to_owned(), json!("release"));
+    reading.apply(&overrides);
+    assert_eq!(others(json!(reading.rehearsed().unwrap())), [flags]);
+}
+
+#[test]
+fn a_julia_script_that_blames_a_kernel_compiler_gets_a_question() {
+    let text = "This hangs with the main branch of PoCL.\n```julia\nusing OpenCL\nsum(CLArray([1]))\n```";
+    let question = read(&Thread::from_file(text), &TOOLCHAINS, None).rehearsed().unwrap_err();
+    assert!(question.text.contains("`pocl`, whose toolchain cannot run a Julia script"), "{question:?}");
+    assert_eq!(question.command, "/bisect pocl bad=main");
+}
+
+#[test]
+fn a_constant_of_the_code_is_no_variable_of_its_environment() {
+    let env = |line: &str| {
+        job(&format!("triton 3.1 works and 3.3 fails with `TILE_SIZE=64`.\n```python\nimport triton\n{line}\n```"))["env"].clone()
+    };
+    assert_eq!(env("TILE_SIZE = 32"), json!(null));
+    assert_eq!(env("import os\nTILE_SIZE = os.environ['TILE_SIZE']"), json!({ "TILE_SIZE": "64" }));
 }

@@ -87,3 +87,9 @@ fn in_a_report_on_jax_np_alone_is_jax_s_own() {
     let job = job("In JAX 0.1.47, `np.ones((3, 2))` throws.");
     assert_eq!(script(&job), "import jax.numpy as np\nnp.ones((3, 2))\n");
 }
+
+#[test]
+fn a_mention_of_a_person_is_no_decorator() {
+    let job = job(&format!("Clang 17 works and 18 fails.\n```c\n{PROGRAM}```\n\n@maintainer\n"));
+    assert_eq!(script(&job), PROGRAM);
+}

@@ -193,7 +193,12 @@ fn judge(text: &str, mentions: &[Mention], cues: &[Cue], mut previous: Option<Ve
                 let outside = mentions[..verdicts.len()].last().filter(|other| is_of_another(other)).and(previous);
                 lead_in.map_or(outside, |other| cues_in(other).last().map(|cue| cue.verdict))
             }
-            None => neighbour(&mut clauses[at + 1..].iter()).or_else(|| neighbour(&mut clauses[..at].iter().rev())),
+            None => {
+                // "Up to 0.50 it took 20 ms" tells how things were before the change.
+                let is_past = regex!(r"(?i)\b(?:up (?:to|until|through)|until|through) (?:[\w.]+ ){0,2}$").is_match(lead);
+                let nearby = neighbour(&mut clauses[at + 1..].iter());
+                nearby.or(is_past.then_some(Verdict::Good)).or_else(|| neighbour(&mut clauses[..at].iter().rev()))
+            }
         };
         if cue.is_some() || !is_contrast {
             previous = verdict.or(previous);

@@ -37,7 +37,7 @@ pub fn find(text: &str) -> Vec<Cue> {
         r"\w*errors?|errored|\w*exception|throw\w*|threw|raise[sd]?|",
         r"hang(?:s|ing)?|hung|deadlock\w*|freezes|stalls|segfault\w*|segmentation|abort\w*|",
         r"panic\w*|wrong\w*|incorrect\w*|slow\w*|regress\w*|miscompil\w*|",
-        r"falls? over|blows up|dies|red|garbage|nans?|affected|reject\w*|reproduc(?:es?|ed|",
+        r"falls? over|blows up|dies|red|garbage|nans?|affect(?:ed|s)|reject\w*|reproduc(?:es?|ed|",
         r"t?[ia]ble)|happen(?:s|ed|ing)?|occurs?|trouble|complaints?|problems?|",
         r"times out|off by|too (?:small|large)|asserts|ICEs?|corrupt\w*|mismatch\w*|(?:get|",
         r"see|seeing|hit|hitting) (?:this|it))(?-u:\b))|",

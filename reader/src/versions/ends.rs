@@ -161,19 +161,14 @@ impl Ends {
         // No revision is called "nightly", and a job without `bad` takes the newest.
         let named =
             |revision: &str| Some(revision).filter(|name| *name != "nightly").map(|name| name.replace("trunk", "main"));
-        // With only a good release judged, the commit that the reporter has may be past the newest one.
-        let unreleased =
-            listed.iter().filter(|listed| last.is_none() && first_good.is_some() && !looks_like_version(listed));
-        let others =
-            installed.into_iter().chain(bad.iter().rev()).chain(unreleased).filter(|other| Some(**other) != last);
+        let is_other = |other: &&&str| Some(**other) != last && first_good.is_none_or(|good| is_before(good, other));
+        let judged = installed.into_iter().chain(bad.iter().rev()).find(is_other);
+        // The bug of the reporter's own commit may be in no release.
+        let unreleased = listed.iter().filter(|listed| !looks_like_version(listed)).find(is_other);
         Ends {
             good: older.or(good.first()).and_then(|good| named(good)),
             bad: last.and_then(named),
-            other_bad: others
-                .filter(|other| first_good.is_none_or(|good| is_before(good, other)))
-                .take(1)
-                .filter_map(|other| named(other))
-                .collect(),
+            other_bad: judged.into_iter().chain(unreleased).filter_map(|other| named(other)).collect(),
             in_use: in_use.and_then(named),
             disputed: disputed.into_iter().map(str::to_owned).collect(),
             is_guessed,

@@ -51,6 +51,8 @@ pub fn find(text: &str, vocabulary: &Vocabulary) -> Vec<Mention> {
             linked(&token[0], at.start, vocabulary, &mut mentions);
         } else if let Some(word) = token.name("word").map(|word| word.as_str()) {
             let is_branch = matches!(word, "master" | "main" | "trunk" | "nightly" | "HEAD");
+            let owner = regex!(r"^(?: branch| build)? of ([\w-]+(?:\.jl)?)").captures(after).filter(|_| is_branch);
+            let beside = owner.and_then(|owner| vocabulary.component(&owner[1])).or(beside);
             if is_branch
                 && (beside.is_some()
                     || regex!(r"(?i)(?:\b(?:on|in|with|current|latest|recent|upstream|today's|of|to|and)|:) $|^\W*$")

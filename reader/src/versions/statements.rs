@@ -77,7 +77,9 @@ impl<'a> Collector<'a> {
         let text = text[..text.floor_char_boundary(LONGEST_SENTENCE)].replace('`', "");
         let glued =
             regex!(r"(?i)\b(llvm|clang|julia|python|triton|numba|jax|pocl|cuda|rocm|igc|torch)(\d+\.\d|\d\d\b)");
-        let text = glued.replace_all(&text, "$1 $2").into_owned();
+        let text = glued.replace_all(&text, "$1 $2");
+        // Markdown may hold the star of "14.*" with a backslash.
+        let text = regex!(r"(\d)\.\\?\*").replace_all(&text, "$1.x").into_owned();
         self.statements.push_mut(Statement { text, round: self.round, ..Statement::default() })
     }
 
@@ -201,6 +203,12 @@ impl<'a> Collector<'a> {
                 || regex!(r"[/\\].*:\d|File \x22|^\s*Commit |sha1|uuid").is_match(line)
             {
                 continue;
+            }
+            // A build from between two releases already has the number of the next one.
+            if let Some(build) =
+                regex!(r"clang version \d+\.0\.0\w* \(\S+/llvm-project\S* ([0-9a-f]{7,40})\)").captures(line)
+            {
+                self.push(&format!("llvm {}", &build[1])).printed = true;
             }
             let is_entry = regex!(r"^[vV]ersion ?[=:]").is_match(line);
             let text = if is_entry {
