@@ -1,6 +1,6 @@
 """Installs a job's packages into the environment that runs this (`install`), or builds a commit (`wheel FOLDER`)."""
 
-from __future__ import annotations
+# A job may ask for Python 3.6, which needs the annotations quoted.
 
 import json
 import os
@@ -16,20 +16,20 @@ def plain(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
-def lines(variable: str) -> list[str]:
+def lines(variable: str) -> "list[str]":
     return os.environ.get(variable, "").splitlines()
 
 
-def pip(*arguments: str) -> list[str]:
+def pip(*arguments: str) -> "list[str]":
     return [sys.executable, "-m", "pip", "--no-input", "--disable-pip-version-check", *arguments]
 
 
-def installed() -> dict[str, str]:
+def installed() -> "dict[str, str]":
     listed = json.loads(subprocess.check_output(pip("list", "--format=json")))
     return {plain(package["name"]): package["version"] for package in listed if package["name"] != "pip"}
 
 
-def can_install(wanted: list[str], kept: dict[str, str]) -> bool:
+def can_install(wanted: "list[str]", kept: "dict[str, str]") -> bool:
     constraints = Path(os.environ["HOME"], "constraints.txt")
     constraints.write_text("".join(f"{name}=={version}\n" for name, version in kept.items()))
     # A failure here is no error, so it stays off the stream that errors are read from.
@@ -37,7 +37,7 @@ def can_install(wanted: list[str], kept: dict[str, str]) -> bool:
     return subprocess.run(command, stderr=subprocess.STDOUT if kept else None, check=False).returncode == 0
 
 
-def install_holding(wanted: list[str], held: dict[str, str]) -> None:
+def install_holding(wanted: "list[str]", held: "dict[str, str]") -> None:
     """Only the packages that `wanted` forces to move are let go."""
     if held and can_install(wanted, held):
         return
@@ -50,7 +50,7 @@ def install_holding(wanted: list[str], held: dict[str, str]) -> None:
             kept[name] = held[name]
 
 
-def read_lock(libraries: set[str]) -> tuple[dict[str, str], list[str]]:
+def read_lock(libraries: "set[str]") -> "tuple[dict[str, str], list[str]]":
     """Its versions, which are held like any others, and its lines without them."""
     text = Path(os.environ["LOCK"]).read_text(encoding="utf-8-sig") if "LOCK" in os.environ else ""
     versions, rest = {}, []

@@ -21,6 +21,13 @@ fn a_package_is_bisected_past_another_s_pin_of_it() {
 }
 
 #[test]
+fn packages_are_installed_on_a_python_as_old_as_3_6() {
+    let keys = "toolchain = 'pypi:idna'\ngood = '2.10'\nbad = '3.0'\ndepth = 'release'\n\
+                layers = [{ toolchain = 'python', version = '3.6' }]";
+    assert_eq!(culprit(&bisect(&Desk::new(), "import idna.core\nidna.core.unichr", keys)), "3.0");
+}
+
+#[test]
 fn a_package_s_commits_are_built_for_the_python_that_is_held() {
     let desk = Desk::new();
     let project =
