@@ -92,3 +92,16 @@ fn a_good_end_that_fails_is_met_with_another_good_end_and_not_another_bad_one() 
     assert_eq!(fits(&report), [Fit::NoGoodEnd, Fit::Matches]);
     assert_eq!(changes(&report), ["kernelc 1.3"]);
 }
+
+#[test]
+fn a_bad_release_that_cannot_be_tested_gives_way_to_a_later_one_unless_a_person_gave_it() {
+    let bisect = |rehearsal| {
+        let mut broken = world("good = '1.0'\nbad = '1.4'", rehearsal);
+        broken.cannot_be_set_up = Box::new(|run| run.at("kernelc") == 40);
+        broken.bisect(Symptom::Failure, 1).report
+    };
+    let report = bisect("");
+    assert_eq!((changes(&report), fits(&report)), (vec!["kernelc 1.3".to_owned()], vec![Fit::Misread, Fit::Matches]));
+    assert_eq!(changed(&report), ["used kernelc 1.5, since 1.4 cannot be tested"]);
+    assert_eq!(fits(&bisect("ends = 'given'")), [Fit::Misread]);
+}

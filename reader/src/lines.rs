@@ -74,7 +74,9 @@ pub fn prompt(line: &str) -> Option<(Prompt, &str)> {
             ),
         ),
     ];
-    prompts.iter().find_map(|(prompt, pattern)| Some((*prompt, &line[pattern.find(line)?.end()..])))
+    let is_glued = regex!(r"^\$(?:\./|(?:", RUNNERS, "|", CHORES, ")", BUILD_SUFFIX, " )").is_match(line);
+    let spaced = prompts.iter().find_map(|(prompt, pattern)| Some((*prompt, &line[pattern.find(line)?.end()..])));
+    spaced.or_else(|| is_glued.then(|| (Prompt::Shell, &line[1..])))
 }
 
 /// A shell command that was pasted without its prompt.

@@ -93,9 +93,12 @@ impl Reader<'_> {
             _ => {
                 let is_plumbing =
                     regex!(r"^(?:-[oc]|--version|-D(?:CMAKE|LLVM|CLANG|ENABLE|WITH|BUILD)_.*)$").is_match(word);
+                // Sentences name these to say how the bug was tracked down.
+                let is_for_diagnosis =
+                    regex!(r"^--?(?:opt-bisect-limit|print-(?:after|before|changed))").is_match(word);
                 let has_shape =
                     regex!(r"^--|=|^-(?:[OgxSDG]\w?$|[fmWDX]|arch$|std$|target$|device$|\w*options$)|\w[-_]\w");
-                !is_plumbing && (follows_program || has_shape.is_match(word))
+                !is_plumbing && !is_for_diagnosis && (follows_program || has_shape.is_match(word))
             }
         };
         is_known && regex!(r"^--?[A-Za-z][\w+.-]*(?:=\S+)?$").is_match(word) && !is_placeholder(word)

@@ -91,8 +91,7 @@ impl Reading {
         match self.job.get("toolchain") {
             None => Some((Topic::Component, "Which compiler or package should I bisect?".to_owned())),
             Some(Value::String(name)) if self.is_unsuited(name) => {
-                let finding =
-                    format!("The report points at {}, whose toolchain cannot run a Julia script", quoted(name));
+                let finding = format!("The report points at {}, whose toolchain cannot run this script", quoted(name));
                 let request = "Can you put the kernel that it compiles in a code block under this command?";
                 Some((Topic::Repro, format!("{finding}. {request}")))
             }

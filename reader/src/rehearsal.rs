@@ -76,11 +76,14 @@ impl Reading {
         }
     }
 
-    /// A Julia script can show a bug of a compiler that it drives, but that compiler's recipe does not run Julia.
+    /// A script can show a bug of a compiler that it drives, but that compiler's recipe may not run scripts.
     pub(crate) fn is_unsuited(&self, toolchain: &str) -> bool {
-        self.language.as_deref() == Some("julia")
-            && ["llvm", "nvrtc", "pocl", "igc", "neo"].contains(&toolchain)
-            && !self.overrides.keys.contains_key("toolchain")
+        let unsuited: &[&str] = match self.language.as_deref() {
+            Some("julia") => &["llvm", "nvrtc", "pocl", "igc", "neo"],
+            Some("python") => &["llvm", "nvrtc"],
+            _ => &[],
+        };
+        unsuited.contains(&toolchain) && !self.overrides.keys.contains_key("toolchain")
     }
 
     /// A name that a command gives is for the engine to refuse, with its suggestions.

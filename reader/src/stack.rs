@@ -162,7 +162,9 @@ impl Clues<'_> {
             };
             let layer =
                 |good, bad, version| LayerRequest { name: None, toolchain: name.as_str().into(), good, bad, version };
-            match ends.in_use.clone() {
+            // In "CUDA 5.5 works on Julia 1.10, and fails on 1.11" the package stays as it is.
+            let unchanged = ends.good.as_ref().filter(|_| stack.good.is_some() && stack.bad.is_some());
+            match ends.in_use.as_ref().or(unchanged).cloned() {
                 _ if has_changed && takes_layers => stack.layers.push(layer(ends.good.clone(), ends.bad.clone(), None)),
                 Some(version) if is_held && is_host && takes_layers => {
                     stack.layers.push(layer(None, None, Some(version)))

@@ -155,7 +155,9 @@ fn a_script_that_would_show_nothing_is_mended_or_asked_about() {
 fn a_kernel_gets_its_target_and_a_release_is_tried_before_a_branch() {
     let job = job(&format!("# [NVPTX] Crash on main\nLLVM 17 works.\n{IR}```\nLLVM ERROR: Cannot select\n```"));
     assert_eq!([&job["flags"], &job["bad"]], [&json!(["-mtriple=nvptx64-nvidia-cuda"]), &json!(null)]);
-    assert_eq!(job["rehearsal"]["readings"].as_array().unwrap().last().unwrap()["keys"], json!({ "bad": "main" }));
+    let others: Vec<&Value> =
+        job["rehearsal"]["readings"].as_array().unwrap().iter().map(|other| &other["keys"]).collect();
+    assert_eq!(others[..2], [&json!({ "flags": null }), &json!({ "bad": "main" })]);
 }
 
 #[test]

@@ -197,11 +197,14 @@ fn the_commit_of_a_development_build_is_the_last_reading_and_none_at_release_dep
 }
 
 #[test]
-fn a_julia_script_that_blames_a_kernel_compiler_gets_a_question() {
+fn a_script_that_blames_a_kernel_compiler_gets_a_question() {
     let text = "This hangs with the main branch of PoCL.\n```julia\nusing OpenCL\nsum(CLArray([1]))\n```";
     let question = read(&Thread::from_file(text), &TOOLCHAINS, None).rehearsed().unwrap_err();
-    assert!(question.text.contains("`pocl`, whose toolchain cannot run a Julia script"), "{question:?}");
+    assert!(question.text.contains("`pocl`, whose toolchain cannot run this script"), "{question:?}");
     assert_eq!(question.command, "/bisect pocl bad=main");
+    let text = "It works with LLVM 14 and fails with LLVM 15.\n```python\nimport pyopencl\nprint(pyopencl.get_platforms())\n```";
+    let question = read(&Thread::from_file(text), &TOOLCHAINS, None).rehearsed().unwrap_err();
+    assert!(question.text.contains("`llvm`, whose toolchain cannot run this script"), "{question:?}");
 }
 
 #[test]
@@ -211,4 +214,20 @@ fn a_constant_of_the_code_is_no_variable_of_its_environment() {
     };
     assert_eq!(env("TILE_SIZE = 32"), json!(null));
     assert_eq!(env("import os\nTILE_SIZE = os.environ['TILE_SIZE']"), json!({ "TILE_SIZE": "64" }));
+}
+
+#[test]
+fn a_major_version_or_a_branch_alone_is_the_bad_end() {
+    for (words, bad) in [("It is broken in CUDA.jl v5.", "5"), ("The bug shows only in the master branch.", "master")] {
+        let job = job(&format!("{words}\n```julia\nusing CUDA\nsum(cu([1]))\n```"));
+        assert_eq!([&job["toolchain"], &job["bad"]], ["CUDA.jl", bad]);
+    }
+}
+
+#[test]
+fn a_package_that_is_named_with_the_good_host_only_is_held() {
+    let text = "With CUDA v5.4.2 and Julia 1.9.4 this works:\n```julia\nusing CUDA\nsum(cu([1]))\n```\nOn Julia 1.10.0 it fails.";
+    let wanted =
+        json!({ "toolchain": "julia", "good": "1.9.4", "bad": "1.10.0", "packages": ["CUDA@5.4.2"], "gpu": "nvidia" });
+    assert_eq!(job(text), wanted);
 }

@@ -93,3 +93,10 @@ fn a_mention_of_a_person_is_no_decorator() {
     let job = job(&format!("Clang 17 works and 18 fails.\n```c\n{PROGRAM}```\n\n@maintainer\n"));
     assert_eq!(script(&job), PROGRAM);
 }
+
+#[test]
+fn a_prompt_needs_no_space_and_a_flag_for_diagnosis_is_not_passed() {
+    let words = "Clang 17 works and 18 fails.\n\n-opt-bisect-limit points at the vectoriser";
+    let job = job(&format!("{words}\n```\n$cat k.c\n{PROGRAM}$clang -w -O3 k.c\n```"));
+    assert_eq!((script(&job), &job["flags"]), (PROGRAM, &json!(["-w", "-O3"])));
+}

@@ -82,6 +82,14 @@ impl Listing {
         near.min_by_key(|other| (series_of(other) != series_of(version), major(other) != major(version))).copied()
     }
 
+    /// The first release after `version` that is the last of its series.
+    pub(crate) fn next_end_of_series(&self, version: &str) -> Option<&str> {
+        let versions: Vec<&str> = self.releases.iter().map(|release| release.version.as_str()).collect();
+        let key = version_key(versions[find_version(version, &versions)?]);
+        let ends = self.series().into_iter().map(|release| release.version.as_str());
+        ends.rev().find(|end| version_key(end) > key)
+    }
+
     fn count_before(&self, version: &str) -> usize {
         let key = version_key(version);
         self.releases.partition_point(|release| version_key(&release.version) < key)

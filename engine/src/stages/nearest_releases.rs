@@ -36,3 +36,16 @@ pub fn with_nearest_releases(cx: &Context, rehearsal: &Rehearsal) -> Answer<Opti
     }
     Ok(changed_job)
 }
+
+/// A reading for when the bad release cannot be tested. The last of its series, or of the next, may have the same bug.
+pub fn with_later_release(cx: &Context, rehearsal: &Rehearsal) -> Answer<Option<Job>> {
+    let dimension = Dimension::of_layer(cx.job, &cx.job.toolchain.name);
+    let may_move = rehearsal.ends != Certainty::Given && histories::has_releases(cx.job, &dimension);
+    let Some(bad) = cx.job.bad.as_deref().filter(|bad| may_move && looks_like_version(bad)) else { return Ok(None) };
+    let Some(listing) = optional(histories::listing(cx, &dimension))? else { return Ok(None) };
+    let Some(later) = listing.next_end_of_series(bad) else { return Ok(None) };
+    let Rehearsal { mut changed, ends, mistakes, .. } = rehearsal.clone();
+    changed.push(format!("used {} {later}, since {bad} cannot be tested", dimension.toolchain));
+    let rehearsal = Some(Box::new(Rehearsal { changed, ends, mistakes, ..Rehearsal::default() }));
+    Ok(Some(Job { bad: Some(later.to_owned()), rehearsal, ..cx.job.clone() }))
+}

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::context::Context;
-use super::nearest_releases::with_nearest_releases;
-use super::try_reading::{swapped, try_reading};
+use super::nearest_releases::{with_later_release, with_nearest_releases};
+use super::try_reading::{Tried, swapped, try_reading};
 use crate::answer::{Answer, StopReason};
 use crate::report::{ErrorKind, Rehearsed};
-use crate::spec::{Fit, Job, Rehearsal, Try};
+use crate::spec::{Fit, Job, MOST_READINGS, Rehearsal, Try};
 
 const QUESTION: &str =
     "What does the repro need that the report does not say? A whole program would do, or its versions or flags.";
@@ -25,12 +25,19 @@ pub fn rehearse(cx: &mut Context) -> Answer<()> {
     if let Some(nearest) = with_nearest_releases(cx, rehearsal)? {
         return go_on_with(cx, nearest);
     }
-    let own = try_reading(cx, rehearsal)?;
+    let Tried { record: own, is_bad_untestable } = try_reading(cx, rehearsal)?;
     let tries = [&rehearsal.tries[..], std::slice::from_ref(&own)].concat();
     cx.results.report.rehearsal = Some(record(&tries));
     // Another bad end is no cure for a good end that fails.
     let is_worth_a_try = |other: &&Job| own.fit != Fit::NoGoodEnd || !differs_only_in_bad(job, other);
-    let later: Vec<Job> = rehearsal.later.iter().filter(is_worth_a_try).cloned().collect();
+    let mut later: Vec<Job> = rehearsal.later.iter().filter(is_worth_a_try).cloned().collect();
+    if is_bad_untestable
+        && rehearsal.tries.is_empty()
+        && let Some(last_resort) = with_later_release(cx, rehearsal)?
+    {
+        later.truncate(MOST_READINGS - 2);
+        later.push(last_resort);
+    }
     match own.fit {
         Fit::Matches => return Ok(()),
         Fit::Swapped => {

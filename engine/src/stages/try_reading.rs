@@ -12,7 +12,13 @@ use crate::bisect::summary::excerpt;
 use crate::report::ErrorKind;
 use crate::spec::{Certainty, Find, Fit, Job, Rehearsal, Try};
 
-pub fn try_reading(cx: &mut Context, rehearsal: &Rehearsal) -> Answer<Try> {
+pub struct Tried {
+    pub record: Try,
+    /// The bad end did not install or set up, so the repro was not run on it.
+    pub is_bad_untestable: bool,
+}
+
+pub fn try_reading(cx: &mut Context, rehearsal: &Rehearsal) -> Answer<Tried> {
     let changed = rehearsal.changed.clone();
     let is_typing_error = |reason: &StopReason| {
         rehearsal.ends == Certainty::Given
@@ -22,18 +28,14 @@ pub fn try_reading(cx: &mut Context, rehearsal: &Rehearsal) -> Answer<Try> {
     match run_ends(cx, rehearsal) {
         Err(NoAnswer::Stopped(reason)) if reason.cause != Cause::Halted && !is_typing_error(&reason) => {
             let is_fault = reason.error_kind() == Some(ErrorKind::Infrastructure);
-            Ok(Try {
-                changed,
-                fit: if is_fault { Fit::NotRun } else { Fit::Misread },
-                result: reason.message,
-                output: None,
-            })
+            let fit = if is_fault { Fit::NotRun } else { Fit::Misread };
+            Ok(Tried { record: Try { changed, fit, result: reason.message, output: None }, is_bad_untestable: false })
         }
         answer => answer,
     }
 }
 
-fn run_ends(cx: &mut Context, rehearsal: &Rehearsal) -> Answer<Try> {
+fn run_ends(cx: &mut Context, rehearsal: &Rehearsal) -> Answer<Tried> {
     let ends = ends::resolve(cx)?;
     let (space, titles) = (ends.space(), ends.stacks.map(|stack| stack_title(&dimensions(&ends), stack)));
     let mistakes = rehearsal.mistakes.as_deref().and_then(|source| Regex::new(source).ok());
@@ -49,7 +51,8 @@ fn run_ends(cx: &mut Context, rehearsal: &Rehearsal) -> Answer<Try> {
     }
     let fit = fit(cx, rehearsal.ends, &bad, good.as_ref());
     let output = Some(excerpt(&bad.output)).filter(|output| !output.is_empty());
-    Ok(Try { changed: rehearsal.changed.clone(), fit, result, output })
+    let record = Try { changed: rehearsal.changed.clone(), fit, result, output };
+    Ok(Tried { record, is_bad_untestable: bad.seen == Seen::CannotTest })
 }
 
 fn fit(cx: &Context, certainty: Certainty, bad: &FirstRuns, good: Option<&FirstRuns>) -> Fit {

@@ -55,11 +55,15 @@ pub fn find(text: &str, vocabulary: &Vocabulary) -> Vec<Mention> {
             let beside = owner.and_then(|owner| vocabulary.component(&owner[1])).or(beside);
             if is_branch
                 && (beside.is_some()
+                    || after.starts_with(" branch")
                     || regex!(r"(?i)(?:\b(?:on|in|with|current|latest|recent|upstream|today's|of|to|and)|:) $|^\W*$")
                         .is_match(before))
                 && !regex!(r"^(?:[(.]\w|\(| (?:thread|loop|function|kernel|\d))").is_match(after)
             {
                 add(word, beside);
+            } else if beside.is_some() && regex!(r"^v\d\d?$").is_match(word) && !regex!(r"^\.\w").is_match(after) {
+                let is_toolkit = beside.as_deref() == Some("CUDA.jl") && word.len() == 3;
+                add(&word[1..], if is_toolkit { Some("cuda".to_owned()) } else { beside });
             } else if let Some(component) = vocabulary.component(word) {
                 named = Some((component, at.end));
             }
