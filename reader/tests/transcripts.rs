@@ -100,3 +100,10 @@ fn a_prompt_needs_no_space_and_a_flag_for_diagnosis_is_not_passed() {
     let job = job(&format!("{words}\n```\n$cat k.c\n{PROGRAM}$clang -w -O3 k.c\n```"));
     assert_eq!((script(&job), &job["flags"]), (PROGRAM, &json!(["-w", "-O3"])));
 }
+
+#[test]
+fn an_exit_code_is_no_version() {
+    let typed = "$ clang -O3 k.c\nclang-18: error: clang frontend command failed with exit code 70";
+    let job = job(&format!("Clang 17 works and Clang 18 fails with signal 11.\n```c\n{PROGRAM}```\n```\n{typed}\n```"));
+    assert_eq!([&job["good"], &job["bad"]], ["17", "18"]);
+}

@@ -31,7 +31,7 @@ pub fn find(text: &str) -> Vec<Cue> {
         r"fine|ok(?:ay)?|good|pass(?:es|ed|ing)?|green|",
         r"correct(?:ly)?|right (?:answer|result|value)s?|succe(?:eds?|eded|ss\w*)|survive[sd]|",
         r"compil(?:es|ed)|fast(?:er)?|unaffected|clean(?:ly)?|",
-        r"fix(?:es|ed)|resolve[sd]|goes away|went away|happy|handles|accept(?:s|ed)|",
+        r"fix(?:es|ed)|resolve[sd]|goes away|went away|happy|handles|handle (?:\w+ ){1,2}well|accept(?:s|ed)|",
         r"as expected)(?-u:\b))|",
         r"(?P<bad>❌|✗|✘|🔴|💥|:x:|(?-u:\b)(?:fail\w*|bad|broke\w*|break(?:s|ing|age)?|crash\w*|",
         r"\w*errors?|errored|\w*exception|throw\w*|threw|raise[sd]?|",

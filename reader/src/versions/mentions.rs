@@ -38,7 +38,7 @@ pub fn find(text: &str, vocabulary: &Vocabulary) -> Vec<Mention> {
                 .is_match(after);
         let is_value = regex!(
             r"(?i)(?:returns?|prints?|gives?|gets?|got|expect\w*|instead of|should be|value|",
-            r"off by|factor of) $|-\w+=$"
+            r"off by|factor of|exit code|status|signal|\bline) $|-\w+=$"
         )
         .is_match(&before[before.floor_char_boundary(before.len().saturating_sub(24))..]);
         let mut add = |revision: &str, component| {
@@ -87,7 +87,7 @@ pub fn find(text: &str, vocabulary: &Vocabulary) -> Vec<Mention> {
         } else if token.name("number").is_some() {
             let is_series = |mention: &Mention| mention.revision.len() == token[0].len() && mention.component.is_some();
             let continues = mentions.last().is_some_and(is_series) && !after.starts_with(['-', ':']);
-            if (beside.is_some() || continues)
+            if (beside.is_some() || continues && !is_value)
                 && !is_quantity
                 && !regex!(r"^ (?:threads|runs|days|cores)").is_match(after)
                 && ((2..=3).contains(&token[0].len()) || token[0].len() == 1 && is_short_series(before))
