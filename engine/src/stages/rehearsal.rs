@@ -25,11 +25,11 @@ pub fn rehearse(cx: &mut Context) -> Answer<()> {
     if let Some(nearest) = with_nearest_releases(cx, rehearsal)? {
         return go_on_with(cx, nearest);
     }
-    let Tried { record: own, is_bad_untestable } = try_reading(cx, rehearsal)?;
+    let Tried { record: own, is_bad_untestable, is_good_at_fault } = try_reading(cx, rehearsal)?;
     let tries = [&rehearsal.tries[..], std::slice::from_ref(&own)].concat();
     cx.results.report.rehearsal = Some(record(&tries));
     // Another bad end is no cure for a good end that fails.
-    let is_worth_a_try = |other: &&Job| own.fit != Fit::NoGoodEnd || !differs_only_in_bad(job, other);
+    let is_worth_a_try = |other: &&Job| !is_good_at_fault || !differs_only_in_bad(job, other);
     let mut later: Vec<Job> = rehearsal.later.iter().filter(is_worth_a_try).cloned().collect();
     if is_bad_untestable
         && rehearsal.tries.is_empty()

@@ -16,6 +16,8 @@ pub struct Tried {
     pub record: Try,
     /// The bad end did not install or set up, so the repro was not run on it.
     pub is_bad_untestable: bool,
+    /// The good end is what keeps the reading from fitting, or fails just as the bad end does.
+    pub is_good_at_fault: bool,
 }
 
 pub fn try_reading(cx: &mut Context, rehearsal: &Rehearsal) -> Answer<Tried> {
@@ -29,7 +31,8 @@ pub fn try_reading(cx: &mut Context, rehearsal: &Rehearsal) -> Answer<Tried> {
         Err(NoAnswer::Stopped(reason)) if reason.cause != Cause::Halted && !is_typing_error(&reason) => {
             let is_fault = reason.error_kind() == Some(ErrorKind::Infrastructure);
             let fit = if is_fault { Fit::NotRun } else { Fit::Misread };
-            Ok(Tried { record: Try { changed, fit, result: reason.message, output: None }, is_bad_untestable: false })
+            let record = Try { changed, fit, result: reason.message, output: None };
+            Ok(Tried { record, is_bad_untestable: false, is_good_at_fault: false })
         }
         answer => answer,
     }
@@ -52,7 +55,9 @@ fn run_ends(cx: &mut Context, rehearsal: &Rehearsal) -> Answer<Tried> {
     let fit = fit(cx, rehearsal.ends, &bad, good.as_ref());
     let output = Some(excerpt(&bad.output)).filter(|output| !output.is_empty());
     let record = Try { changed: rehearsal.changed.clone(), fit, result, output };
-    Ok(Tried { record, is_bad_untestable: bad.seen == Seen::CannotTest })
+    let fail_alike = bad.seen != Seen::Passes && good.is_some_and(|good| good.summary == bad.summary);
+    let is_good_at_fault = fit == Fit::NoGoodEnd || fail_alike;
+    Ok(Tried { record, is_bad_untestable: bad.seen == Seen::CannotTest, is_good_at_fault })
 }
 
 fn fit(cx: &Context, certainty: Certainty, bad: &FirstRuns, good: Option<&FirstRuns>) -> Fit {
