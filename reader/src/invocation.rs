@@ -1,6 +1,6 @@
 //! The flags and environment that the repro runs with.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::choice::{Choice, distinct};
 use crate::document::Part;
@@ -102,9 +102,10 @@ pub fn choices(parts: &[Part], repro: Option<&Repro>) -> Vec<Choice<Invocation>>
     if commands.is_empty() && repro.is_some_and(is_test_module) {
         commands.push(of_command(&ShellCommand { program: "pytest".to_owned(), ..ShellCommand::default() }));
     }
+    let constants = repro.map(constants).unwrap_or_default();
     let with_prose = |command: &Invocation, takes_all| {
         let mut found = add_prose(command.clone(), parts, Reader { language, takes_all });
-        found.env.retain(|name, _| command.env.contains_key(name) || !repro.is_some_and(|repro| defines(repro, name)));
+        found.env.retain(|name, _| command.env.contains_key(name) || !constants.contains(name.as_str()));
         found
     };
     let command = commands.first().cloned().unwrap_or_default();
@@ -117,10 +118,13 @@ pub fn choices(parts: &[Part], repro: Option<&Repro>) -> Vec<Choice<Invocation>>
     distinct(choices)
 }
 
-/// A sentence's `BLOCK_SIZE=128` is about the code, if that has such a variable and does not take it from outside.
-fn defines(repro: &Repro, name: &str) -> bool {
-    let mut assignments = regex!(r"\b([A-Z][A-Z0-9_]+) *(?:=[^=]|:)").captures_iter(repro.text());
-    assignments.any(|assignment| assignment[1] == *name) && !regex!(r"environ|getenv|\bENV\b").is_match(repro.text())
+/// A sentence's `BLOCK_SIZE=128` is about the code, if that has such a constant and does not take it from outside.
+fn constants(repro: &Repro) -> BTreeSet<&str> {
+    if regex!(r"environ|getenv|\bENV\b").is_match(repro.text()) {
+        return BTreeSet::new();
+    }
+    let assignments = regex!(r"\b([A-Z][A-Z0-9_]+) *(?:=[^=]|:)").captures_iter(repro.text());
+    assignments.filter_map(|assignment| Some(assignment.get(1)?.as_str())).collect()
 }
 
 fn of_command(command: &ShellCommand) -> Invocation {

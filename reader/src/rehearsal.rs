@@ -52,13 +52,13 @@ impl Reading {
             let released = self.with_newest_release(candidate, is_release_enough);
             let keeps_branch = released.is_none() || !is_release_enough;
             readings.extend(released);
-            let is_out_of_reach = is_release_enough && !readings.is_empty() && needs_a_build(candidate);
+            let is_out_of_reach = is_release_enough && starts_with_a_release(&readings) && needs_a_build(candidate);
             readings.extend((keeps_branch && !is_out_of_reach).then(|| candidate.clone()));
         }
         let bytes = readings.first().map_or(1, |first| json!(first.value.get("contents")).to_string().len());
         let mut readings = distinct(readings);
         readings.truncate((MOST_BYTES_OF_READINGS / bytes).clamp(1, MOST_READINGS));
-        if readings.first().is_some_and(|first| !needs_a_build(first)) {
+        if starts_with_a_release(&readings) {
             readings.sort_by_key(needs_a_build);
         }
         let mut room = MOST_BYTES_OF_READINGS + bytes;
@@ -113,6 +113,10 @@ impl Reading {
 /// Whether the bad end is no release. That can take hours, so the other repairs come first.
 fn needs_a_build(reading: &Choice<Keys>) -> bool {
     reading.value.get("bad").and_then(Value::as_str).is_some_and(|bad| !looks_like_version(bad))
+}
+
+fn starts_with_a_release(readings: &[Choice<Keys>]) -> bool {
+    readings.first().is_some_and(|first| !needs_a_build(first))
 }
 
 /// The keys that make `first` into `other`.

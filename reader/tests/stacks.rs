@@ -176,7 +176,9 @@ fn how_things_were_up_to_a_version_makes_it_the_good_one() {
         job(&format!("Up to numba 0.57, I got 1.\n{script}")),
         json!({ "toolchain": "pypi:numba", "good": "0.57" })
     );
-    assert_eq!(job(&format!("Up to numba 0.57, it crashes.\n{script}"))["bad"], "0.57");
+    for words in ["Up to numba 0.57, it crashes.", "It crashes everywhere, up to numba 0.57."] {
+        assert_eq!(job(&format!("{words}\n{script}"))["bad"], "0.57", "{words}");
+    }
 }
 
 #[test]

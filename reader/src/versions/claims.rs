@@ -195,7 +195,7 @@ fn judge(text: &str, mentions: &[Mention], cues: &[Cue], mut previous: Option<Ve
             }
             None => {
                 // "Up to 0.50 it took 20 ms" tells how things were before the change.
-                let is_past = regex!(r"(?i)\b(?:up (?:to|until|through)|until|through) (?:[\w.]+ ){0,2}$").is_match(lead);
+                let is_past = regex!(r"(?i)^(?:but |while |whereas )?(?:up (?:to|until|through)|until|through) (?:[\w.]+ ){0,2}$").is_match(lead);
                 let nearby = neighbour(&mut clauses[at + 1..].iter());
                 nearby.or(is_past.then_some(Verdict::Good)).or_else(|| neighbour(&mut clauses[..at].iter().rev()))
             }
