@@ -1,0 +1,12 @@
+//! What those who run it meet: workers, GPUs, the sandbox, the cache and outages. Many of these wait out a time-out.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod bot_delivery;
+mod cache;
+mod faults;
+mod gpus;
+mod sandbox;
+mod stalls;
+mod workers;
