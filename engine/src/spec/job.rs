@@ -69,6 +69,13 @@ pub struct Rehearsal {
     pub runs: u32,
 }
 
+impl Rehearsal {
+    /// The present reading, without the others or what they cost.
+    pub(crate) fn alone(&self) -> Self {
+        Rehearsal { changed: self.changed.clone(), ends: self.ends, mistakes: self.mistakes.clone(), ..Self::default() }
+    }
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Find {

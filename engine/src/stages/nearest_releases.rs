@@ -44,8 +44,7 @@ pub fn with_later_release(cx: &Context, rehearsal: &Rehearsal) -> Answer<Option<
     let Some(bad) = cx.job.bad.as_deref().filter(|bad| may_move && looks_like_version(bad)) else { return Ok(None) };
     let Some(listing) = optional(histories::listing(cx, &dimension))? else { return Ok(None) };
     let Some(later) = listing.next_end_of_series(bad) else { return Ok(None) };
-    let Rehearsal { mut changed, ends, mistakes, .. } = rehearsal.clone();
-    changed.push(format!("used {} {later}, since {bad} cannot be tested", dimension.toolchain));
-    let rehearsal = Some(Box::new(Rehearsal { changed, ends, mistakes, ..Rehearsal::default() }));
-    Ok(Some(Job { bad: Some(later.to_owned()), rehearsal, ..cx.job.clone() }))
+    let mut own = rehearsal.alone();
+    own.changed.push(format!("used {} {later}, since {bad} cannot be tested", dimension.toolchain));
+    Ok(Some(Job { bad: Some(later.to_owned()), rehearsal: Some(Box::new(own)), ..cx.job.clone() }))
 }

@@ -28,6 +28,14 @@ pub fn rehearse(cx: &mut Context) -> Answer<()> {
     let Tried { record: own, is_bad_untestable, is_good_at_fault } = try_reading(cx, rehearsal)?;
     let tries = [&rehearsal.tries[..], std::slice::from_ref(&own)].concat();
     cx.results.report.rehearsal = Some(record(&tries));
+    match own.fit {
+        Fit::Matches => return Ok(()),
+        Fit::Swapped => {
+            let swapped = swapped(cx)?;
+            return go_on_with(cx, settled(swapped, rehearsal, tries));
+        }
+        _ => {}
+    }
     // Another bad end is no cure for a good end that fails.
     let is_worth_a_try = |other: &&Job| !is_good_at_fault || !differs_only_in_bad(job, other);
     let mut later: Vec<Job> = rehearsal.later.iter().filter(is_worth_a_try).cloned().collect();
@@ -38,14 +46,8 @@ pub fn rehearse(cx: &mut Context) -> Answer<()> {
         later.truncate(MOST_READINGS - 2);
         later.push(last_resort);
     }
-    match own.fit {
-        Fit::Matches => return Ok(()),
-        Fit::Swapped => {
-            let swapped = swapped(cx)?;
-            return go_on_with(cx, settled(swapped, rehearsal, tries));
-        }
-        _ if !later.is_empty() => return go_on_with(cx, next_reading(job, rehearsal, later, tries)),
-        _ => {}
+    if !later.is_empty() {
+        return go_on_with(cx, next_reading(job, rehearsal, later, tries));
     }
     // No reading matches. One that at least runs gets the search's own, longer look.
     let best_fit = tries.iter().map(|tried| tried.fit).max().unwrap_or(own.fit);
@@ -74,9 +76,7 @@ fn differs_only_in_bad(job: &Job, other: &Job) -> bool {
 
 fn next_reading(job: &Job, rehearsal: &Rehearsal, mut later: Vec<Job>, tries: Vec<Try>) -> Job {
     let mut earlier = rehearsal.earlier.clone();
-    let Rehearsal { changed, ends, mistakes, .. } = rehearsal.clone();
-    let alone = Rehearsal { changed, ends, mistakes, ..Rehearsal::default() };
-    earlier.push(Job { rehearsal: Some(Box::new(alone)), ..job.clone() });
+    earlier.push(Job { rehearsal: Some(Box::new(rehearsal.alone())), ..job.clone() });
     let mut next = later.remove(0);
     let own = next.rehearsal.get_or_insert_default();
     (own.earlier, own.later, own.tries) = (earlier, later, tries);
