@@ -23,7 +23,7 @@ const INDEX_LIFE: Duration = Duration::from_secs(600);
 pub struct Index(Mutex<Option<(Instant, Arc<Conda>)>>);
 
 /// The entry keeps the downloads from being evicted while they are used.
-async fn open(worker: &Worker) -> Result<(Arc<Conda>, Entry)> {
+pub async fn open(worker: &Worker) -> Result<(Arc<Conda>, Entry)> {
     let entry = worker.cache.lock("conda", Access::Shared).await?;
     let mut index = worker.conda.0.lock().await;
     index.take_if(|(read, _)| read.elapsed() > INDEX_LIFE || entry.manifest().is_none());
