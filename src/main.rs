@@ -39,7 +39,7 @@ async fn main() -> ExitCode {
         Command::Cancel(options) => commands::remote::cancel(options).await,
         Command::Token(options) => commands::remote::token(options).await,
         Command::Toolchains(options) => commands::machine::toolchains(options),
-        Command::Cache(options) => commands::machine::cache(options),
+        Command::Cache(options) => commands::cache::cache(options),
         Command::Doctor(options) => commands::machine::doctor(options).await,
         #[cfg(feature = "service")]
         Command::Database(action) => commands::database::database(action).await,

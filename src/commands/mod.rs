@@ -1,5 +1,6 @@
 //! One module for each group of commands. Each command returns its exit status.
 
+pub mod cache;
 pub mod completions;
 #[cfg(feature = "service")]
 pub mod database;
