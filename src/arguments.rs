@@ -184,7 +184,7 @@ pub struct Serve {
     #[arg(long, default_value_t = 1, value_name = "N")]
     pub workers: usize,
     /// Let anyone read jobs, except those of private repositories
-    #[arg(long)]
+    #[arg(long, env = "BISECTRIX_PUBLIC", value_parser = clap::builder::BoolishValueParser::new())]
     pub public: bool,
     /// The address that links to this service use [default: the one that it listens on]
     #[arg(long, env = "BISECTRIX_PUBLIC_URL", value_name = "URL")]
