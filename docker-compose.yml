@@ -74,6 +74,7 @@ services:
     shm_size: 256m
     tmpfs: [/tmp, /var/run/postgresql]
     volumes:
+      # The images of Postgres 18 and later need another path: see "Upgrades" in docs/deployment.md.
       - database:/var/lib/postgresql/data
       - postgres-secrets:/secrets/postgres:ro
     depends_on:
@@ -98,6 +99,7 @@ services:
       BISECTRIX_GITHUB_ALLOW:
       BISECTRIX_KEEP_LOGS:
       BISECTRIX_LOG_JSON:
+      BISECTRIX_PUBLIC:
       BISECTRIX_STORE_SIZE:
     networks: [default, database]
     ports: ["${BISECTRIX_ADDRESS:-127.0.0.1}:${BISECTRIX_PORT:-8080}:8080"]
@@ -134,7 +136,12 @@ services:
     profiles: [nvidia]
     command: [--name=compose-nvidia, --jobs=0]
     # A CDI device, since the toolkit's older hook covers /proc/driver/nvidia.
-    devices: [nvidia.com/gpu=all]
+    # Under `devices`, Compose 2.26 would take its name for a path.
+    deploy:
+      resources:
+        reservations:
+          devices:
+            - {driver: cdi, device_ids: [nvidia.com/gpu=all], capabilities: [gpu]}
 
   worker-amd:
     <<: *worker

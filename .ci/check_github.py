@@ -14,7 +14,7 @@ from urllib.parse import parse_qs
 from openapi_schema_validator import OAS30Validator
 
 # Any request can meet these, though no operation lists them.
-GENERAL_FAILURES = {502, 503}
+GENERAL_REPLIES = {301, 307, 502, 503}
 OPERATIONS_IN_USE = 16
 
 
@@ -40,7 +40,7 @@ def problems(description: dict[str, Any], operation: dict[str, Any], exchange: d
     reply = operation["responses"].get(str(exchange["status"]))
     if reply is not None:
         yield from check("the reply", reply, exchange["reply"])
-    elif exchange["status"] not in GENERAL_FAILURES:
+    elif exchange["status"] not in GENERAL_REPLIES:
         yield f"GitHub does not answer {exchange['status']} there"
 
 
@@ -51,9 +51,9 @@ def main(description_file: str, folder: str) -> int:
     found, used = set(), set()
     for file in Path(folder).glob("*.json"):
         exchange = json.loads(file.read_text())
-        route = next(
-            (route for route in routes if re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", route), exchange["path"])), ""
-        )
+        # A redirect names a repository by its number, and the description only by its name.
+        path = re.sub(r"^/repositories/\d+", "/repos/owner/name", exchange["path"])
+        route = next((route for route in routes if re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", route), path)), "")
         operation = description["paths"].get(route, {}).get(exchange["method"].lower())
         if operation is None:
             found.add(f"{exchange['method']} {exchange['path']} is not an operation of GitHub's")

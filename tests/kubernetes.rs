@@ -60,14 +60,15 @@ impl Site {
         ));
     }
 
-    /// The launcher as its manifest starts it, with its own service account.
+    /// The launcher as its manifest starts it, with its own service account. The NVIDIA pool is made privileged.
     fn launch_command(&self, options: &[&str]) -> Command {
         let pod = &self.items("pods --selector=app=launcher")[0];
         let pools = self.plane.kubectl(&format!(
             "{WORKERS} get configmap {} -o json",
             text(&pod["spec"]["volumes"][0]["configMap"]["name"])
         ));
-        self.desk.write("pools.toml", text(&serde_json::from_str::<Value>(&pools).unwrap()["data"]["pools.toml"]));
+        let pools: Value = serde_json::from_str(&pools).unwrap();
+        self.desk.write("pools.toml", text(&pools["data"]["pools.toml"]).replace("#container.", "container."));
         let account =
             self.plane.kubectl(&format!("{WORKERS} create token {}", text(&pod["spec"]["serviceAccountName"])));
         let mut command = self.desk.command(&[]);
@@ -144,6 +145,7 @@ fn the_manifests_apply_and_their_launcher_works() {
     let commits = site.desk.repo.broken_at(3, 6);
     let job = api_job(&site.desk, &commits[0], "main", json!({ "gpu": "nvidia" }));
     every_workload_gets_a_pod(&site);
+    an_nvidia_pool_is_refused_until_it_says_how_its_pods_start(&site);
     the_cap_holds_while_there_is_no_node(&site, &job);
     a_gpu_job_reaches_its_culprit(&mut site, &job, &commits[3]);
     a_pool_has_its_own_settings_and_is_given_up_when_it_fails(&mut site, &job);
@@ -156,6 +158,7 @@ fn every_workload_gets_a_pod(site: &Site) {
     site.plane.kubectl(&format!("{WORKERS} scale statefulset worker-nvidia --replicas=1"));
     let pods = wait_for("the pods", || Some(site.plane.items("pods --all-namespaces")).filter(|pods| pods.len() == 4));
     assert!(pods.iter().all(|pod| !site.secrets_of(pod).is_empty()));
+    assert!(pods.iter().all(|pod| pod["spec"]["hostUsers"].is_null()));
     let ours: Vec<&Value> = pods.iter().filter(|pod| container(pod)["image"] == "bisectrix").collect();
     assert_eq!(ours.len(), 3);
     for pod in ours {
@@ -169,6 +172,22 @@ fn every_workload_gets_a_pod(site: &Site) {
         };
         assert_eq!([ask(WORKERS).trim(), ask("--namespace=bisectrix").trim()], [answer, "no"], "{request}");
     }
+}
+
+fn an_nvidia_pool_is_refused_until_it_says_how_its_pods_start(site: &Site) {
+    let mut command = site.launch_command(&[]);
+    let pools = r#"pools = [
+        { name = "silent", gpu = "nvidia" },
+        { name = "slice", gpu = "any", resource = "nvidia.com/mig-1g.10gb" },
+        { name = "trusting", gpu = "nvidia", worker = ["--no-sandbox"] },
+        { name = "insistent", gpu = "nvidia", pod.hostUsers = false },
+        { name = "amd", gpu = "amd" },
+    ]"#;
+    site.desk.write("pools.toml", pools);
+    let log = Launcher::start(&site.desk, &mut command).log();
+    let refused: Vec<&str> = log.lines().filter_map(|line| line.split("refuses the pool `").nth(1)).collect();
+    assert_eq!(refused.iter().map(|line| line.split('`').next().unwrap()).collect::<Vec<_>>(), ["silent", "slice"]);
+    assert!(refused[0].contains("container.securityContext.privileged = true"), "{log}");
 }
 
 fn the_cap_holds_while_there_is_no_node(site: &Site, job: &Value) {
@@ -201,10 +220,15 @@ fn a_gpu_job_reaches_its_culprit(site: &mut Site, job: &Value, first_bad: &str) 
     });
 
     let pods = site.items(&format!("pods {LAUNCHED}"));
-    for (pool, node) in [("bisectrix-cpu", "plain"), ("bisectrix-nvidia", "gpu")] {
+    let kinds = [
+        ("bisectrix-cpu", "plain", json!([false, "Unmasked", null])),
+        ("bisectrix-nvidia", "gpu", json!([null, null, true])),
+    ];
+    for (pool, node, room) in kinds {
         let pod = pods.iter().find(|pod| text(&pod["metadata"]["name"]).starts_with(pool)).unwrap();
         assert_eq!((text(&pod["spec"]["nodeName"]), &pod["spec"]["activeDeadlineSeconds"]), (node, &json!(14_400)));
-        assert_eq!(container(pod)["securityContext"]["procMount"], "Unmasked");
+        let context = &container(pod)["securityContext"];
+        assert_eq!(json!([pod["spec"]["hostUsers"], context["procMount"], context["privileged"]]), room);
     }
     assert!(!json!(site.items("jobs,pods")).to_string().contains(&site.token));
 }

@@ -9,7 +9,7 @@ images:
     newName: bisectrix
 
 replicas:
-  # Workers that hold an NVIDIA GPU all the time.
+  # Workers that hold all the NVIDIA GPUs of a node, all the time. Their pods are privileged.
   - name: worker-nvidia
     count: 0
 

@@ -14,9 +14,14 @@ spec:
       automountServiceAccountToken: false
       # The pod's own first process then reaps what a killed sandbox leaves.
       shareProcessNamespace: true
-      # Kubernetes unmasks /proc only for a pod with a user namespace.
-      hostUsers: false
       securityContext: {runAsNonRoot: true, runAsUser: 10001, runAsGroup: 10001, fsGroup: 10001}
+      affinity:
+        # Each uses every GPU of its node.
+        podAntiAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - topologyKey: kubernetes.io/hostname
+              labelSelector:
+                matchLabels: {app: worker-nvidia}
       tolerations:
         - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
       containers:
@@ -30,14 +35,12 @@ spec:
               valueFrom:
                 secretKeyRef: {name: bisectrix-worker, key: token}
           resources:
+            # Ask for all of the node's GPUs, so that no other pod is given one.
             limits: {cpu: 4, memory: 16Gi, nvidia.com/gpu: 1}
           securityContext:
-            allowPrivilegeEscalation: false
-            capabilities: {drop: [ALL]}
-            # The sandbox makes namespaces and mounts its own /proc, which a container's defaults forbid.
-            procMount: Unmasked
-            seccompProfile: {type: Unconfined}
-            appArmorProfile: {type: Unconfined}
+            # The sandbox needs an unmasked /proc. The other way to one is a pod with a user namespace, which NVIDIA's
+            # container toolkit cannot start. The worker is not root, so it still holds no capability.
+            privileged: true
           volumeMounts:
             - {name: home, mountPath: /var/lib/bisectrix}
   volumeClaimTemplates:

@@ -30,6 +30,8 @@ pub struct Person {
 pub struct Rights {
     pub reads: Vec<String>,
     pub writes: Vec<String>,
+    /// For someone with neither: the public issue that they opened, whose jobs are all that they may see.
+    pub guest_of: Option<String>,
 }
 
 impl Rights {
@@ -82,7 +84,12 @@ impl Reader {
 impl Person {
     pub fn visibility(&self) -> Visibility {
         let repositories = self.github.as_ref().map(|rights| rights.reads.clone()).unwrap_or_default();
-        Visibility { everything: self.is_admin, owner: Some(self.owner.clone()), repositories }
+        let only_issue = self.guest_of().map(str::to_owned);
+        Visibility { everything: self.is_admin, owner: Some(self.owner.clone()), repositories, only_issue }
+    }
+
+    pub fn guest_of(&self) -> Option<&str> {
+        self.github.as_ref()?.guest_of.as_deref()
     }
 
     pub fn of_token(token: db::tokens::Bearer) -> Self {

@@ -1,41 +1,47 @@
 //! The store of builds: a folder or an S3 bucket. Archives pass through, and are never held whole.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow, ensure};
 use axum::body::Body;
 use axum::http::StatusCode;
 use futures::StreamExt;
-use object_store::aws::AmazonS3Builder;
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::buffered::BufWriter;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
-use object_store::{ClientConfigKey, ObjectStore, ObjectStoreExt};
+use object_store::{ClientConfigKey, ObjectStore, ObjectStoreExt, RetryConfig};
 use tokio::io::AsyncWriteExt;
 
 use crate::problem::{ApiError, ApiResult};
 
 /// S3 takes at most 10,000 parts, so this allows a build of 80 GB.
 const PART_BYTES: usize = 8 << 20;
+const TIME_FOR_A_PROBE: Duration = Duration::from_secs(30);
 
 pub struct Store(Arc<dyn ObjectStore>);
 
 impl Store {
-    pub fn open(place: &str) -> Result<Self> {
+    /// A bucket is tried, so that a wrong setting shows now and not when a worker has a build to hand over.
+    pub async fn open(place: &str) -> Result<Self> {
         if let Some(rest) = place.strip_prefix("s3://") {
-            let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
-            // The default limit on a whole request, 30 seconds, would cut off any large download.
-            let timeout = object_store::aws::AmazonS3ConfigKey::Client(ClientConfigKey::Timeout);
-            let s3 = AmazonS3Builder::from_env().with_bucket_name(bucket).with_config(timeout, "6h").build();
-            return Ok(Store(Arc::new(PrefixStore::new(
-                s3.context("cannot use the S3 store; check the AWS_* variables")?,
-                prefix,
-            ))));
+            return Self::in_s3(rest).await.with_context(|| format!("cannot use the store {place}; {}", s3_advice()));
         }
-        anyhow::ensure!(!place.contains("://"), "BISECTRIX_STORE is {place}; give a folder or s3://BUCKET/PREFIX");
+        ensure!(!place.contains("://"), "BISECTRIX_STORE is {place}; give a folder or s3://BUCKET/PREFIX");
         std::fs::create_dir_all(place).with_context(|| format!("cannot create the store {place}"))?;
         Ok(Store(Arc::new(LocalFileSystem::new_with_prefix(place)?)))
+    }
+
+    async fn in_s3(place: &str) -> Result<Self> {
+        let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
+        // The default limit on a whole request, 30 seconds, would cut off any large download.
+        let timeout = AmazonS3ConfigKey::Client(ClientConfigKey::Timeout);
+        let s3 = AmazonS3Builder::from_env().with_bucket_name(bucket).with_config(timeout, "6h");
+        let impatient = s3.clone().with_retry(RetryConfig { max_retries: 2, ..RetryConfig::default() });
+        probe(&PrefixStore::new(impatient.build()?, prefix)).await?;
+        Ok(Store(Arc::new(PrefixStore::new(s3.build()?, prefix))))
     }
 
     /// Returns the hash and the size of what was stored.
@@ -71,5 +77,32 @@ impl Store {
             Err(object_store::Error::NotFound { .. }) => Ok(()),
             deleted => deleted,
         }
+    }
+}
+
+async fn probe(store: &impl ObjectStore) -> Result<()> {
+    let object = Path::from(format!("probe-{:016x}", rand::random::<u64>()));
+    // These errors print their own causes.
+    let round_trip = async {
+        store.put(&object, "probe".into()).await.map_err(|error| anyhow!("writing failed: {error}"))?;
+        store.get(&object).await.map_err(|error| anyhow!("reading failed: {error}"))?;
+        if let Err(error) = store.delete(&object).await {
+            tracing::warn!("cannot delete from the store, so it will grow past its size: {error}");
+        }
+        Ok(())
+    };
+    tokio::time::timeout(TIME_FOR_A_PROBE, round_trip).await.context("it did not answer")?
+}
+
+fn s3_advice() -> &'static str {
+    let variable = |name| std::env::var(name).unwrap_or_default();
+    let is_plain = ["AWS_ENDPOINT", "AWS_ENDPOINT_URL"].into_iter().any(|name| variable(name).starts_with("http://"));
+    if is_plain && variable("AWS_ALLOW_HTTP").is_empty() {
+        "an http:// endpoint needs AWS_ALLOW_HTTP=true"
+    } else if variable("AWS_ACCESS_KEY_ID").is_empty() {
+        "AWS_PROFILE and ~/.aws are not read, so set AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_REGION, \
+         or give this machine a role that may use the bucket"
+    } else {
+        "check that the bucket exists, that the keys may read and write there, and AWS_REGION and AWS_ENDPOINT"
     }
 }

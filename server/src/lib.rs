@@ -25,6 +25,7 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+pub use artifacts::Store;
 pub use github::{Credentials as GithubCredentials, Settings as GithubSettings};
 
 pub struct Settings {
@@ -32,8 +33,6 @@ pub struct Settings {
     pub url: String,
     /// Jobs of public repositories can be read without a token.
     pub public: bool,
-    /// A folder, or `s3://bucket/prefix`.
-    pub store: String,
     pub store_bytes: u64,
     pub log_life: Duration,
     pub lease: Duration,
@@ -54,7 +53,7 @@ struct Service {
     db: PgPool,
     /// Connections for workers and decisions alone, so that people never queue behind a busy fleet.
     queue_db: PgPool,
-    store: artifacts::Store,
+    store: Store,
     signals: signals::Signals,
     fleet: scheduler::fleet::FleetCache,
     github: github::Connection,
@@ -67,9 +66,14 @@ struct Service {
 type App = Arc<Service>;
 
 /// Serves until `stopping` is cancelled. The database must have been migrated.
-pub async fn serve(settings: Settings, db: PgPool, listener: TcpListener, stopping: CancellationToken) -> Result<()> {
+pub async fn serve(
+    settings: Settings,
+    db: PgPool,
+    store: Store,
+    listener: TcpListener,
+    stopping: CancellationToken,
+) -> Result<()> {
     let app = Arc::new(Service {
-        store: artifacts::Store::open(&settings.store)?,
         github: github::Connection::new(&settings.github)?,
         rate: access::RateLimit::new(settings.requests_per_second),
         signals: signals::Signals::default(),
@@ -79,6 +83,7 @@ pub async fn serve(settings: Settings, db: PgPool, listener: TcpListener, stoppi
         queue_db: db::for_the_queue(&db),
         settings,
         db,
+        store,
     });
     // Dropping the set ends the loops. Each step of theirs is one transaction, so none is left half done.
     let mut loops = JoinSet::new();

@@ -1,6 +1,7 @@
 //! A private Postgres, for a server that is given no database. It listens only on a socket in a closed folder.
 
 use std::fs::{self, File};
+use std::ops::RangeInclusive;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -14,7 +15,8 @@ use tokio::process::Command;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-const OLDEST_MAJOR: u32 = 14;
+pub const OLDEST_MAJOR: u32 = 14;
+const FETCHED_MAJOR: u32 = 18;
 
 /// Postgres reaches its folder through an open descriptor. That works where its user may not enter
 /// the folders above, as in root's home, and keeps the socket's path under its limit of 107 bytes.
@@ -39,7 +41,6 @@ exit "$status"
 pub struct PrivatePostgres {
     /// Good for other processes of this user too, while this one lives.
     pub url: String,
-    pub programs: PathBuf,
     stop: CancellationToken,
     keeper: JoinHandle<()>,
     _folder: File,
@@ -56,12 +57,18 @@ struct Cluster {
 impl PrivatePostgres {
     /// Starts the cluster in `folder`, or joins it if another process has. `tools` gets a Postgres if the machine has none.
     pub async fn start(folder: &Path, tools: &Path) -> Result<Self> {
+        Self::start_with(OLDEST_MAJOR..=u32::MAX, folder, tools).await
+    }
+
+    /// The same, but a cluster that has yet to be made gets one of the versions in `majors`.
+    pub async fn start_with(majors: RangeInclusive<u32>, folder: &Path, tools: &Path) -> Result<Self> {
         fs::create_dir_all(folder.parent().unwrap_or(folder))
             .with_context(|| format!("cannot create {}", folder.display()))?;
         fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
         let major = fs::read_to_string(folder.join("data/PG_VERSION")).ok().and_then(|text| text.trim().parse().ok());
-        let cluster =
-            Cluster { folder: folder.to_owned(), programs: programs(major, tools).await?, account: account(folder)? };
+        let majors = major.map_or(majors, |major| major..=major);
+        let programs = programs("postgres", majors, tools).await.context("without DATABASE_URL, Postgres is needed")?;
+        let cluster = Cluster { folder: folder.to_owned(), programs, account: account(folder)? };
         let open = File::open(folder)?;
         let url = format!(
             "postgres:///postgres?user=bisectrix&host=/proc/{}/fd/{}&port=5432",
@@ -69,9 +76,9 @@ impl PrivatePostgres {
             open.as_raw_fd()
         );
 
-        let (stop, programs) = (CancellationToken::new(), cluster.programs.clone());
+        let stop = CancellationToken::new();
         let keeper = tokio::spawn(cluster.keep_running(stop.clone()));
-        let postgres = PrivatePostgres { url, programs, stop, keeper, _folder: open };
+        let postgres = PrivatePostgres { url, stop, keeper, _folder: open };
         for _ in 0..2400 {
             if let Ok(connection) = PgConnection::connect(&postgres.url).await {
                 connection.close().await?;
@@ -164,33 +171,30 @@ fn account(folder: &Path) -> Result<Option<(u32, u32)>> {
     folder.metadata().map(|owner| Some((owner.uid(), owner.gid()))).map_err(Into::into)
 }
 
-/// The folder of Postgres's programs: an installed one of the right major version, or else conda-forge's.
-pub async fn programs(major: Option<u32>, tools: &Path) -> Result<PathBuf> {
+/// A folder with Postgres's `program` in one of `majors`: the newest that is installed, or else conda-forge's.
+pub async fn programs(program: &str, majors: RangeInclusive<u32>, tools: &Path) -> Result<PathBuf> {
     let debians =
         fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten().map(|entry| entry.path().join("bin"));
-    let on_path = which::which("initdb").ok().and_then(|path| Some(path.canonicalize().ok()?.parent()?.to_owned()));
+    let beside = |name| Some(which::which(name).ok()?.canonicalize().ok()?.parent()?.to_owned());
+    let on_path = ["initdb", program].into_iter().filter_map(beside);
     let mut installed = Vec::new();
     for folder in debians.chain(on_path).filter(|folder| !geteuid().is_root() || is_open_to_all(folder)) {
-        let Ok(output) = Command::new(folder.join("postgres")).arg("--version").output().await else { continue };
+        let Ok(output) = Command::new(folder.join(program)).arg("--version").output().await else { continue };
         let text = String::from_utf8_lossy(&output.stdout);
         let version = text.split(|c: char| !c.is_ascii_digit()).find_map(|number| number.parse::<u32>().ok());
-        installed.extend(
-            version
-                .filter(|&version| major.map_or(version >= OLDEST_MAJOR, |major| version == major))
-                .zip(Some(folder)),
-        );
+        installed.extend(version.filter(|version| majors.contains(version)).zip(Some(folder)));
     }
     if let Some((_, folder)) = installed.into_iter().max() {
         return Ok(folder);
     }
-    let major = major.unwrap_or(18);
+    let major = FETCHED_MAJOR.clamp(*majors.start(), *majors.end());
     // Postgres's own user must be able to run its programs.
     let tools =
         if geteuid().is_root() && !is_open_to_all(tools) { Path::new("/var/lib/bisectrix/tools") } else { tools };
     let prefix = tools.join(format!("postgresql-{major}"));
     tracing::info!("using PostgreSQL {major} from conda-forge, in {}", prefix.display());
     let fetched = bisectrix_conda::ensure_tool(&prefix, &[&format!("postgresql {major}.*")], &prefix).await;
-    fetched.context("Postgres is not installed and could not be fetched; install it, or set DATABASE_URL")?;
+    fetched.with_context(|| format!("`{program}` {major} is not installed and could not be fetched; install it"))?;
     Ok(prefix.join("bin"))
 }
 

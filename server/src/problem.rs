@@ -91,8 +91,8 @@ impl From<object_store::Error> for ApiError {
     }
 }
 
-impl From<crate::github::client::CallError> for ApiError {
-    fn from(error: crate::github::client::CallError) -> Self {
+impl From<crate::github::refusal::CallError> for ApiError {
+    fn from(error: crate::github::refusal::CallError) -> Self {
         ApiError::new(StatusCode::BAD_GATEWAY, error.to_string())
     }
 }

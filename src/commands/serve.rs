@@ -10,7 +10,8 @@ use bisectrix_engine::refuse;
 use bisectrix_links::Hosts;
 use bisectrix_protocol::api::Role;
 use bisectrix_server::db::{self, tokens};
-use bisectrix_server::{GithubCredentials, GithubSettings, Settings};
+use bisectrix_server::postgres::OLDEST_MAJOR;
+use bisectrix_server::{GithubCredentials, GithubSettings, Settings, Store};
 use futures::future::try_join_all;
 use tokio::net::TcpListener;
 use tokio::process::Command;
@@ -50,7 +51,7 @@ pub async fn serve(options: Serve) -> Result<u8> {
     let listener = TcpListener::bind(options.listen).await;
     let listener = listener
         .with_context(|| format!("cannot listen on {}; choose another address with --listen", options.listen))?;
-    let database = Database::find(&home).await?;
+    let database = Database::find(&home, OLDEST_MAJOR).await?;
     let served = serve_from(&database.url, options, home, listener).await;
     database.close().await;
     served.map(|()| FOUND)
@@ -58,6 +59,8 @@ pub async fn serve(options: Serve) -> Result<u8> {
 
 async fn serve_from(database: &str, options: Serve, home: Home, listener: TcpListener) -> Result<()> {
     let pool = db::open(database).await?;
+    let place = setting("BISECTRIX_STORE").unwrap_or_else(|| home.data.join("builds").to_string_lossy().into_owned());
+    let store = Store::open(&place).await?;
     let mut address: SocketAddr = listener.local_addr()?;
     if address.ip().is_unspecified() {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
@@ -89,8 +92,10 @@ async fn serve_from(database: &str, options: Serve, home: Home, listener: TcpLis
         ended
     };
     tracing::info!("listening on {own_url}");
-    let served =
-        tokio::try_join!(bisectrix_server::serve(settings, pool.clone(), listener, stop_server.clone()), workers);
+    let served = tokio::try_join!(
+        bisectrix_server::serve(settings, pool.clone(), store, listener, stop_server.clone()),
+        workers
+    );
     let _ = tokens::revoke(&pool, own_token.id).await;
     let _ = tokio::time::timeout(Duration::from_secs(2), pool.close()).await;
     served.map(drop)
@@ -100,7 +105,6 @@ fn settings(options: &Serve, home: Home, own_url: &str) -> Result<Settings> {
     Ok(Settings {
         url: options.public_url.as_deref().unwrap_or(own_url).trim_end_matches('/').to_owned(),
         public: options.public,
-        store: setting("BISECTRIX_STORE").unwrap_or_else(|| home.data.join("builds").to_string_lossy().into_owned()),
         store_bytes: options.store_size.as_u64(),
         log_life: options.keep_logs,
         lease: options.lease,
@@ -147,16 +151,21 @@ async fn keep_worker(number: usize, options: &Serve, url: &str, token: &str, sto
             .any(|kept| if kept.ends_with('_') { name.starts_with(kept) } else { name.eq_ignore_ascii_case(kept) })
     };
     let program = std::env::current_exe()?;
+    // A proxy could not reach this server's own address, and must not see the token.
+    let own_host = reqwest::Url::parse(url)?.host_str().unwrap_or_default().replace(['[', ']'], "");
+    let direct = match setting("NO_PROXY").or_else(|| setting("no_proxy")) {
+        Some(all) if all == "*" => all,
+        Some(hosts) => format!("{hosts},{own_host}"),
+        None => own_host,
+    };
     for start in 0.. {
         let mut command = Command::new(&program);
         command.args(["worker", "--tied-to-parent", "--server", url, "--name", &format!("built-in {number}")]);
         // One worker has all the GPUs, and takes a run for each.
         command.args((number > 1).then_some("--gpus=none")).args(options.no_sandbox.then_some("--no-sandbox"));
         command.args(options.logging.log_json.then_some("--log-json"));
-        command
-            .env_clear()
-            .envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(inherited)))
-            .env("BISECTRIX_TOKEN", token);
+        command.env_clear().envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(inherited)));
+        command.envs([("BISECTRIX_TOKEN", token), ("NO_PROXY", &direct), ("no_proxy", &direct)]);
         let mut child =
             command.stdin(Stdio::piped()).process_group(0).spawn().context("cannot start a built-in worker")?;
         let lifeline = child.stdin.take();

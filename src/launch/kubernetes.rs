@@ -1,6 +1,6 @@
 //! Workers as Kubernetes Jobs.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bisectrix_engine::refuse;
 use bisectrix_protocol::work::label;
 use serde_json::{Value, json};
@@ -46,8 +46,11 @@ impl Kubernetes {
             "env": [{ "name": "BISECTRIX_TOKEN", "valueFrom": token }],
             "volumeMounts": [{ "name": "home", "mountPath": HOME }],
             "terminationMessagePolicy": "FallbackToLogsOnError",
-            "securityContext": { "allowPrivilegeEscalation": false, "capabilities": { "drop": ["ALL"] } },
         });
+        if !is_privileged(pool) {
+            container["securityContext"] =
+                json!({ "allowPrivilegeEscalation": false, "capabilities": { "drop": ["ALL"] } });
+        }
         if let Some(gpu) = gpu_resource(pool) {
             container["resources"]["limits"][gpu] = json!(1);
         }
@@ -76,7 +79,7 @@ impl Kubernetes {
             "tolerations": Vec::from_iter(tolerations),
             "volumes": [{ "name": "home", "emptyDir": {} }],
         });
-        if !pool.labels.iter().any(|own| own == label::UNSANDBOXED) {
+        if needs_a_user_namespace(pool) {
             // The sandbox makes namespaces and mounts its own /proc, which a container's defaults forbid.
             let unconfined = json!({ "type": "Unconfined" });
             let room = json!({ "procMount": "Unmasked", "seccompProfile": unconfined, "appArmorProfile": unconfined });
@@ -98,6 +101,27 @@ impl Kubernetes {
             },
         })
     }
+}
+
+fn is_privileged(pool: &Pool) -> bool {
+    pool.container.get("securityContext").is_some_and(|context| context["privileged"] == true)
+}
+
+/// The sandbox needs an unmasked /proc. Kubernetes gives one only to a privileged pod, or to one with a user namespace.
+fn needs_a_user_namespace(pool: &Pool) -> bool {
+    !is_privileged(pool) && !pool.labels.iter().any(|own| own == label::UNSANDBOXED)
+}
+
+/// Each way round this gives something up, so the operator chooses.
+fn require_a_pod_that_can_start(pool: &Pool) -> Result<()> {
+    let is_nvidia = pool.vendor() == Some("nvidia") || gpu_resource(pool).is_some_and(|gpu| gpu.starts_with("nvidia."));
+    ensure!(
+        !is_nvidia || !needs_a_user_namespace(pool) || pool.pod.get("hostUsers") == Some(&json!(false)),
+        "the sandbox needs a pod with a user namespace, and NVIDIA's container toolkit cannot start one. In the file \
+         of --pools, give this pool `container.securityContext.privileged = true` if its nodes' GPUs are all its own, \
+         `worker = [\"--no-sandbox\"]` if you trust every repro, or `pod.hostUsers = false` if your cluster can start it"
+    );
+    Ok(())
 }
 
 /// The names that the vendors' device plugins use.
@@ -181,6 +205,8 @@ impl Scheduler for Kubernetes {
     }
 
     async fn start(&self, name: &str, pool: &Pool, is_rehearsal: bool) -> Result<()> {
+        // It is refused here and not in `check`, so that the other pools go on working.
+        require_a_pod_that_can_start(pool)?;
         let mut kubectl = self.kubectl();
         kubectl.args(["create", "--filename=-"]).args(is_rehearsal.then_some("--dry-run=server"));
         call(&mut kubectl, &self.job(name, pool).to_string()).await.map(drop)

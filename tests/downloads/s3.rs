@@ -48,6 +48,10 @@ fn builds_pass_from_one_worker_to_another_through_a_bucket() {
         ("AWS_ACCESS_KEY_ID", "access"),
         ("AWS_SECRET_ACCESS_KEY", "secret"),
     ];
+    for wrong in [("AWS_SECRET_ACCESS_KEY", "a-guess"), ("AWS_ACCESS_KEY_ID", "a-guess")] {
+        let ran = Server::refusal(&desk.path("service"), &[&env[..], &[wrong]].concat());
+        assert!(ran.contains("cannot use the store s3://builds/ours") && ran.contains("403"), "{ran}");
+    }
     let server = Server::start(&desk.path("service"), &["--workers", "0"], &env);
     let commits = desk.repo.broken_at(1, 2);
     // Large enough to be uploaded in parts.

@@ -1,10 +1,13 @@
 //! Webhooks on their way in and comments on their way out, when things go wrong.
 
+mod access;
+mod refusals;
+
 use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::support::conversation::{Conversation, REPORT, deliver, webhook};
-use crate::support::github::{Fate, Hiccup, WEBHOOK_SECRET, app_pem};
+use crate::support::github::{Fate, Hiccup};
 use crate::support::service::{ADMIN, send};
 use crate::support::wait_for;
 
@@ -132,14 +135,7 @@ fn as_an_app_it_asks_for_the_deliveries_that_it_missed() {
         ("hopeless", 500),
     ];
     github.memory().deliveries = attempts.map(|(guid, status)| (guid.to_owned(), status)).to_vec();
-    talk.desk.write("app.pem", app_pem());
-    let key = talk.desk.path("app.pem").display().to_string();
-    let app = [
-        ("BISECTRIX_GITHUB_APP_ID", "77"),
-        ("BISECTRIX_GITHUB_PRIVATE_KEY_FILE", &key),
-        ("BISECTRIX_GITHUB_WEBHOOK_SECRET", WEBHOOK_SECRET),
-    ];
-    talk.restart(&[&github.env()[..2], &app].concat());
+    talk.restart_as_an_app(&[]);
     assert!(talk.issue("gpu-org/kernels#1", REPORT).ask("/bisect").starts_with("**First bad commit"));
     assert_eq!(github.memory().redelivered, ["missed"]);
 }

@@ -5,8 +5,13 @@ mod support;
 
 mod bot_delivery;
 mod cache;
+#[path = "../downloads/deployment.rs"]
+mod deployment;
 mod faults;
 mod gpus;
+#[path = "../downloads/s3.rs"]
+mod s3;
 mod sandbox;
+mod settings;
 mod stalls;
 mod workers;

@@ -42,7 +42,7 @@ impl ControlPlane {
         plane.keep(&format!(
             "kube-apiserver --etcd-servers={etcd} --bind-address=127.0.0.1 --secure-port={api} --permit-address-sharing --cert-dir=.
              --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --service-cluster-ip-range=10.0.0.0/24
-             --token-auth-file=tokens.csv --authorization-mode=RBAC --service-account-issuer={}
+             --token-auth-file=tokens.csv --authorization-mode=RBAC --allow-privileged --service-account-issuer={}
              --service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key
              --disable-admission-plugins=TaintNodesByCondition",
             plane.url

@@ -6,7 +6,7 @@ use regex::Regex;
 use reqwest::Method;
 use serde_json::Value;
 
-use super::github::{FakeGithub, WEBHOOK_SECRET};
+use super::github::{FakeGithub, WEBHOOK_SECRET, app_pem};
 use super::service::{Reply, Server, postgres, send};
 use super::{BREAKS, Desk, WORKS, wait_for};
 
@@ -90,6 +90,20 @@ impl Conversation {
             &self.database,
             &env.iter().map(|(name, value)| (*name, (*value).to_owned())).collect::<Vec<_>>(),
         );
+    }
+
+    /// The same, with an App in place of the plain token.
+    pub fn restart_as_an_app(&mut self, env: &[(&str, &str)]) {
+        self.desk.write("app.pem", app_pem());
+        let (github, key) = (self.github.clone(), self.desk.path("app.pem").display().to_string());
+        let app = [
+            ("BISECTRIX_GITHUB_APP_ID", "77"),
+            ("BISECTRIX_GITHUB_PRIVATE_KEY_FILE", &key),
+            ("BISECTRIX_GITHUB_WEBHOOK_SECRET", WEBHOOK_SECRET),
+            ("BISECTRIX_GITHUB_CLIENT_ID", "client"),
+            ("BISECTRIX_GITHUB_CLIENT_SECRET", "client-secret"),
+        ];
+        self.restart(&[&github.env()[..2], &app, env].concat());
     }
 
     pub fn sql(&self, statement: &'static str) {

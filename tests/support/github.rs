@@ -22,6 +22,8 @@ use super::serve_in_background;
 pub const TOKEN: &str = "the-stand-in-s-token";
 pub const WEBHOOK_SECRET: &str = "the-stand-in-s-secret";
 const INSTALLATION_TOKEN: &str = "ghs_77_an.installation.token";
+/// They are neither members nor collaborators anywhere.
+const OUTSIDERS: [&str; 2] = ["reporter", "passerby"];
 /// Small, so that paging is always exercised.
 const PAGE: usize = 3;
 
@@ -47,6 +49,10 @@ pub enum Hiccup {
     LoseReply,
     /// For two seconds.
     RateLimit,
+    /// The 422 for too many comments.
+    Spam,
+    /// The 422 for a comment that will never be taken.
+    Invalid,
 }
 
 #[derive(Default)]
@@ -60,7 +66,12 @@ pub struct Memory {
     /// What happens to the next comments that are posted.
     pub hiccups: Vec<Hiccup>,
     pub is_down: bool,
-    limited_at: Option<Instant>,
+    /// When each comment was refused for a rate limit.
+    pub limited_at: Vec<Instant>,
+    /// Each repository's old name and its new one. Its number is its place here.
+    pub renamed: Vec<(&'static str, &'static str)>,
+    /// Repositories that have been made private.
+    pub closed: Vec<&'static str>,
     pub calls_while_limited: usize,
     /// Each with its guid and its status.
     pub deliveries: Vec<(String, u16)>,
@@ -78,6 +89,12 @@ type Answer = (u16, Value, Vec<(&'static str, String)>);
 
 fn refuse(status: u16, message: &str) -> Answer {
     (status, json!({ "message": message }), Vec::new())
+}
+
+fn invalid(detail: Value) -> Answer {
+    let reply =
+        json!({ "message": "Validation Failed", "documentation_url": "https://github.example", "errors": [detail] });
+    (422, reply, Vec::new())
 }
 
 impl FakeGithub {
@@ -166,15 +183,27 @@ impl Memory {
     fn answer(&mut self, method: &Method, uri: &Uri, headers: &HeaderMap, body: &Value) -> Answer {
         let token =
             headers.get("authorization").map_or("", |value| value.to_str().unwrap()).trim_start_matches("Bearer ");
-        let path: Vec<&str> = uri.path().trim_start_matches("/api/v3").split('/').skip(1).collect();
+        let mut path: Vec<&str> = uri.path().trim_start_matches("/api/v3").split('/').skip(1).collect();
         let ok = |status, reply| (status, reply, Vec::new());
         if self.is_down {
             return refuse(503, "Service Unavailable");
         }
         // Comments are posted one at a time, so one that comes this soon was not already on its way.
         let is_comment = method == Method::POST && path.last() == Some(&"comments");
-        if is_comment && self.limited_at.is_some_and(|at| at.elapsed().as_secs() < 2) {
+        if is_comment && self.limited_at.last().is_some_and(|at| at.elapsed().as_secs() < 2) {
             self.calls_while_limited += 1;
+        }
+        if let ["repos", owner, name, rest @ ..] = &path[..]
+            && let Some(number) = self.renamed.iter().position(|(old, _)| *old == format!("{owner}/{name}"))
+        {
+            let location = [&[self.api.as_str(), "repositories", &number.to_string()], rest].concat().join("/");
+            let location = [Some(location.as_str()), uri.query()].into_iter().flatten().collect::<Vec<_>>().join("?");
+            let status = if method == Method::GET { 301 } else { 307 };
+            return (status, json!({ "message": "Moved Permanently" }), vec![("location", location)]);
+        }
+        if let ["repositories", number, ..] = path[..] {
+            let (_, name) = self.renamed[number.parse::<usize>().unwrap()];
+            path = ["repos"].into_iter().chain(name.split('/')).chain(path[2..].iter().copied()).collect();
         }
         let visitor = token.strip_prefix("ghu_");
         match (method.as_str(), &path[..]) {
@@ -185,6 +214,9 @@ impl Memory {
                 ok(200, json!({ "access_token": format!("ghu_{}", body["code"].as_str().unwrap()) }))
             }
             ("GET", ["user"]) if visitor.is_some() => ok(200, shapes::profile(visitor.unwrap_or_default())),
+            ("GET", ["user", "installations"]) if visitor.is_some_and(|login| OUTSIDERS.contains(&login)) => {
+                ok(200, json!({ "total_count": 0, "installations": [] }))
+            }
             ("GET", ["user", "installations"]) if visitor.is_some() => {
                 ok(200, json!({ "total_count": 1, "installations": [shapes::installation()] }))
             }
@@ -215,6 +247,10 @@ impl Memory {
                 let author = if token == TOKEN { "bisectrix-account" } else { "bisectrix[bot]" };
                 self.in_repository(method, uri, &format!("{owner}/{name}"), rest, author, body)
             }
+            // Unlike GitHub, this shows a private repository to anyone, so that only the server's checks hide its jobs.
+            ("GET", ["repos", owner, name, rest @ ..]) if visitor.is_some() => {
+                self.in_repository(method, uri, &format!("{owner}/{name}"), rest, "", body)
+            }
             _ => refuse(401, "Bad credentials"),
         }
     }
@@ -232,7 +268,11 @@ impl Memory {
         let issue = format!("{repository}#{}", path.get(1).unwrap_or(&""));
         let text = body["body"].as_str().unwrap_or_default();
         match (method.as_str(), path, self.fates.get(&issue).cloned()) {
-            ("GET", [], _) => ok(200, shapes::repository(repository)),
+            ("GET", [], _) => {
+                let mut found = shapes::repository(repository);
+                found["private"] = json!(found["private"] == true || self.closed.contains(&repository));
+                ok(200, found)
+            }
             ("GET", ["collaborators", "ghost", "permission"], _) => refuse(404, "Not Found"),
             ("GET", ["collaborators", login, "permission"], _) => ok(
                 200,
@@ -279,8 +319,10 @@ impl Memory {
                     self.add_comment(&issue, author, text);
                     refuse(502, "Server Error")
                 }
+                Some(Hiccup::Spam) => invalid(json!({ "resource": "IssueComment", "code": "abuse", "field": "base" })),
+                Some(Hiccup::Invalid) => invalid(json!({ "code": "custom", "message": "Body cannot be blank" })),
                 Some(Hiccup::RateLimit) => {
-                    self.limited_at = Some(Instant::now());
+                    self.limited_at.push(Instant::now());
                     (
                         403,
                         json!({ "message": "You have exceeded a secondary rate limit" }),

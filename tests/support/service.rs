@@ -1,5 +1,7 @@
 //! A running service, and calls to it.
 
+pub mod session;
+
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -90,15 +92,33 @@ pub fn spawn(command: &mut Command, log: &Path) -> Process {
 }
 
 impl Server {
-    pub fn start(home: &Path, options: &[&str], env: &[(&str, &str)]) -> Self {
+    fn spawn(home: &Path, options: &[&str], env: &[(&str, &str)]) -> (Process, PathBuf) {
         let mut command = bisectrix(home);
+        for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("AWS_")) {
+            command.env_remove(name);
+        }
         command.arg("serve").args(options).env("BISECTRIX_LISTEN", "127.0.0.1:0").env("BISECTRIX_ADMIN_TOKEN", ADMIN);
         if !env.iter().any(|(name, _)| *name == "DATABASE_URL") {
             copy_empty_cluster(&home.join("postgres"));
         }
         let log = home.join("server.log");
         let _ = fs::remove_file(&log);
-        let mut process = spawn(command.envs(env.iter().copied()), &log);
+        (spawn(command.envs(env.iter().copied()), &log), log)
+    }
+
+    /// What a server says when it refuses to start.
+    #[track_caller]
+    pub fn refusal(home: &Path, env: &[(&str, &str)]) -> String {
+        let (mut process, log) = Self::spawn(home, &["--workers=0"], env);
+        wait_for("the server to refuse", || {
+            let (ended, text) = (process.0.try_wait().unwrap(), fs::read_to_string(&log).unwrap());
+            assert!(!text.contains("listening on"), "the server started:\n{text}");
+            ended.map(|_| text)
+        })
+    }
+
+    pub fn start(home: &Path, options: &[&str], env: &[(&str, &str)]) -> Self {
+        let (mut process, log) = Self::spawn(home, options, env);
         let url = wait_for("the server to listen", || {
             let text = fs::read_to_string(&log).unwrap();
             assert!(process.0.try_wait().unwrap().is_none(), "the server ended:\n{text}");

@@ -8,13 +8,15 @@ use sqlx::{FromRow, PgConnection, PgPool, Postgres, QueryBuilder, Result, query,
 
 use super::{from_json, to_json};
 
-/// Which jobs of private repositories a reader may see.
+/// Which jobs a reader may see.
 #[derive(Debug, Clone, Default)]
 pub struct Visibility {
     pub everything: bool,
     pub owner: Option<String>,
-    /// As `owner/repo`, in lower case.
+    /// Those whose private jobs are seen too, as `owner/repo` in lower case.
     pub repositories: Vec<String>,
+    /// Hides all but the public jobs of this issue, which is in lower case.
+    pub only_issue: Option<String>,
 }
 
 pub struct NewJob<'a> {
@@ -64,6 +66,9 @@ pub fn repository_of(issue: Option<&str>) -> String {
 
 impl Visibility {
     pub fn covers(&self, private: bool, owner: &str, issue: Option<&str>) -> bool {
+        if let Some(only) = &self.only_issue {
+            return !private && issue.is_some_and(|issue| issue.eq_ignore_ascii_case(only));
+        }
         !private
             || self.everything
             || self.owner.as_deref() == Some(owner)
@@ -172,7 +177,9 @@ pub async fn list(db: &PgPool, visibility: &Visibility, filter: &Filter, limit: 
                 disputed_by
          FROM jobs WHERE true",
     );
-    if !visibility.everything {
+    if let Some(issue) = &visibility.only_issue {
+        query.push(" AND NOT private AND lower(issue) = ").push_bind(issue);
+    } else if !visibility.everything {
         query.push(" AND (NOT private OR owner = ").push_bind(&visibility.owner);
         query.push(" OR lower(split_part(issue, '#', 1)) = ANY(").push_bind(&visibility.repositories).push("))");
     }

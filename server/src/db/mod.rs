@@ -4,6 +4,7 @@
 
 pub(crate) mod artifacts;
 pub(crate) mod commands;
+pub mod connection;
 pub(crate) mod decisions;
 pub(crate) mod github;
 pub(crate) mod jobs;
@@ -16,12 +17,9 @@ pub(crate) mod tasks;
 pub mod tokens;
 pub(crate) mod workers;
 
-use std::time::Duration;
-
-use anyhow::Context;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sqlx::migrate::Migrator;
+use sqlx::migrate::{MigrateError, Migrator};
 use sqlx::postgres::PgPoolOptions;
 use sqlx::{PgExecutor, PgPool, Result, query, query_as};
 
@@ -47,15 +45,21 @@ pub(crate) fn for_the_queue(db: &PgPool) -> PgPool {
 
 /// Connects, and applies the migrations that the database lacks.
 pub async fn open(url: &str) -> anyhow::Result<PgPool> {
-    let options = PgPoolOptions::new().max_connections(9).acquire_timeout(Duration::from_secs(5));
+    connection::describe(url).await?;
+    let options = PgPoolOptions::new().max_connections(9).acquire_timeout(connection::TIME_TO_CONNECT);
     // A connection that has just been used is not pinged again.
     let options = options.test_before_acquire(false).before_acquire(|connection, age| {
         Box::pin(async move { Ok(age.idle_for.as_secs() < 1 || sqlx::Connection::ping(connection).await.is_ok()) })
     });
     let options = with_settings(options, SETTINGS);
-    let pool = options.connect(url).await.context("cannot connect to Postgres; check DATABASE_URL")?;
-    MIGRATIONS.run(&pool).await.context("cannot migrate the database; was it last used by a newer Bisectrix?")?;
-    Ok(pool)
+    let pool = options.connect_lazy_with(connection::options(url)?);
+    match MIGRATIONS.run(&pool).await {
+        Ok(()) => Ok(pool),
+        Err(MigrateError::VersionMissing(_)) => {
+            anyhow::bail!("a newer Bisectrix has used this database; upgrade, or restore a backup from before that")
+        }
+        Err(error) => anyhow::bail!("cannot migrate the database: {error}"),
+    }
 }
 
 /// Inside a transaction, the signals leave when it commits.

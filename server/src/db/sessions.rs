@@ -21,13 +21,15 @@ pub async fn start_with_token(db: &PgPool, token: i64) -> Result<String> {
 /// Rights on GitHub are read once, so this session is short.
 pub async fn start_with_github(db: &PgPool, account: i64, login: &str, rights: &Rights) -> Result<String> {
     let secret = tokens::new_secret();
+    // A guest's issue is stored among the repositories, and told from them by its `#`.
+    let reads: Vec<String> = rights.reads.iter().chain(&rights.guest_of).cloned().collect();
     query!(
         "INSERT INTO sessions (hash, github_id, login, reads, writes, expires_at)
          VALUES ($1, $2, $3, $4, $5, now() + interval '8 hours')",
         tokens::hash(&secret),
         account,
         login,
-        &rights.reads,
+        &reads,
         &rights.writes
     )
     .execute(db)
@@ -49,7 +51,8 @@ pub async fn find(db: &PgPool, secret: &str) -> Result<Option<Person>> {
     if let Some(role) = &row.role {
         return Ok(Some(Person::of_token(Bearer { id: row.id, role: tokens::role(role)?, name: row.name })));
     }
-    let github = Some(Rights { reads: row.reads, writes: row.writes });
+    let (mut issues, reads): (Vec<_>, _) = row.reads.into_iter().partition(|name| name.contains('#'));
+    let github = Some(Rights { reads, writes: row.writes, guest_of: issues.pop() });
     Ok(Some(Person { owner: format!("github:{}", row.id), name: row.name, is_admin: false, github }))
 }
 

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use axum::http::{HeaderMap, Method, Request, StatusCode, header};
+use axum::http::{Method, Request, StatusCode, header};
 use chrono::{DateTime, Utc};
 use futures::future::ready;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
@@ -16,24 +16,13 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::refusal::{CallError, Silence};
 use super::{Credentials, IssueName, Settings};
 
 const TIME_TO_ANSWER: Duration = Duration::from_secs(15);
 /// Bounds the reading of a list that is too long to be of use.
 const MOST_PAGES: usize = 30;
-
-#[derive(Debug, thiserror::Error)]
-pub enum CallError {
-    #[error("GitHub's rate limit was reached")]
-    Limited(Duration),
-    /// With the route that it moved to.
-    #[error("it has moved")]
-    Moved(String),
-    #[error("GitHub answered {0}: {1}")]
-    Refused(StatusCode, String),
-    #[error("GitHub did not answer: {0}")]
-    Unavailable(String),
-}
+const MOST_REDIRECTS: usize = 3;
 
 pub type Called<T> = Result<T, CallError>;
 
@@ -65,22 +54,7 @@ pub struct Github {
     api_url: String,
     pub credentials: Credentials,
     installations: Mutex<HashMap<String, Octocrab>>,
-    /// Going on past a rate limit can get an App banned.
-    silent_until: Mutex<Instant>,
-}
-
-impl CallError {
-    /// When to try again, if that could help.
-    pub fn retry_in(&self, attempts: i32) -> Option<Duration> {
-        const MOST_ATTEMPTS: i32 = 30;
-        let backoff = (attempts < MOST_ATTEMPTS).then(|| Duration::from_secs(1 << attempts.clamp(0, 12)));
-        match self {
-            CallError::Limited(wait) => Some(*wait),
-            // The operator may yet mend the credentials.
-            CallError::Unavailable(_) | CallError::Refused(StatusCode::UNAUTHORIZED, _) => backoff,
-            CallError::Moved(_) | CallError::Refused(..) => None,
-        }
-    }
+    silence: Mutex<Silence>,
 }
 
 impl Reply {
@@ -92,13 +66,8 @@ impl Reply {
 
 /// A client for `base`. octocrab's own retries are off, since they would repeat a POST and with it a comment.
 pub fn connect(base: &str, credentials: &Credentials) -> anyhow::Result<Octocrab> {
-    let patience = Some(TIME_TO_ANSWER);
     let builder = OctocrabBuilder::default().base_uri(base).with_context(|| format!("{base} is not a URL"))?;
-    let builder = builder
-        .add_retry_config(RetryConfig::None)
-        .set_connect_timeout(patience)
-        .set_read_timeout(patience)
-        .set_write_timeout(patience);
+    let builder = builder.add_retry_config(RetryConfig::None);
     let builder = match (&credentials.app, &credentials.token) {
         (Some((id, key)), _) => builder
             .app_from_rsa_pem((*id).into(), key)
@@ -106,39 +75,9 @@ pub fn connect(base: &str, credentials: &Credentials) -> anyhow::Result<Octocrab
         (None, Some(token)) => builder.personal_token(token.clone()),
         (None, None) => builder,
     };
-    Ok(builder.build()?)
-}
-
-/// GitHub's three ways to say "wait", in the order that it asks for them to be heeded.
-fn rate_limit(status: StatusCode, headers: &HeaderMap, message: &str) -> Option<Duration> {
-    let number = |name: &str| headers.get(name)?.to_str().ok()?.parse::<i64>().ok();
-    let until_reset = || {
-        number("x-ratelimit-reset")
-            .filter(|_| number("x-ratelimit-remaining") == Some(0))
-            .map(|reset| reset - Utc::now().timestamp())
-    };
-    let unsaid =
-        (status == StatusCode::TOO_MANY_REQUESTS || message.to_lowercase().contains("rate limit")).then_some(60);
-    let seconds =
-        number("retry-after").or_else(until_reset).or(unsaid).filter(|_| [403, 429].contains(&status.as_u16()));
-    seconds.map(|seconds| Duration::from_secs(seconds.clamp(1, 7200) as u64))
-}
-
-fn refusal(status: StatusCode, headers: &HeaderMap, message: &str) -> CallError {
-    match rate_limit(status, headers, message) {
-        Some(wait) => CallError::Limited(wait),
-        None if status.is_server_error() => CallError::Unavailable(status.to_string()),
-        None => CallError::Refused(status, message.chars().take(200).collect()),
-    }
-}
-
-impl From<octocrab::Error> for CallError {
-    fn from(error: octocrab::Error) -> Self {
-        match error {
-            octocrab::Error::GitHub { source, .. } => refusal(source.status_code, &HeaderMap::new(), &source.message),
-            other => CallError::Unavailable(other.to_string().lines().next().unwrap_or_default().to_owned()),
-        }
-    }
+    // octocrab's own transport takes no proxy. reqwest would turn a redirected POST into a GET.
+    let transport = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).timeout(TIME_TO_ANSWER);
+    Ok(builder.build_with_reqwest(transport.build()?)?)
 }
 
 /// `base` is the client's own. A link that leaves it is never followed, since the credentials would go along.
@@ -153,44 +92,61 @@ pub async fn send(client: &Octocrab, base: &str, method: Method, route: &str, bo
         return Err(CallError::Moved(route));
     }
     if !status.is_success() {
-        return Err(refusal(status, &headers, body["message"].as_str().unwrap_or_default()));
+        let details = body["errors"].as_array().map_or(&[][..], Vec::as_slice);
+        return Err(CallError::of_reply(status, &headers, body["message"].as_str().unwrap_or_default(), details));
     }
     let next = text(header::LINK).and_then(|links| links.split(',').find(|link| link.contains("rel=\"next\"")));
     Ok(Reply { body, next: next.and_then(|link| own_route(link.split(['<', '>']).nth(1)?)) })
 }
 
+/// Repeats a call wherever it is redirected to, as every call about a renamed repository is.
+pub async fn follow<Call: Future<Output = Called<Reply>>>(route: &str, call: impl Fn(String) -> Call) -> Called<Reply> {
+    let mut reply = call(route.to_owned()).await;
+    for _ in 0..MOST_REDIRECTS {
+        let Err(CallError::Moved(route)) = reply else { break };
+        reply = call(route).await;
+    }
+    reply
+}
+
 impl Github {
     pub fn new(settings: &Settings, credentials: Credentials) -> anyhow::Result<Self> {
         let (root, api_url) = (connect(&settings.api_url, &credentials)?, settings.api_url.clone());
-        Ok(Github {
-            root,
-            api_url,
-            credentials,
-            installations: Mutex::default(),
-            silent_until: Mutex::new(Instant::now()),
-        })
+        Ok(Github { root, api_url, credentials, installations: Mutex::default(), silence: Mutex::default() })
     }
 
     async fn send(&self, client: &Octocrab, method: Method, route: &str, body: Option<&Value>) -> Called<Reply> {
-        let wait =
-            self.silent_until.lock().map_or(Duration::ZERO, |until| until.saturating_duration_since(Instant::now()));
+        let wait = self.silence.lock().map_or(Duration::ZERO, |silence| silence.left(Instant::now()));
         if !wait.is_zero() {
             return Err(CallError::Limited(wait));
         }
-        let reply = send(client, &self.api_url, method, route, body).await;
-        if let (Err(CallError::Limited(wait)), Ok(mut until)) = (&reply, self.silent_until.lock()) {
-            *until = Instant::now() + *wait;
+        let mut reply = send(client, &self.api_url, method, route, body).await;
+        if let (Err(CallError::Limited(wait)), Ok(mut silence)) = (&mut reply, self.silence.lock()) {
+            *wait = silence.keep(*wait, Instant::now());
         }
         reply
     }
 
     /// A call as the App itself.
     pub async fn call_as_app(&self, method: Method, route: &str) -> Called<Reply> {
-        self.send(&self.root, method, route, None).await
+        let method = &method;
+        follow(route, |route| async move { self.send(&self.root, method.clone(), &route, None).await }).await
     }
 
     /// A call with the rights that the bot has in `repository`.
     pub async fn call(&self, repository: &str, method: Method, route: &str, body: Option<&Value>) -> Called<Reply> {
+        let method = &method;
+        follow(route, |route| async move { self.call_once(repository, method.clone(), &route, body).await }).await
+    }
+
+    /// The same, but a redirect is left to the caller.
+    pub async fn call_once(
+        &self,
+        repository: &str,
+        method: Method,
+        route: &str,
+        body: Option<&Value>,
+    ) -> Called<Reply> {
         if self.credentials.app.is_none() {
             return self.send(&self.root, method, route, body).await;
         }
@@ -212,11 +168,13 @@ impl Github {
 
     async fn installation(&self, repository: &str) -> Called<Octocrab> {
         let found = match self.call_as_app(Method::GET, &format!("/repos/{repository}/installation")).await {
-            Err(CallError::Moved(route)) => self.call_as_app(Method::GET, &route).await,
-            found => found,
+            Err(CallError::Refused(status @ StatusCode::NOT_FOUND, _)) => {
+                return Err(CallError::Refused(status, format!("the App is not installed on {repository}")));
+            }
+            found => found?,
         };
         let id =
-            found?.body["id"].as_u64().ok_or_else(|| CallError::Unavailable("the installation has no id".into()))?;
+            found.body["id"].as_u64().ok_or_else(|| CallError::Unavailable("the installation has no id".into()))?;
         Ok(self.root.installation(id.into())?)
     }
 

@@ -5,8 +5,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use axum::http::StatusCode;
 
-use super::client::{CallError, Github};
+use super::client::Github;
 use super::commands::{Action, Order, owner};
+use super::refusal::CallError;
 use super::replies;
 use super::webhook::Event;
 use crate::db::github::Delivery;

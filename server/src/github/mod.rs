@@ -8,6 +8,7 @@ mod markdown;
 pub mod missed;
 mod new_job;
 pub mod outbox;
+pub mod refusal;
 pub mod replies;
 pub mod webhook;
 

@@ -7,7 +7,8 @@ use axum::http::{Method, StatusCode};
 use bisectrix_engine::report::Report;
 use serde_json::{Value, json};
 
-use super::client::{CallError, Called, Comment, Github};
+use super::client::{Called, Comment, Github, Reply};
+use super::refusal::CallError;
 use super::{IssueName, MARKER, answer};
 use crate::App;
 use crate::db::jobs::Visibility;
@@ -36,69 +37,93 @@ async fn send_next(app: &App) -> Result<bool> {
     let Some(github) = app.github().await? else { return Ok(false) };
     let Some(pending) = db::outbox::take(&app.db, HOLD).await? else { return Ok(false) };
     let issue: IssueName = pending.issue.parse()?;
-    let attempt = tokio::time::timeout(TIME_FOR_AN_ATTEMPT, deliver(app, &github, &pending, &issue)).await;
-    let mut error = match attempt.unwrap_or(Err(CallError::Unavailable("it took too long".into()))) {
-        Ok(comment) => return Ok(db::outbox::sent(&app.db, &pending, comment).await.map(|()| true)?),
-        Err(error) => error,
-    };
-    tracing::warn!(issue = pending.issue, "cannot post a comment: {error}");
-    let may_have_moved =
-        matches!(error, CallError::Moved(_) | CallError::Refused(StatusCode::NOT_FOUND | StatusCode::GONE, _));
-    let mut moved = None;
-    if may_have_moved && pending.comment_id.is_none() {
-        match new_place(&github, &issue).await {
-            Ok(place) => moved = place,
-            Err(later) => error = later,
+    let mut posting = Posting { app, github: &github, pending: &pending, issue: &issue, moved_to: None };
+    let attempt = tokio::time::timeout(TIME_FOR_AN_ATTEMPT, posting.attempt()).await;
+    match attempt.unwrap_or(Err(CallError::Unavailable("it took too long".into()))) {
+        Ok(comment) => db::outbox::sent(&app.db, &pending, comment).await?,
+        Err(error) => {
+            tracing::warn!(issue = pending.issue, "cannot post a comment: {error}");
+            db::outbox::failed(&app.db, pending.id, &error.to_string(), error.retry_in(pending.attempts)).await?;
         }
     }
-    db::outbox::failed(&app.db, pending.id, &error.to_string(), error.retry_in(pending.attempts)).await?;
-    if let Some(moved) = moved {
+    if let Some(moved) = posting.moved_to {
         let private = github.may_be_private(&moved).await;
         db::github::move_issue(&mut *app.db.acquire().await?, &pending.issue, &moved.to_string(), private).await?;
     }
     Ok(true)
 }
 
-/// Returns the comment's id.
-async fn deliver(app: &App, github: &Github, pending: &PendingComment, issue: &IssueName) -> Called<i64> {
-    let repository = &issue.repository;
-    if !app.settings.github.allows(repository) {
-        return Err(CallError::Refused(
-            StatusCode::FORBIDDEN,
-            format!("{repository} is not in BISECTRIX_GITHUB_ALLOW"),
-        ));
-    }
-    let marker = format!("{MARKER}{} -->", pending.marker);
-    let text = with_pull_request(app, github, pending, issue).await.unwrap_or_else(|| pending.body.clone());
-    let paragraphs: Vec<&str> =
-        [Some(text.as_str()), pending.status.as_deref(), Some(&marker)].into_iter().flatten().collect();
-    let body = json!({ "body": paragraphs.join("\n\n") });
-    if let Some(id) = pending.comment_id {
-        return github
-            .call(repository, Method::PATCH, &format!("/repos/{repository}/issues/comments/{id}"), Some(&body))
-            .await
-            .map(|_| id);
-    }
-    // An earlier attempt may have got through though its reply did not.
-    if pending.attempts > 1 {
-        let has_marker = |comment: &Comment| comment.body.as_ref().is_some_and(|body| body.contains(&marker));
-        if let Some(own) = github.comments(issue).await?.into_iter().find(has_marker) {
-            return Ok(own.id);
-        }
-    }
-    let posted = github.call(repository, Method::POST, &format!("{}/comments", issue.route()), Some(&body)).await?;
-    posted.read().map(|comment: Comment| comment.id)
+struct Posting<'a> {
+    app: &'a App,
+    github: &'a Github,
+    pending: &'a PendingComment,
+    issue: &'a IssueName,
+    /// Where the issue turned out to be, after a transfer or under its repository's new name.
+    moved_to: Option<IssueName>,
 }
 
-/// Where a transferred issue is now.
-async fn new_place(github: &Github, issue: &IssueName) -> Called<Option<IssueName>> {
-    let moved = match github.get(&issue.repository, &issue.route()).await {
-        Err(CallError::Moved(route)) => github.get(&issue.repository, &route).await?.body,
-        found => return found.map(|_| None),
-    };
-    let repository = moved["repository_url"].as_str().and_then(|url| url.rsplit_once("/repos/"));
-    let name = repository.and_then(|(_, repository)| format!("{repository}#{}", moved["number"]).parse().ok());
-    Ok(name.filter(|name| name != issue))
+impl Posting<'_> {
+    /// Returns the comment's id.
+    async fn attempt(&mut self) -> Called<i64> {
+        let posted = self.post_or_edit().await;
+        let is_missing = matches!(posted, Err(CallError::Refused(StatusCode::NOT_FOUND | StatusCode::GONE, _)));
+        if is_missing && self.pending.comment_id.is_none() {
+            self.locate().await?;
+        }
+        posted
+    }
+
+    async fn post_or_edit(&mut self) -> Called<i64> {
+        let Posting { app, github, pending, issue, .. } = *self;
+        self.require_allowed(issue)?;
+        let marker = format!("{MARKER}{} -->", pending.marker);
+        let text = with_pull_request(app, github, pending, issue).await.unwrap_or_else(|| pending.body.clone());
+        let paragraphs: Vec<&str> =
+            [Some(text.as_str()), pending.status.as_deref(), Some(&marker)].into_iter().flatten().collect();
+        let body = json!({ "body": paragraphs.join("\n\n") });
+        if let Some(id) = pending.comment_id {
+            let route = format!("/repos/{}/issues/comments/{id}", issue.repository);
+            return self.write(Method::PATCH, &route, &body).await.map(|_| id);
+        }
+        // An earlier attempt may have got through though its reply did not.
+        if pending.attempts > 1 {
+            let has_marker = |comment: &Comment| comment.body.as_ref().is_some_and(|body| body.contains(&marker));
+            if let Some(own) = github.comments(issue).await?.into_iter().find(has_marker) {
+                return Ok(own.id);
+            }
+        }
+        let posted = self.write(Method::POST, &format!("{}/comments", issue.route()), &body).await?;
+        posted.read().map(|comment: Comment| comment.id)
+    }
+
+    /// A redirect names the repository by its number, so its name is asked for before anything is written there.
+    async fn write(&mut self, method: Method, route: &str, body: &Value) -> Called<Reply> {
+        let Posting { github, issue, .. } = *self;
+        match github.call_once(&issue.repository, method.clone(), route, Some(body)).await {
+            Err(CallError::Moved(route)) => {
+                self.locate().await?;
+                self.require_allowed(self.moved_to.as_ref().unwrap_or(issue))?;
+                github.call(&issue.repository, method, &route, Some(body)).await
+            }
+            reply => reply,
+        }
+    }
+
+    async fn locate(&mut self) -> Called<()> {
+        let found = self.github.get(&self.issue.repository, &self.issue.route()).await?.body;
+        let repository = found["repository_url"].as_str().and_then(|url| url.rsplit_once("/repos/"));
+        let name = repository.map(|(_, repository)| format!("{repository}#{}", found["number"]));
+        self.moved_to =
+            name.filter(|name| !name.eq_ignore_ascii_case(&self.pending.issue)).and_then(|name| name.parse().ok());
+        Ok(())
+    }
+
+    fn require_allowed(&self, IssueName { repository, .. }: &IssueName) -> Called<()> {
+        if self.app.settings.github.allows(repository) {
+            return Ok(());
+        }
+        Err(CallError::Refused(StatusCode::FORBIDDEN, format!("{repository} is not in BISECTRIX_GITHUB_ALLOW")))
+    }
 }
 
 /// The answer again, with the pull request that GitHub knows its commit by. Any failure leaves the answer as it was.

@@ -23,6 +23,7 @@ struct SetupPage {
     allowed: Vec<String>,
     url: String,
     organization: String,
+    is_private: bool,
     action: String,
     manifest: String,
 }
@@ -31,6 +32,9 @@ struct SetupPage {
 pub struct Owner {
     #[serde(default)]
     organization: String,
+    /// Only its owner can install a private App, and only the owner's members can sign in through it.
+    #[serde(default)]
+    private: bool,
 }
 
 /// Ties GitHub's answer to the admin's session, without showing GitHub the session's own proof.
@@ -52,7 +56,7 @@ pub async fn show(State(app): State<App>, visitor: Visitor, Query(owner): Query<
         "hook_attributes": { "url": format!("{url}/webhooks/github") },
         "redirect_url": format!("{url}/setup/github/done"),
         "callback_urls": [callback_url(&app)],
-        "public": false,
+        "public": !owner.private,
         "default_permissions": { "issues": "write", "pull_requests": "write", "metadata": "read" },
         "default_events": ["issue_comment", "issues"],
     });
@@ -66,6 +70,7 @@ pub async fn show(State(app): State<App>, visitor: Visitor, Query(owner): Query<
         action: format!("{}{account}/settings/apps/new?state={}", settings.web_url, state(&visitor)),
         manifest: manifest.to_string(),
         organization,
+        is_private: owner.private,
         url,
     })
 }

@@ -2,6 +2,7 @@
 
 mod admin;
 pub mod format;
+mod github_rights;
 mod github_setup;
 mod job;
 mod jobs;

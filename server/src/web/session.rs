@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::PageError;
 use crate::access::{self, Person};
-use crate::db::jobs::Visibility;
+use crate::db::jobs::{Filter, Visibility};
 use crate::problem::ApiError;
 use crate::{App, db};
 
@@ -74,6 +74,18 @@ pub fn is_same_secret(own: &str, sent: &str) -> bool {
     !own.is_empty() && blake3::hash(own.as_bytes()) == blake3::hash(sent.as_bytes())
 }
 
+/// The id of the job that a page is about.
+pub fn job_of(path: &str) -> Option<i64> {
+    path.strip_prefix("/jobs/")?.split(['/', '?']).next()?.parse().ok()
+}
+
+/// For any other page a guest is asked to sign in again, which admits them to the job of another issue of theirs.
+async fn is_for_the_guest(app: &App, guest: &Person, path: &str) -> sqlx::Result<bool> {
+    let Some(id) = job_of(path) else { return Ok(["/", "/logout"].contains(&path)) };
+    let filter = Filter { id: Some(id), ..Filter::default() };
+    Ok(!db::jobs::list(&app.db, &guest.visibility(), &filter, 1).await?.is_empty())
+}
+
 impl FromRequestParts<App> for Visitor {
     type Rejection = PageError;
 
@@ -84,6 +96,9 @@ impl FromRequestParts<App> for Visitor {
             && let Some(person) = db::sessions::find(&app.db, &secret).await?
         {
             app.rate.check(&person.owner)?;
+            if person.guest_of().is_some() && !is_for_the_guest(app, &person, parts.uri.path()).await? {
+                return Err(PageError::SignIn(path));
+            }
             let csrf =
                 blake3::Hasher::new_derive_key("bisectrix forms").update(secret.as_bytes()).finalize().to_string();
             return Ok(Visitor { person: Some(person), csrf, path });

@@ -7,18 +7,18 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Redirect};
 use bisectrix_protocol::api::Role;
-use futures::TryStreamExt;
-use octocrab::Octocrab;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::github_rights::Account;
 use super::session::{Frame, Proof, SESSION, TRIP, Visitor, is_same_secret, read_cookie, set_cookie};
 use super::{Page, render_as};
-use crate::access::{self, Rights};
-use crate::github::Credentials;
-use crate::github::client::{self, Called, User};
+use crate::github::{Credentials, client};
 use crate::problem::{ApiError, ApiResult};
-use crate::{App, db};
+use crate::{App, access, db};
+
+const NO_ACCESS: &str = "Your GitHub account has no access to a repository that this server works for. \
+                         To see the job of a public issue that you opened, follow the link in the bot's comment.";
 
 #[derive(Template)]
 #[template(path = "sign_in.html")]
@@ -121,39 +121,16 @@ pub async fn return_from_github(State(app): State<App>, headers: HeaderMap, Quer
     let Some(token) = granted["access_token"].as_str().map(str::to_owned) else {
         return page(&app, next, Some("GitHub did not confirm the sign-in. Try again.")).await;
     };
-    // The user's token is used for these calls and then forgotten.
-    let own = client::connect(&settings.api_url, &Credentials { token: Some(token), ..Credentials::default() })?;
-    let user: User = client::send(&own, &settings.api_url, Method::GET, "/user", None).await?.read()?;
-    let rights = rights(&app, &own).await?;
-    if rights.reads.is_empty() {
-        return page(&app, next, Some("Your GitHub account has no access to a repository that this server works for."))
-            .await;
+    let account = Account::new(&app, token)?;
+    let (user, mut rights) = (account.user().await?, account.rights().await?);
+    // On a public server, a guest would see less than someone who has not signed in.
+    if rights.reads.is_empty() && !app.settings.public {
+        let issue = account.own_public_issue(&user, local(next)).await?;
+        rights.guest_of = issue.map(|issue| issue.to_string().to_lowercase());
+    }
+    if rights.reads.is_empty() && rights.guest_of.is_none() {
+        return page(&app, next, Some(NO_ACCESS)).await;
     }
     let secret = db::sessions::start_with_github(&app.db, user.id, &user.login, &rights).await?;
     Ok((set_cookie(&app, SESSION, &secret), Redirect::to(local(next))).into_response())
-}
-
-/// The allowed repositories that both the user and the App can reach.
-async fn rights(app: &App, own: &Octocrab) -> Called<Rights> {
-    const MOST_PAGES: usize = 50;
-    let settings = &app.settings.github;
-    let fetch = |route: String| async move { client::send(own, &settings.api_url, Method::GET, &route, None).await };
-    let list = |route: &str, key: &'static str| {
-        let pages = client::pages(format!("{route}?per_page=100"), MOST_PAGES, fetch);
-        pages.map_ok(move |page| page.body[key].as_array().cloned().unwrap_or_default()).try_concat()
-    };
-    let mut rights = Rights::default();
-    for installation in list("/user/installations", "installations")
-        .await?
-        .iter()
-        .filter_map(|found| found["id"].as_u64())
-        .collect::<Vec<_>>()
-    {
-        for repository in list(&format!("/user/installations/{installation}/repositories"), "repositories").await? {
-            let name = repository["full_name"].as_str().filter(|name| settings.allows(name)).map(str::to_lowercase);
-            rights.writes.extend(name.clone().filter(|_| repository["permissions"]["push"] == true));
-            rights.reads.extend(name);
-        }
-    }
-    Ok(rights)
 }
