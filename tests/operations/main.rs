@@ -5,12 +5,9 @@ mod support;
 
 mod bot_delivery;
 mod cache;
-#[path = "../downloads/deployment.rs"]
-mod deployment;
 mod faults;
 mod gpus;
-#[path = "../downloads/s3.rs"]
-mod s3;
+mod repositories;
 mod sandbox;
 mod settings;
 mod stalls;

@@ -5,17 +5,21 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use futures::TryStreamExt;
 use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, setsid};
 use procfs::{CpuInfo, Current};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
+use tokio_util::io::ReaderStream;
 
 /// With less free space than this, a failure is put down to the disk.
 const LOW_DISK_BYTES: u64 = 16 << 20;
 
 pub struct Finished {
     pub succeeded: bool,
+    /// Absent if a signal ended it.
+    pub status: Option<i32>,
     pub stdout: String,
     pub stderr: String,
 }
@@ -43,18 +47,38 @@ impl Drop for Group {
 /// Runs a trusted program outside the sandbox. It has a process group of its own, so that Ctrl-C
 /// reaches only Bisectrix and is never mistaken for the program's failure.
 pub async fn run(command: &mut Command, input: &str) -> Result<Finished> {
+    finish(command.process_group(0), input, |_| {}).await
+}
+
+/// As [`run`], but with no terminal, so that a question for the user fails at once and does not wait for ever.
+/// `on_stderr` gets that stream piece by piece.
+pub async fn run_unattended(command: &mut Command, on_stderr: impl FnMut(&str)) -> Result<Finished> {
+    // SAFETY: setsid is async-signal-safe, and the closure allocates nothing.
+    unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) };
+    finish(command, "", on_stderr).await
+}
+
+async fn finish(command: &mut Command, input: &str, mut on_stderr: impl FnMut(&str)) -> Result<Finished> {
     let program = command.as_std().get_program().to_string_lossy().into_owned();
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn().with_context(|| format!("cannot start {program}; install it"))?;
     let mut group = Group(child.id());
-    let mut stdin = child.stdin.take().context("the child has no input")?;
-    let (_, output) = tokio::join!(async move { stdin.write_all(input.as_bytes()).await }, child.wait_with_output());
+    let (mut stdin, pipe) = child.stdin.take().zip(child.stderr.take()).context("the child has no pipes")?;
+    let mut stderr = Vec::new();
+    let read_stderr = ReaderStream::new(pipe).try_for_each(|piece| {
+        on_stderr(&String::from_utf8_lossy(&piece));
+        stderr.extend(piece);
+        std::future::ready(Ok(()))
+    });
+    let write_stdin = async move { stdin.write_all(input.as_bytes()).await };
+    let (_, read, output) = tokio::join!(write_stdin, read_stderr, child.wait_with_output());
     group.0 = None;
-    let output = output?;
+    let output = read.and(output)?;
     Ok(Finished {
         succeeded: output.status.success(),
+        status: output.status.code(),
         stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
-        stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
+        stderr: String::from_utf8_lossy(&stderr).into_owned(),
     })
 }
 

@@ -190,7 +190,7 @@ pub fn alike(bisection: &Bisection) -> StopReason {
     );
     let reason = if history.base == history.bad {
         StopReason::new(Outcome::NotFixed, both)
-    } else if history.base == history.good && history.base_is_oldest {
+    } else if history.base == history.good && history.base_is_oldest && !history.is_cut_off {
         StopReason::new(Outcome::NeverWorked, both)
     } else {
         StopReason::inconclusive(format!("nothing changed between the ends: {both}"))

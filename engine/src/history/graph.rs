@@ -12,8 +12,11 @@ pub struct History {
     pub bad: u32,
     /// The newest ancestor of both ends, which is the older end unless they are on different branches.
     pub base: u32,
-    /// Nothing is older than the base.
+    /// The source has nothing older than the base.
     pub base_is_oldest: bool,
+    /// Older commits exist all the same, but the source is a shallow clone that ends at the base.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub is_cut_off: bool,
     /// The revision that the job's `test` names. If it is not between the ends, it comes last and has no parents.
     pub tested: Option<u32>,
     /// Its commits have submodules or pin files.

@@ -11,7 +11,7 @@ use crate::answer::{Answer, Cause, NoAnswer, StopReason, optional, stop};
 use crate::bisect::{Dimension, Period, References, SearchSpace};
 use crate::evidence::IndexedHistory;
 use crate::history::releases::Positions;
-use crate::history::{is_hash, short};
+use crate::history::{History, is_hash, short};
 use crate::report::Outcome;
 use crate::task::Stack;
 
@@ -85,7 +85,7 @@ impl Walk<'_> {
             stride = stride.saturating_mul(growth);
             let is_last = space.history.base_is_oldest || self.effort == Effort::Brief { most_steps: Some(steps) };
             if is_last && (reason.cause == Cause::EndsAlike || self.effort == Effort::Full) {
-                return Err(reason.into());
+                return Err(unless_cut_off(&space.history, reason).into());
             }
             if reason.cause == Cause::EndsAlike {
                 self.pass(&space, distance);
@@ -142,7 +142,7 @@ impl Walk<'_> {
             histories::ancestors(cx, dimension, from, distance)?
         };
         if !history.has_range() {
-            return Err(never_worked(from).into());
+            return Err(unless_cut_off(&history, never_worked(from)).into());
         }
         let older = with_revision(&self.oldest_bad, dimension, &history.at(history.good).id);
         let references = References::new(Some(older), self.bad_end.clone());
@@ -169,6 +169,17 @@ impl Walk<'_> {
 fn never_worked(oldest: &str) -> StopReason {
     let message = format!("{} is the oldest revision, and shows the symptom", short(oldest));
     StopReason::new(Outcome::NeverWorked, message).because(Cause::EndsAlike)
+}
+
+/// Where older revisions are only out of reach, the search is unfinished, whatever the oldest one here does.
+fn unless_cut_off(history: &History, reason: StopReason) -> StopReason {
+    if !history.is_cut_off {
+        return reason;
+    }
+    StopReason::inconclusive(format!(
+        "no good commit was found back to {}, where this shallow clone ends; run `git fetch --unshallow --tags` in it",
+        short(&history.at(history.base).id)
+    ))
 }
 
 pub fn releases_before(

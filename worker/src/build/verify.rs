@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::sync::{Mutex, PoisonError};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use crate::cache::Entry;
+use crate::cache::{Entry, StoredBuild};
 use crate::{Log, files};
 
 /// The keys of the builds that this process has checked. A power cut ends the process too.
@@ -24,17 +24,17 @@ impl Verified {
     /// Whether the entry holds a sound build. A damaged one is marked as incomplete, so that it is made again.
     pub async fn check(&self, entry: &Entry, folder: &str, log: &Log) -> Result<bool> {
         let Some(manifest) = entry.manifest() else { return Ok(false) };
-        let stored = manifest.build.context("the cache entry is not a build")?;
-        if let Some(recorded) = stored.content {
-            let folder = entry.path.join(folder);
-            let found = tokio::task::spawn_blocking(move || files::content_hash(&folder)).await?;
-            if found.ok() != Some(recorded) {
-                log.line("the cached build is damaged, and is thrown away");
-                entry.require_held()?;
-                entry.reopen();
-                return Ok(false);
-            }
-        }
+        let folder = entry.path.join(folder);
+        let is_whole = move |stored: &StoredBuild| match &stored.content {
+            Some(recorded) => files::content_hash(&folder).is_ok_and(|found| found == *recorded),
+            None => folder.is_dir(),
+        };
+        let Some(stored) = tokio::task::spawn_blocking(move || manifest.build.filter(is_whole)).await? else {
+            log.line("the cached build is damaged, and is thrown away");
+            entry.require_held()?;
+            entry.reopen();
+            return Ok(false);
+        };
         self.add(&stored.built.key);
         Ok(true)
     }

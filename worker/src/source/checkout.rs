@@ -6,10 +6,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::Result;
-use bisectrix_engine::toolchain::is_local_path;
-
-use super::mirror::{Mirror, without_credentials};
+use super::lfs;
+use super::mirror::Mirror;
+use super::submodules::{self, Fetched, Need, Parent};
 use crate::Log;
 use crate::build::{BuildResult, unbuildable};
 use crate::cache::Cache;
@@ -20,14 +19,30 @@ const MOST_REPOSITORIES: usize = 500;
 /// Takes a folder, a mirror and a commit for each repository. Files that a build made are left in place.
 pub const SCRIPT: &str = r#"
 set -e
+from_lfs='
+store=$1
+shift
+for file; do
+    [ -f "$file" ] && [ ! -L "$file" ] || continue
+    id=$(head -c 1024 -- "$file" | sed -n "s/^oid sha256:\([0-9a-f]\{64\}\).*/\1/p")
+    [ -z "$id" ] || cat "$store/$(echo "$id" | sed "s,\(..\)\(..\).*,\1/\2/&,")" 2> /dev/null > "$file" || {
+        echo "error: $file is kept in Git LFS and was not fetched; the worker needs git-lfs, and access to the file" >&2
+        exit 1
+    }
+done
+'
 while [ $# -gt 0 ]; do
-    git -c init.defaultRefFormat=files init -q --template= -- "$1"
+    if [ ${#3} = 64 ]; then hash=sha256; else hash=sha1; fi
+    GIT_DEFAULT_HASH=$hash GIT_DEFAULT_REF_FORMAT=files git init -q --template= -- "$1"
     mkdir -p -- "$1/.git/objects/info"
     printf '%s/objects\n' "$2" > "$1/.git/objects/info/alternates"
     for file in packed-refs shallow; do
-        if [ -f "$2/$file" ]; then cat "$2/$file" > "$1/.git/$file"; fi
+        if [ -f "$2/$file" ]; then cat "$2/$file" > "$1/.git/$file"; else rm -f -- "$1/.git/$file"; fi
     done
     git -C "$1" checkout -q --force --detach "$3"
+    if [ "$GIT_LFS_SKIP_SMUDGE" != 1 ]; then
+        (cd -- "$1" && git ls-files -z ':(attr:filter=lfs)' | xargs -0 -r sh -c "$from_lfs" sh "$2/lfs/objects")
+    fi
     shift 3
 done
 "#;
@@ -54,17 +69,19 @@ impl Checkout {
     ) -> BuildResult<Self> {
         let mirror = Mirror::open(cache, url).await?;
         mirror.require(commit, log).await?;
-        let may_be_local = is_local(url);
         let mut repositories =
             vec![Repository { folder: ".".into(), url: url.to_owned(), mirror, commit: commit.to_owned() }];
         let mut next = 0;
-        while let Some(parent) = repositories.get(next) {
-            let mut found = Vec::new();
-            for mut submodule in submodules(&parent.mirror, &parent.commit).await? {
-                let folder = format!("{}/{}", parent.folder, submodule.path);
+        while let Some(Repository { folder, url, mirror, commit }) = repositories.get(next) {
+            // This reads every file, so a damaged mirror is met here, as a fault, and never by the build.
+            if lfs::is_used(mirror, commit).await? {
+                lfs::fetch(mirror, commit, log).await?;
+            }
+            let (parent, mut found) = (Parent { url, mirror }, Vec::new());
+            for mut submodule in submodules::list(mirror, commit).await? {
+                let folder = format!("{folder}/{}", submodule.path);
                 submodule.commit = pins.get(&folder[2..]).cloned().unwrap_or(submodule.commit);
-                let Fetched { url, mirror } =
-                    submodule.fetch(cache, &parent.url, &parent.mirror, may_be_local, log).await?;
+                let Fetched { url, mirror } = submodule.fetch(cache, &parent, Need::Commit, log).await?;
                 found.push(Repository { folder, url, mirror, commit: submodule.commit });
             }
             repositories.extend(found);
@@ -88,120 +105,5 @@ impl Checkout {
             [folder.clone(), seen.to_string_lossy().into_owned(), commit.clone()]
         });
         arguments.collect()
-    }
-}
-
-pub fn is_local(url: &str) -> bool {
-    is_local_path(url) || url.starts_with("file://")
-}
-
-pub struct Submodule {
-    pub path: String,
-    url: String,
-    pub commit: String,
-}
-
-pub struct Fetched {
-    /// The submodule's own address. The mirror may be of a local copy.
-    url: String,
-    pub mirror: Mirror,
-}
-
-impl Submodule {
-    /// Old commits often name addresses that are gone, so one that cannot be reached makes the commit unbuildable.
-    pub async fn fetch(
-        &self,
-        cache: &Cache,
-        parent_url: &str,
-        parent_mirror: &Mirror,
-        may_be_local: bool,
-        log: &Log,
-    ) -> BuildResult<Fetched> {
-        let Submodule { path, url, commit } = self;
-        let Some(url) = locate(parent_url, url, may_be_local) else {
-            return unbuildable(format!("the submodule {path} is at {}, which is not https", without_credentials(url)));
-        };
-        // A local clone's own copy of the submodule saves the network, and may be the only one.
-        let copy = format!("{}/{path}", parent_mirror.url);
-        let copy = (may_be_local && Path::new(&copy).join(".git").exists()).then_some(copy);
-        for source in copy.into_iter().chain([url.clone()]) {
-            let mirror = Mirror::open(cache, &source).await?;
-            match mirror.obtain(commit, log).await {
-                Ok(true) => return Ok(Fetched { url, mirror }),
-                Ok(false) => {}
-                Err(error) => log.line(format_args!("{error:#}")),
-            }
-        }
-        crate::host::require_free_disk(cache.folder())?;
-        unbuildable(format!("the commit {commit} of the submodule {path} cannot be fetched"))
-    }
-}
-
-pub async fn submodules(mirror: &Mirror, commit: &str) -> Result<Vec<Submodule>> {
-    if mirror.objects().file(".gitmodules", commit).await?.is_none() {
-        return Ok(Vec::new());
-    }
-    // libgit2 would follow an `include` in this file, which the commit's author wrote, to the worker's own files.
-    let settings =
-        mirror.try_git(&["config", "--blob", &format!("{commit}:.gitmodules"), "-z", "--list"], "").await?.stdout;
-    let settings: Vec<(&str, &str)> = settings.split('\0').filter_map(|setting| setting.split_once('\n')).collect();
-    let mut submodules = Vec::new();
-    for (name, path) in settings.iter().filter_map(|(key, path)| Some((key.strip_suffix(".path")?, *path))) {
-        let setting =
-            |what: &str| settings.iter().find(|(key, _)| *key == format!("{name}.{what}")).map(|(_, value)| *value);
-        if let Some(url) = setting("url")
-            && setting("update") != Some("none")
-            && let Some(pinned) = mirror.objects().submodule_commit(path, commit).await?
-        {
-            submodules.push(Submodule { path: path.to_owned(), url: url.to_owned(), commit: pinned });
-        }
-    }
-    Ok(submodules)
-}
-
-/// Where to fetch a submodule from. A commit chooses this address, so it may not reach the worker's
-/// own files or its ssh keys.
-fn locate(parent: &str, url: &str, may_be_local: bool) -> Option<String> {
-    let mut url = url.to_owned();
-    if url.starts_with("./") || url.starts_with("../") {
-        let mut parts: Vec<&str> = parent.trim_end_matches('/').split('/').collect();
-        for part in url.split('/').filter(|part| *part != ".") {
-            match part {
-                ".." => _ = parts.pop()?,
-                _ => parts.push(part),
-            }
-        }
-        url = parts.join("/");
-    }
-    if url.starts_with('/') || url.starts_with("file://") {
-        return may_be_local.then_some(url);
-    }
-    let address = match url.split_once("://") {
-        Some(("https" | "http" | "git", address)) => address.to_owned(),
-        Some(("ssh", address)) => address.strip_prefix("git@")?.to_owned(),
-        Some(_) => return None,
-        None => url.strip_prefix("git@")?.replacen(':', "/", 1),
-    };
-    Some(format!("https://{address}"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::locate;
-
-    #[test]
-    fn a_remote_toolchain_gets_submodules_over_https_only() {
-        let from = |url| locate("https://example.org/gpu/kernelc.git", url, false);
-        assert_eq!(from("../llvm.git").as_deref(), Some("https://example.org/gpu/llvm.git"));
-        assert_eq!(from("git@example.org:gpu/llvm.git").as_deref(), Some("https://example.org/gpu/llvm.git"));
-        assert_eq!(from("git://example.org/llvm").as_deref(), Some("https://example.org/llvm"));
-        for refused in ["/srv/private", "file:///srv/private", "ext::sh -c id", "../../../../../../srv/private"] {
-            assert_eq!(from(refused), None, "{refused}");
-        }
-    }
-
-    #[test]
-    fn a_local_toolchain_may_have_local_submodules() {
-        assert_eq!(locate("/src/kernelc", "../runtime", true).as_deref(), Some("/src/runtime"));
     }
 }

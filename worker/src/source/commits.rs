@@ -22,9 +22,13 @@ const PHRASES: [&str; 2] = ["(cherry picked from commit ", "This reverts commit 
 
 pub async fn history(names: &NameResolver<'_>, good: &str, bad: &str, skip: &[String]) -> Result<History> {
     let mirror = names.mirror;
-    let bases = mirror.objects().merge_bases(good, bad).await?;
-    let bases: Vec<&str> = bases.iter().map(String::as_str).collect();
+    let bases = mirror.search(&["merge-base", "--all", good, bad], "").await?;
+    let bases: Vec<&str> = bases.lines().collect();
+    let shallow = mirror.cure_if_shallow();
     if bases.is_empty() {
+        if let Some(cure) = shallow {
+            refuse!("no common ancestor of {} and {} was found, since {cure}", short(good), short(bad));
+        }
         refuse!(
             "{} and {} have no common history; give two ends from one line of development",
             short(good),
@@ -40,14 +44,20 @@ pub async fn history(names: &NameResolver<'_>, good: &str, bad: &str, skip: &[St
 
     let listed = over_range(&["log", "--topo-order", "--reverse", "--name-only", "--no-renames", FORMAT]).await?;
     let inside = parse(&listed)?;
+    // A commit whose parents are hidden would take the blame for all that they did.
+    if let Some(cure) = &shallow
+        && inside.iter().any(|commit| commit.parents.is_empty())
+    {
+        refuse!("commits between {} and {} are missing, since {cure}", short(good), short(bad));
+    }
     let known: HashSet<&str> = inside.iter().map(|commit| commit.id).collect();
     let parents = inside.iter().flat_map(|commit| commit.parents.split_whitespace()).filter(|id| !known.contains(id));
     let outside: String = bases.iter().copied().chain(parents).flat_map(|id| [id, "\n"]).collect();
-    let listed =
-        mirror.try_git(&["log", "--no-walk=unsorted", "--stdin", FORMAT], &outside).await?.stdout_or_error()?;
+    let listed = mirror.git_with_input(&["log", "--no-walk=unsorted", "--stdin", FORMAT], &outside).await?;
     let boundary = parse(&listed)?;
     let base_is_oldest = boundary.first().is_some_and(|base| base.parents.is_empty());
     let (mut history, index) = assemble(&boundary, &inside);
+    history.is_cut_off = base_is_oldest && mirror.objects().names_parents(bases[0]).await?;
 
     let foreign = mirror.git(&["rev-list", good, bad, "--not", "--branches", "--tags", "--remotes", "--"]).await?;
     let mut mark = |ids: &str, set: &dyn Fn(&mut Revision)| {
@@ -141,23 +151,9 @@ fn assemble<'a>(boundary: &[Commit<'a>], inside: &[Commit<'a>]) -> (History, Has
 pub async fn files_holding(mirror: &Mirror, commit: &str, symbols: &[String]) -> Result<BTreeMap<String, Vec<String>>> {
     const MOST_FILES: usize = 50;
     let patterns: String = symbols.iter().flat_map(|symbol| [symbol, "\n"]).collect();
-    let search = [
-        "grep",
-        "-I",
-        "-F",
-        "-w",
-        "-o",
-        "-z",
-        "--no-line-number",
-        "--no-column",
-        "-f",
-        "-",
-        "--end-of-options",
-        commit,
-    ];
-    let found = mirror.try_git(&search, &patterns).await?;
+    let found = mirror.grep(&["-I", "-w", "-o", "--no-line-number", "--no-column"], commit, &patterns).await?;
     let mut holders: BTreeMap<String, Vec<String>> = BTreeMap::new();
-    for (file, symbol) in found.stdout.lines().filter_map(|line| line.split_once(':')?.1.split_once('\0')) {
+    for (file, symbol) in found.lines().filter_map(|line| line.split_once(':')?.1.split_once('\0')) {
         let files = holders.entry(symbol.to_owned()).or_default();
         if files.len() < MOST_FILES && files.last().is_none_or(|last| last != file) {
             files.push(file.to_owned());

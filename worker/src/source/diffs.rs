@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::Result;
 use git2::{Diff, DiffFormat, DiffOptions, ErrorCode, Oid, Repository};
 
-use super::objects::Objects;
+use super::objects::{Objects, object_id};
 
 const MOST_PATCH_BYTES: usize = 8000;
 const MOST_PATHS: usize = 50;
@@ -22,8 +22,8 @@ fn diff<'a>(repository: &'a Repository, commit: Oid, options: &mut DiffOptions) 
 }
 
 /// The start of the commit's patch.
-pub async fn patch(objects: &Objects, commit: &str) -> Result<String> {
-    let commit: Oid = commit.parse()?;
+pub async fn patch(objects: &Objects<'_>, commit: &str) -> Result<String> {
+    let commit = object_id(commit)?;
     let read = move |repository: &Repository| {
         let mut text = Vec::new();
         let printed = diff(repository, commit, &mut DiffOptions::new())?.print(DiffFormat::Patch, |_, _, line| {
@@ -44,8 +44,8 @@ pub async fn patch(objects: &Objects, commit: &str) -> Result<String> {
 }
 
 /// The first few.
-pub async fn changed_paths(objects: &Objects, commit: &str) -> Result<Vec<String>> {
-    let commit: Oid = commit.parse()?;
+pub async fn changed_paths(objects: &Objects<'_>, commit: &str) -> Result<Vec<String>> {
+    let commit = object_id(commit)?;
     let read = move |repository: &Repository| {
         let diff = diff(repository, commit, &mut DiffOptions::new())?;
         let paths = diff.deltas().filter_map(|delta| Some(delta.new_file().path()?.to_str()?.to_owned()));
@@ -55,9 +55,9 @@ pub async fn changed_paths(objects: &Objects, commit: &str) -> Result<Vec<String
 }
 
 /// Those of `later` that take back all that `commit` did to one of these files. A revert often keeps the tests.
-pub async fn inverses(objects: &Objects, commit: &str, paths: Vec<String>, later: &[&str]) -> Result<Vec<String>> {
-    let commit: Oid = commit.parse()?;
-    let later = later.iter().map(|id| id.parse()).collect::<Result<Vec<Oid>, _>>()?;
+pub async fn inverses(objects: &Objects<'_>, commit: &str, paths: Vec<String>, later: &[&str]) -> Result<Vec<String>> {
+    let commit = object_id(commit)?;
+    let later = later.iter().map(|id| object_id(id)).collect::<Result<Vec<Oid>>>()?;
     let read = move |repository: &Repository| {
         let made = edits(repository, commit, &paths)?;
         let mut inverses = Vec::new();

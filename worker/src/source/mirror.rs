@@ -1,13 +1,15 @@
-//! A bare copy of a git repository. Git runs on the host only here, where no build can write.
+//! A bare copy of a git repository. No build can write to one, so git may run in it on the host.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Error, Result, anyhow, bail};
 use bisectrix_engine::refuse;
-use bisectrix_engine::toolchain::is_local_path;
+use lazy_regex::regex_is_match;
 use tokio::process::Command;
 
+use super::address::{local_folder, without_credentials};
 use super::objects::{Named, Objects};
+use super::{git, remote};
 use crate::cache::{Access, Cache, Entry, key_of};
 use crate::host::{self, Finished};
 use crate::{Log, files};
@@ -15,6 +17,8 @@ use crate::{Log, files};
 const REFSPECS: [&str; 3] =
     ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", "+refs/remotes/*:refs/remotes/*"];
 const SOURCE_HEAD: &str = "refs/bisectrix/head";
+/// Work in progress, of which LLVM has thousands of branches. A server is asked for them only when one is named.
+pub const PERSONAL_BRANCHES: &str = "users/";
 
 pub struct Mirror {
     pub url: String,
@@ -22,6 +26,11 @@ pub struct Mirror {
     cache: Cache,
     entry: Entry,
 }
+
+/// The mirror has been thrown away, so the next attempt starts from a new one.
+#[derive(Debug, thiserror::Error)]
+#[error("the cached copy of {0} was damaged, and is fetched again")]
+struct Damaged(String);
 
 impl Mirror {
     pub async fn open(cache: &Cache, url: &str) -> Result<Self> {
@@ -35,26 +44,43 @@ impl Mirror {
         self.entry.path.join("repository")
     }
 
+    pub fn command(&self) -> Command {
+        git::in_bare(&self.path())
+    }
+
     pub async fn try_git(&self, arguments: &[&str], input: &str) -> Result<Finished> {
-        let mut git = Command::new("git");
-        git.arg("--git-dir").arg(self.path());
-        // Objects must stay while a build borrows them, and a stalled server must not hold a job for ever.
-        let settings = ["gc.auto=0", "maintenance.auto=false", "http.lowSpeedLimit=1", "http.lowSpeedTime=120"];
-        for setting in settings.iter().chain(&["log.showSignature=false", "core.quotePath=false", "color.ui=false"]) {
-            git.args(["-c", setting]);
-        }
-        for variable in ["GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"] {
-            git.env_remove(variable);
-        }
-        host::run(git.args(arguments).env("GIT_TERMINAL_PROMPT", "0").env("LC_ALL", "C"), input).await
+        host::run(self.command().args(arguments), input).await
     }
 
     pub async fn git(&self, arguments: &[&str]) -> Result<String> {
-        self.try_git(arguments, "").await?.stdout_or_error().with_context(|| format!("git {} failed", arguments[0]))
+        self.git_with_input(arguments, "").await
     }
 
-    pub fn objects(&self) -> Objects {
-        Objects { repository: self.path() }
+    pub async fn git_with_input(&self, arguments: &[&str], input: &str) -> Result<String> {
+        match self.try_git(arguments, input).await?.stdout_or_error() {
+            Err(error) => Err(self.suspect_damage(error.context(format!("git {} failed", arguments[0]))).await),
+            output => output,
+        }
+    }
+
+    /// For a command whose status is 1 when it finds nothing.
+    pub async fn search(&self, arguments: &[&str], input: &str) -> Result<String> {
+        let found = self.try_git(arguments, input).await?;
+        // It may go on past an object that it cannot read.
+        if !matches!(found.status, Some(0 | 1)) || regex_is_match!("(?m)^error:", &found.stderr) {
+            let error = anyhow!("git {} failed: {}", arguments[0], host::last_lines(&found.stderr, 3));
+            return Err(self.suspect_damage(error).await);
+        }
+        Ok(found.stdout)
+    }
+
+    /// Searches all of a commit's files for any of the lines of `texts`. A NUL ends each file's name.
+    pub async fn grep(&self, options: &[&str], commit: &str, texts: &str) -> Result<String> {
+        self.search(&[&["grep", "-F", "-z", "-f", "-"], options, &["--end-of-options", commit]].concat(), texts).await
+    }
+
+    pub fn objects(&self) -> Objects<'_> {
+        Objects(self)
     }
 
     /// The commit that `name` means here, in git's own syntax.
@@ -72,47 +98,116 @@ impl Mirror {
         }
     }
 
+    pub fn is_shallow(&self) -> bool {
+        self.path().join("shallow").exists()
+    }
+
+    pub fn cure_if_shallow(&self) -> Option<String> {
+        let url = without_credentials(&self.url);
+        self.is_shallow().then(|| format!("{url} is a shallow clone; run `git fetch --unshallow --tags` in it"))
+    }
+
     /// Fetches the source's branches and tags.
     pub async fn update(&self, log: &Log) -> Result<()> {
-        if is_local_path(&self.url) && !Path::new(&self.url).exists() {
-            refuse!("the repository {} does not exist; correct the toolchain's `git`", self.url);
-        }
         log.line(format_args!("fetching {}", without_credentials(&self.url)));
-        let head = format!("+HEAD:{SOURCE_HEAD}");
-        let fetched = self.fetch(&[&REFSPECS[..], &[head.as_str()]].concat()).await?;
+        let (head, not_personal) = (format!("+HEAD:{SOURCE_HEAD}"), format!("^refs/heads/{PERSONAL_BRANCHES}*"));
+        let mut refspecs = REFSPECS.to_vec();
+        refspecs.extend(local_folder(&self.url).is_none().then_some(not_personal.as_str()));
         // A bare repository's HEAD may name a branch that was never pushed.
-        let fetched = if fetched.stderr.contains("remote ref HEAD") { self.fetch(&REFSPECS).await? } else { fetched };
-        if !fetched.succeeded {
-            let (url, why) = (without_credentials(&self.url), host::last_lines(&fetched.stderr, 5));
-            host::require_free_disk(&self.entry.path)?;
-            if is_local_path(&self.url) {
-                refuse!("cannot read the repository {url}; correct the toolchain's `git`\n{why}");
-            }
-            bail!("cannot reach {url}; check the address, the network and git's credentials\n{why}");
+        if !self.fetch(&[&refspecs[..], &[head.as_str()]].concat(), log).await? {
+            self.fetch(&refspecs, log).await?;
         }
         Ok(())
     }
 
-    pub async fn fetch(&self, refspecs: &[&str]) -> Result<Finished> {
-        let writing = self.cache.lock(&format!("fetch-{}", self.key), Access::Exclusive).await?;
-        if self.entry.manifest().is_none() {
-            files::remove_tree_in_background(&self.entry.path).await?;
-            files::own_folder(&self.path(), None)?;
-            // Builds read it as another user.
-            self.git(&["-c", "init.defaultRefFormat=files", "init", "-q", "--bare", "--shared=0644", "--template="])
-                .await?;
+    pub async fn fetch_personal_branches(&self, log: &Log) -> Result<()> {
+        let branches = format!("refs/heads/{PERSONAL_BRANCHES}*");
+        self.fetch(&[&format!("+{branches}:{branches}")], log).await.map(drop)
+    }
+
+    /// False if the source answers that it lacks one of them.
+    pub async fn fetch(&self, refspecs: &[&str], log: &Log) -> Result<bool> {
+        let writing = self.lock_for_writing().await?;
+        let is_new = !self.exists();
+        if is_new {
+            self.create(log).await?;
         }
         self.remove_stale_locks();
-        let options =
-            ["fetch", "-q", "--prune", "--update-shallow", "--no-write-fetch-head", "--no-recurse-submodules", "--"];
-        let fetched = self.try_git(&[&options[..], &[self.url.as_str()], refspecs].concat(), "").await?;
-        writing.require_held()?;
-        if fetched.succeeded {
-            self.git(&["pack-refs", "--all"]).await?;
-            self.try_git(&["update-ref", "--no-deref", "HEAD", SOURCE_HEAD], "").await?;
-            self.entry.complete(format!("git {}", without_credentials(&self.url)), None).await?;
+        let mut fetched = self.fetch_from(&self.url, refspecs, log).await?;
+        let url = without_credentials(&self.url);
+        let mut failure = format!("the fetch of {url} broke off");
+        if !fetched.succeeded && !says_it_lacks_one(&fetched) {
+            // A source that does not answer at all has its own explanation.
+            remote::object_format(&self.url, log).await?;
+            if let Some(promisor) = remote::promisor(&self.url).await? {
+                fetched = self.fetch_from_partial_clone(&promisor, refspecs, log).await?;
+                failure = format!(
+                    "{url} is a partial clone, and the files that it lacks cannot be fetched from {}; give a full clone as `git`",
+                    without_credentials(&promisor)
+                );
+            } else if is_new && local_folder(&self.url).is_some() {
+                host::require_free_disk(&self.entry.path)?;
+                let why = host::last_lines(&fetched.stderr, 5);
+                refuse!("cannot read the repository {url}; check it with `git fsck`, or give a new clone\n{why}");
+            }
         }
-        Ok(fetched)
+        writing.require_held()?;
+        if says_it_lacks_one(&fetched) {
+            return Ok(false);
+        }
+        // Another repository has taken the source's place.
+        if fetched.stderr.contains("mismatched algorithms") {
+            return Err(self.discard());
+        }
+        let finished = if fetched.succeeded { self.try_git(&["pack-refs", "--all"], "").await? } else { fetched };
+        if !finished.succeeded {
+            drop(writing);
+            host::require_free_disk(&self.entry.path)?;
+            return Err(self.suspect_damage(anyhow!("{failure}\n{}", host::last_lines(&finished.stderr, 5))).await);
+        }
+        self.try_git(&["update-ref", "--no-deref", "HEAD", SOURCE_HEAD], "").await?;
+        self.record_size().await?;
+        Ok(true)
+    }
+
+    async fn fetch_from(&self, url: &str, refspecs: &[&str], log: &Log) -> Result<Finished> {
+        let mut fetch = self.command();
+        fetch.args(["fetch", "--progress", "--prune", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"]);
+        // The source may have been deepened since. With this option, a fetch that matches nothing fails.
+        let deepens = self.is_shallow() && refspecs.starts_with(&REFSPECS);
+        fetch.arg("--update-shallow").args(deepens.then_some("--unshallow"));
+        git::transfer(fetch.args(["--", url]).args(refspecs), log).await
+    }
+
+    /// A partial clone can give only its own commits, so all else is fetched first from where the clone gets it.
+    async fn fetch_from_partial_clone(&self, promisor: &str, refspecs: &[&str], log: &Log) -> Result<Finished> {
+        log.line(format_args!("it is a partial clone, so the rest is fetched from {}", without_credentials(promisor)));
+        let promised = ["+refs/heads/*:refs/promised/heads/*", "+refs/tags/*:refs/promised/tags/*"];
+        let fetched = self.fetch_from(promisor, &promised, log).await?;
+        if fetched.succeeded { self.fetch_from(&self.url, refspecs, log).await } else { Ok(fetched) }
+    }
+
+    pub async fn lock_for_writing(&self) -> Result<Entry> {
+        self.cache.lock(&format!("fetch-{}", self.key), Access::Exclusive).await
+    }
+
+    pub async fn record_size(&self) -> Result<()> {
+        self.entry.complete(format!("git {}", without_credentials(&self.url)), None).await
+    }
+
+    fn exists(&self) -> bool {
+        self.entry.manifest().is_some()
+    }
+
+    async fn create(&self, log: &Log) -> Result<()> {
+        let format = remote::object_format(&self.url, log).await?;
+        files::remove_tree_in_background(&self.entry.path).await?;
+        files::own_folder(&self.path(), None)?;
+        let mut init = self.command();
+        init.env("GIT_DEFAULT_HASH", format).env("GIT_DEFAULT_REF_FORMAT", "files");
+        // Builds read it as another user.
+        host::run(init.args(["init", "-q", "--bare", "--shared=0644", "--template="]), "").await?.stdout_or_error()?;
+        Ok(())
     }
 
     /// The fetch lock is held, so any of git's own locks was left by a fetch that was killed or whose worker has stopped.
@@ -124,8 +219,33 @@ impl Mirror {
         }
     }
 
+    /// After a failure, has git check the whole mirror. Returns the error to pass on.
+    pub(super) async fn suspect_damage(&self, error: Error) -> Error {
+        let Ok(_writing) = self.lock_for_writing().await else { return error };
+        if self.exists() && self.try_git(&["fsck", "--no-dangling"], "").await.is_ok_and(|check| !check.succeeded) {
+            return self.discard();
+        }
+        error
+    }
+
+    fn discard(&self) -> Error {
+        self.entry.reopen();
+        Damaged(without_credentials(&self.url)).into()
+    }
+
     /// Whether the commit is here, after fetching it if need be.
     pub async fn obtain(&self, commit: &str, log: &Log) -> Result<bool> {
+        match self.try_to_obtain(commit, log).await {
+            // One build may meet many damaged submodules, and has only a few attempts.
+            Err(error) if error.is::<Damaged>() => {
+                log.line(error);
+                self.try_to_obtain(commit, log).await
+            }
+            obtained => obtained,
+        }
+    }
+
+    async fn try_to_obtain(&self, commit: &str, log: &Log) -> Result<bool> {
         if self.has(commit).await? {
             return Ok(true);
         }
@@ -134,11 +254,11 @@ impl Mirror {
             return Ok(true);
         }
         // It is on no branch or tag, but a server may still give it out by its hash.
-        Ok(self.fetch(&[commit]).await?.succeeded && self.has(commit).await?)
+        Ok(self.fetch(&[commit], log).await? && self.has(commit).await?)
     }
 
     async fn has(&self, commit: &str) -> Result<bool> {
-        Ok(self.entry.manifest().is_some() && self.commit(commit).await?.is_some())
+        Ok(self.exists() && self.commit(commit).await?.is_some())
     }
 
     pub async fn require(&self, commit: &str, log: &Log) -> Result<()> {
@@ -149,9 +269,9 @@ impl Mirror {
     }
 }
 
-pub fn without_credentials(url: &str) -> String {
-    let Ok(mut parsed) = reqwest::Url::parse(url) else { return url.to_owned() };
-    let has_secret =
-        parsed.scheme().starts_with("http") && parsed.set_password(None).and(parsed.set_username("")).is_ok();
-    if has_secret { parsed.into() } else { url.to_owned() }
+fn says_it_lacks_one(fetched: &Finished) -> bool {
+    regex_is_match!(
+        r"couldn't find remote ref|no such remote ref|not our ref|unadvertised object|want \w+ not valid|Cannot obtain needed",
+        &fetched.stderr
+    )
 }

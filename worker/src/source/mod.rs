@@ -1,9 +1,12 @@
 //! Where revisions come from.
 
+mod address;
 pub mod checkout;
 mod commits;
 pub mod conda;
 mod diffs;
+mod git;
+mod lfs;
 mod listing;
 pub mod mirror;
 mod names;
@@ -11,7 +14,10 @@ mod objects;
 pub mod pins;
 pub mod prebuilt;
 pub mod pypi;
+mod remote;
 mod reverts;
+mod submodules;
+mod tags;
 
 use anyhow::{Context, Result, bail};
 use bisectrix_engine::history::History;
@@ -22,11 +28,13 @@ use bisectrix_engine::toolchain::Recipe;
 use crate::{Log, Worker};
 use mirror::Mirror;
 use names::NameResolver;
+use tags::Tags;
 
 pub async fn resolve(worker: &Worker, job: &Job, query: &Resolve, log: &Log) -> Result<Fact> {
     let (source, query) = query.split(job);
     let toolchain = job.toolchain_of(&source).with_context(|| format!("the job has no layer {}", source.layer))?;
     let recipe = &toolchain.recipe;
+    let tags = Tags::of_toolchain(&toolchain);
     Ok(match query {
         Resolve::Releases => match &recipe.releases {
             Some(script) => Fact::Listed(listing::list(worker, &toolchain, script, log).await?),
@@ -38,7 +46,7 @@ pub async fn resolve(worker: &Worker, job: &Job, query: &Resolve, log: &Log) -> 
         Resolve::Commits { good, bad, skip, test } => {
             let mirror = mirror_of(worker, recipe).await?;
             mirror.update(log).await?;
-            let names = NameResolver { mirror: &mirror, recipe, trees: &source.trees };
+            let names = NameResolver { mirror: &mirror, tags, trees: &source.trees, log };
             let good = names.find("good", good.as_deref().unwrap_or("HEAD")).await?;
             let bad = names.find("bad", bad.as_deref().unwrap_or("HEAD")).await?;
             let mut history = commits::history(&names, &good, &bad, skip).await?;
@@ -50,7 +58,7 @@ pub async fn resolve(worker: &Worker, job: &Job, query: &Resolve, log: &Log) -> 
         Resolve::Ancestors { bad, count, skip } => {
             let mirror = mirror_of(worker, recipe).await?;
             mirror.require(bad, log).await?;
-            let names = NameResolver { mirror: &mirror, recipe, trees: &source.trees };
+            let names = NameResolver { mirror: &mirror, tags, trees: &source.trees, log };
             let line =
                 mirror.git(&["rev-list", "--first-parent", &format!("-{}", u64::from(*count) + 1), bad, "--"]).await?;
             let history = commits::history(&names, line.lines().last().unwrap_or(bad), bad, skip).await?;

@@ -5,16 +5,19 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use bisectrix_engine::input::suggest;
 use bisectrix_engine::refuse;
-use bisectrix_engine::releases::{end_of_day, find_version, looks_like_version, version_key};
-use bisectrix_engine::toolchain::Recipe;
+use bisectrix_engine::releases::{end_of_day, version_key};
 
-use super::mirror::{Mirror, without_credentials};
+use super::address::without_credentials;
+use super::mirror::{Mirror, PERSONAL_BRANCHES};
+use super::tags::Tags;
+use crate::Log;
 
 pub struct NameResolver<'a> {
     pub mirror: &'a Mirror,
-    pub recipe: &'a Recipe,
+    pub tags: Tags<'a>,
     /// The tree that a version was released from, where a package index says.
     pub trees: &'a BTreeMap<String, String>,
+    pub log: &'a Log,
 }
 
 impl NameResolver<'_> {
@@ -25,17 +28,19 @@ impl NameResolver<'_> {
             name.strip_prefix("pull/").and_then(|rest| rest.trim_end_matches("/head").parse::<u64>().ok())
         {
             let reference = format!("refs/pull/{number}/head");
-            let fetched = mirror.fetch(&[&format!("+{reference}:{reference}")]).await?;
-            match mirror.commit(&reference).await?.filter(|_| fetched.succeeded) {
+            let exists = mirror.fetch(&[&format!("+{reference}:{reference}")], self.log).await?;
+            match mirror.commit(&reference).await?.filter(|_| exists) {
                 Some(commit) => return Ok(commit),
                 None => refuse!("`{key}`: {source} has no pull request {number}; check its number"),
             }
         }
-        if let Some(tree) = self.trees.get(name) {
-            let commits = mirror.git(&["log", "--branches", "--tags", "--remotes", "--format=%T %H"]).await?;
-            if let Some(commit) = commits.lines().rev().find_map(|line| line.strip_prefix(tree)?.strip_prefix(' ')) {
-                return Ok(commit.to_owned());
-            }
+        if let Some(tree) = self.trees.get(name)
+            && let Some(commit) = self.first_holding(tree).await?
+        {
+            return Ok(commit);
+        }
+        if name.trim_start_matches("refs/").trim_start_matches("heads/").starts_with(PERSONAL_BRANCHES) {
+            mirror.fetch_personal_branches(self.log).await?;
         }
         if let Some(commit) = mirror.commit(name).await? {
             return Ok(commit);
@@ -43,36 +48,67 @@ impl NameResolver<'_> {
         if let Some(time) = end_of_day(name) {
             let before =
                 mirror.git(&["rev-list", "-1", "--first-parent", &format!("--min-age={time}"), "HEAD", "--"]).await?;
-            match before.trim() {
-                "" => refuse!("`{key}`: {source} has no commit from {name} or before; give a later date"),
-                commit => return Ok(commit.to_owned()),
+            if before.is_empty() {
+                let cure = mirror.cure_if_shallow().unwrap_or("give a later date".into());
+                refuse!("`{key}`: {source} has no commit from {name} or before; {cure}");
             }
+            return Ok(before.trim().to_owned());
         }
 
         let names = mirror.objects().branches_and_tags().await?;
         let names: Vec<&str> = names.iter().map(String::as_str).collect();
-        let (tags, versions): (Vec<&str>, Vec<&str>) =
-            names.iter().filter_map(|&tag| Some((tag, self.version_of(tag)?))).unzip();
-        let is_full_hash = name.len() == 40 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let found = match find_version(name, &versions) {
-            Some(at) => mirror.commit(tags[at]).await?,
-            None if is_full_hash && mirror.fetch(&[name]).await?.succeeded => mirror.commit(name).await?,
-            None => None,
-        };
-        match found {
-            Some(commit) => Ok(commit),
-            None => {
-                let near = Some(suggest(name, &names)).filter(|hint| hint.starts_with("did"));
-                let cure = near.unwrap_or("give a tag, a branch, a date, or a commit's hash".into());
-                refuse!("`{key}`: {source} has no revision {name}; {cure}")
-            }
+        if let Some(commit) = self.release(name, &names).await? {
+            return Ok(commit);
         }
+        if let Some(commit) = self.fetch_by_hash(name).await? {
+            return Ok(commit);
+        }
+        // A mirror that has lost commits fails here, and is not taken for the user's mistake.
+        mirror.git(&["rev-list", "--all", "--quiet"]).await?;
+        let near = Some(suggest(name, &names)).filter(|hint| hint.starts_with("did"));
+        let cure = mirror.cure_if_shallow().or(near);
+        let cure = cure.unwrap_or("give a tag, a branch, a date, or a commit's hash".into());
+        refuse!("`{key}`: {source} has no revision {name}; {cure}")
     }
 
-    fn version_of<'a>(&self, tag: &'a str) -> Option<&'a str> {
-        let (prefix, suffix) =
-            self.recipe.tag.as_deref().and_then(|tag| tag.split_once("{version}")).unwrap_or(("", ""));
-        Some(tag.strip_prefix(prefix)?.strip_suffix(suffix)?.trim_start_matches('v'))
+    /// The first commit that has the tree at its root or, for a package that shares its repository, in a folder.
+    async fn first_holding(&self, tree: &str) -> Result<Option<String>> {
+        if !self.mirror.objects().has(tree).await? {
+            return Ok(None);
+        }
+        let log = async |options: &[&str]| {
+            let oldest_first = ["log", "--branches", "--tags", "--remotes", "--date-order", "--reverse"];
+            self.mirror.git(&[&oldest_first, options].concat()).await
+        };
+        let roots = log(&["--format=%T %H"]).await?;
+        if let Some(commit) = roots.lines().find_map(|line| line.strip_prefix(tree)?.strip_prefix(' ')) {
+            return Ok(Some(commit.to_owned()));
+        }
+        // These are the commits that add or remove it, so the first adds it. A merge can make a tree too.
+        let wanted = format!("--find-object={tree}");
+        let changes = log(&[&wanted, "-t", "-m", "--root", "--no-renames", "--no-patch", "--format=%H"]).await?;
+        Ok(changes.lines().next().map(str::to_owned))
+    }
+
+    async fn release(&self, version: &str, names: &[&str]) -> Result<Option<String>> {
+        if let Some(tag) = self.tags.find(version, names) {
+            return self.mirror.commit(tag).await;
+        }
+        let Some(branch) = self.tags.branch_in_place_of(version, names) else { return Ok(None) };
+        self.log.line(format_args!("{version} has no tag, so the newest commit of {branch} stands for it"));
+        self.mirror.commit(branch).await
+    }
+
+    /// A commit that is on none of the branches that the mirror keeps.
+    async fn fetch_by_hash(&self, name: &str) -> Result<Option<String>> {
+        if name.len() < 7 || !name.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return Ok(None);
+        }
+        let is_whole = [40, 64].contains(&name.len());
+        if !is_whole || !self.mirror.fetch(&[name], self.log).await? {
+            self.mirror.fetch_personal_branches(self.log).await?;
+        }
+        self.mirror.commit(name).await
     }
 
     /// The highest version that was tagged before the commit was made. Releases are often cut on branches
@@ -85,7 +121,7 @@ impl NameResolver<'_> {
             .lines()
             .filter_map(|line| line.split_once(' '))
             .filter(|(time, _)| time.parse().is_ok_and(|time: i64| time <= made));
-        let versions = older.filter_map(|(_, tag)| self.version_of(tag)).filter(|version| looks_like_version(version));
+        let versions = older.filter_map(|(_, tag)| self.tags.version_of(tag));
         Ok(versions.max_by_key(|version| version_key(version)).map(str::to_owned))
     }
 

@@ -3,14 +3,14 @@
 //! Fetching, walks over a whole history and searches of a whole tree are left to the git command.
 
 use std::collections::hash_map::{Entry, HashMap};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result};
-use git2::{ErrorClass, ErrorCode, FileMode, ObjectType, Oid, Repository, TreeEntry};
+use anyhow::{Error, Result};
+use git2::{ErrorClass, ErrorCode, FileMode, ObjectFormat, ObjectType, Oid, Repository, TreeEntry};
 
-pub struct Objects {
-    pub repository: PathBuf,
-}
+use super::mirror::Mirror;
+
+pub struct Objects<'a>(pub(super) &'a Mirror);
 
 pub enum Named {
     Commit(String),
@@ -19,14 +19,19 @@ pub enum Named {
     Nothing,
 }
 
-impl Objects {
+impl Objects<'_> {
     pub(super) async fn read<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Repository) -> Result<T, git2::Error> + Send + 'static,
     ) -> Result<T> {
-        let path = self.repository.clone();
-        let answer = tokio::task::spawn_blocking(move || read(&Repository::open_bare(path)?)).await?;
-        answer.with_context(|| format!("cannot read the repository {}", self.repository.display()))
+        let path = self.0.path();
+        match tokio::task::spawn_blocking(move || read(&Repository::open_bare(path)?)).await? {
+            Ok(answer) => Ok(answer),
+            Err(error) => {
+                let error = Error::new(error).context(format!("cannot read {}", self.0.path().display()));
+                Err(self.0.suspect_damage(error).await)
+            }
+        }
     }
 
     /// What a name means, in git's own syntax.
@@ -67,24 +72,32 @@ impl Objects {
 
     /// In seconds since 1970.
     pub async fn commit_time(&self, commit: &str) -> Result<i64> {
-        let commit: Oid = commit.parse()?;
+        let commit = object_id(commit)?;
         self.read(move |repository| Ok(repository.find_commit(commit)?.time().seconds())).await
     }
 
-    /// The best first. Empty if the two have no common history.
-    pub async fn merge_bases(&self, one: &str, other: &str) -> Result<Vec<String>> {
-        let (one, other): (Oid, Oid) = (one.parse()?, other.parse()?);
+    /// Whether the commit names parents, which git hides where a shallow clone ends.
+    pub async fn names_parents(&self, commit: &str) -> Result<bool> {
+        let commit = object_id(commit)?;
         self.read(move |repository| {
-            let bases = if_found(repository.merge_bases(one, other))?;
-            Ok(bases.iter().flat_map(|bases| bases.iter()).map(Oid::to_string).collect())
+            let commit = repository.find_commit(commit)?;
+            Ok(commit.raw_header_bytes().split(|byte| *byte == b'\n').any(|line| line.starts_with(b"parent ")))
         })
+        .await
+    }
+
+    pub async fn has(&self, id: &str) -> Result<bool> {
+        let id = object_id(id)?;
+        self.read(
+            move |repository| Ok(repository.object_format() == id.object_format() && repository.odb()?.exists(id)),
+        )
         .await
     }
 
     /// The text of one file in each commit that has it.
     pub async fn file_in_each(&self, path: &str, commits: &[&str]) -> Result<Vec<Option<String>>> {
         let path = path.to_owned();
-        let commits = commits.iter().map(|commit| commit.parse()).collect::<Result<Vec<Oid>, _>>()?;
+        let commits = commits.iter().map(|commit| object_id(commit)).collect::<Result<Vec<Oid>>>()?;
         self.read(move |repository| {
             let (mut texts, mut by_blob) = (Vec::new(), HashMap::new());
             for commit in commits {
@@ -113,7 +126,7 @@ impl Objects {
 
     /// The commit of the submodule at `path`. Nothing, if there is no submodule there.
     pub async fn submodule_commit(&self, path: &str, commit: &str) -> Result<Option<String>> {
-        let (path, commit): (String, Oid) = (path.to_owned(), commit.parse()?);
+        let (path, commit) = (path.to_owned(), object_id(commit)?);
         self.read(move |repository| {
             let entry = tree_entry(repository, commit, &path)?;
             Ok(entry
@@ -124,14 +137,19 @@ impl Objects {
     }
 }
 
+pub(super) fn object_id(hash: &str) -> Result<Oid> {
+    Ok(Oid::from_str_ext(hash, if hash.len() == 64 { ObjectFormat::Sha256 } else { ObjectFormat::Sha1 })?)
+}
+
 /// Nothing, if the commit lacks the path.
 fn tree_entry(repository: &Repository, commit: Oid, path: &str) -> Result<Option<TreeEntry<'static>>, git2::Error> {
     if_found(repository.find_commit(commit)?.tree()?.get_path(Path::new(path.trim_start_matches("./"))))
 }
 
+/// An object that is missing on the way is an error, and no answer.
 fn if_found<T>(result: Result<T, git2::Error>) -> Result<Option<T>, git2::Error> {
     match result {
-        Err(error) if error.code() == ErrorCode::NotFound => Ok(None),
+        Err(error) if error.code() == ErrorCode::NotFound && error.class() != ErrorClass::Odb => Ok(None),
         result => result.map(Some),
     }
 }

@@ -8,10 +8,11 @@ use bisectrix_engine::refuse;
 use bisectrix_engine::task::Bump;
 use bisectrix_engine::toolchain::{Pin, Recipe};
 
-use super::checkout::{is_local, submodules};
 use super::mirror::Mirror;
 use super::names::NameResolver;
-use crate::build::BuildError;
+use super::submodules::{self, Need, Parent};
+use super::tags::Tags;
+use crate::build::{BuildError, BuildResult};
 use crate::{Log, Worker};
 
 pub async fn has_any(mirror: &Mirror, recipe: &Recipe, history: &History) -> Result<bool> {
@@ -54,19 +55,11 @@ pub async fn bumps(
     for commit in commits {
         mirror.require(commit, log).await?;
     }
-    let mut bumps = Vec::new();
-    let earlier = submodules(mirror, commits[0]).await?;
-    for later in submodules(mirror, commits[1]).await? {
-        let Some(earlier) = earlier.iter().find(|one| one.path == later.path && one.commit != later.commit) else {
-            continue;
-        };
-        let git = match later.fetch(&worker.cache, &mirror.url, mirror, is_local(&mirror.url), log).await {
-            Ok(fetched) => Some(fetched.mirror.url.clone()),
-            Err(BuildError::Unbuildable(why)) => refuse!("{why}"),
-            Err(BuildError::Fault(error)) => return Err(error),
-        };
-        bumps.push(Bump { name: later.path, before: earlier.commit.clone(), after: later.commit, git });
-    }
+    let mut bumps = match submodule_bumps(worker, mirror, commits, log).await {
+        Ok(bumps) => bumps,
+        Err(BuildError::Unbuildable(why)) => refuse!("{why}"),
+        Err(BuildError::Fault(error)) => return Err(error),
+    };
     let earlier = pinned(mirror, recipe, commits[0]).await?;
     for (name, (pin, mut after)) in pinned(mirror, recipe, commits[1]).await? {
         let Some(mut before) = earlier.get(name).map(|(_, before)| before.clone()).filter(|before| *before != after)
@@ -77,12 +70,27 @@ pub async fn bumps(
         if let Some(url) = &source.git {
             let mirror = Mirror::open(&worker.cache, url).await?;
             mirror.update(log).await?;
-            let names = NameResolver { mirror: &mirror, recipe: &source, trees: &BTreeMap::new() };
+            let tags = Tags::of_pin(name, &source);
+            let names = NameResolver { mirror: &mirror, tags, trees: &BTreeMap::new(), log };
             (before, after) = (names.find(&pin.file, &before).await?, names.find(&pin.file, &after).await?);
         }
         if before != after {
             bumps.push(Bump { name: name.to_owned(), before, after, git: None });
         }
+    }
+    Ok(bumps)
+}
+
+async fn submodule_bumps(worker: &Worker, mirror: &Mirror, commits: [&String; 2], log: &Log) -> BuildResult<Vec<Bump>> {
+    let mut bumps = Vec::new();
+    let earlier = submodules::list(mirror, commits[0]).await?;
+    for later in submodules::list(mirror, commits[1]).await? {
+        let Some(earlier) = earlier.iter().find(|one| one.path == later.path && one.commit != later.commit) else {
+            continue;
+        };
+        let parent = Parent { url: &mirror.url, mirror };
+        let git = Some(later.fetch(&worker.cache, &parent, Need::History, log).await?.mirror.url);
+        bumps.push(Bump { name: later.path, before: earlier.commit.clone(), after: later.commit, git });
     }
     Ok(bumps)
 }
