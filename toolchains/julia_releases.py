@@ -6,6 +6,7 @@ import json
 import os
 import platform
 import re
+import subprocess
 import sys
 from pathlib import Path
 from urllib.error import HTTPError
@@ -39,16 +40,25 @@ def value(key: str, toml: str) -> str | None:
     return found[1] if found else None
 
 
+def read(registry: Path, file: str) -> str:
+    """A registry is a folder, or a TOML file that names the archive in which it is packed."""
+    if registry.is_dir():
+        return (registry / file).read_text()
+    archive = registry.parent / str(value("path", registry.read_text()))
+    return subprocess.check_output(["tar", "-xOf", archive, "--no-anchored", "--occurrence", file], text=True)
+
+
 def registered(name: str) -> list[str] | None:
     """The package's Package.toml and Versions.toml."""
     files = ["Package.toml", "Versions.toml"]
     registries = Path(os.environ.get("JULIA_DEPOT_PATH", "").split(":")[0] + "/registries")
     if registries.is_dir():
-        for index in sorted(registries.glob("*/Registry.toml")):
-            for line in index.read_text().splitlines():
+        folders = [index.parent for index in registries.glob("*/Registry.toml")]
+        for registry in sorted(registries.glob("*.toml")) + sorted(folders):
+            for line in read(registry, "Registry.toml").splitlines():
                 path = value("path", line)
                 if path and value("name", line) == name:
-                    return [(index.parent / path / file).read_text() for file in files]
+                    return [read(registry, f"{path}/{file}") for file in files]
         return None
     folder = f"{'jll/' if name.endswith('_jll') else ''}{name[0].upper()}/{name}"
     try:

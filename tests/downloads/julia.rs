@@ -1,97 +1,11 @@
 //! Stacks of packages on real Julia, from a registry that the tests make.
 
 use std::fs;
-use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use crate::support::{FEW_RUNS, Ran, Repo, answer, bisectrix, culprit};
-
-const JULIA: &str = "[[layers]]\ntoolchain = 'julia'\nversion = '1.10'\n";
-
-/// The tests share one depot and one home, so that Julia is installed once.
-static BENCH: LazyLock<PathBuf> = LazyLock::new(|| {
-    let bench = Path::new(env!("CARGO_TARGET_TMPDIR")).join("julia");
-    let _ = fs::remove_dir_all(bench.join("depot"));
-    let registry = bench.join("depot/registries/Local");
-    fs::create_dir_all(&registry).unwrap();
-    let names = "Arrays Compiler Kernels Launcher Backend Solver Atomics Wrapper Driver Loader Hooks Streams Events \
-                 Scans Tiles";
-    let listed: String =
-        names.split(' ').map(|name| format!("{} = {{ name = \"{name}\", path = \"{name}\" }}\n", uuid(name))).collect();
-    fs::write(
-        registry.join("Registry.toml"),
-        format!("name = \"Local\"\nuuid = \"{}\"\n[packages]\n{listed}", uuid("Local")),
-    )
-    .unwrap();
-    bench
-});
-
-fn uuid(name: &str) -> String {
-    format!(
-        "{:08x}-0000-4000-8000-000000000000",
-        name.bytes().fold(1u32, |sum, byte| sum.wrapping_mul(31) + u32::from(byte))
-    )
-}
-
-struct Package {
-    name: &'static str,
-    repo: Repo,
-}
-
-impl Package {
-    fn new(name: &'static str) -> Self {
-        let package = Package { name, repo: Repo::new(BENCH.join("depot/sources").join(name)) };
-        let about =
-            format!("name = \"{name}\"\nuuid = \"{}\"\nrepo = \"{}\"\n", uuid(name), package.repo.path.display());
-        package.register("Package.toml", &about);
-        package
-    }
-
-    fn register(&self, file: &str, text: &str) {
-        let path = BENCH.join("depot/registries/Local").join(self.name).join(file);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(&path, fs::read_to_string(&path).unwrap_or_default() + text).unwrap();
-    }
-
-    /// `needs` is a package, and the one X.Y series of it that will do.
-    fn commit(&self, version: &str, needs: Option<(&str, &str)>, code: &str) -> String {
-        let name = self.name;
-        let needs = needs.map(|(other, series)| {
-            format!("[deps]\n{other} = \"{}\"\n[compat]\n{other} = \"~{series}\"\n", uuid(other))
-        });
-        let project = format!(
-            "name = \"{name}\"\nuuid = \"{}\"\nversion = \"{version}\"\n{}",
-            uuid(name),
-            needs.unwrap_or_default()
-        );
-        let source = format!("module {name}\n{code}\nend\n");
-        self.repo
-            .commit(&format!("Work on {name}"), &[("Project.toml", &project), (&format!("src/{name}.jl"), &source)])
-    }
-
-    /// It is left untagged, as many packages are, and so must be found by its tree.
-    fn release(&self, version: &str, needs: Option<(&str, &str)>, code: &str) -> String {
-        let commit = self.commit(version, needs, code);
-        let tree = self.repo.git(&["rev-parse", "HEAD^{tree}"]);
-        self.register("Versions.toml", &format!("[\"{version}\"]\ngit-tree-sha1 = \"{tree}\"\n\n"));
-        if let Some((other, series)) = needs {
-            self.register("Deps.toml", &format!("[\"{version}\"]\n{other} = \"{}\"\n\n", uuid(other)));
-            self.register("Compat.toml", &format!("[\"{version}\"]\n{other} = \"{series}\"\n\n"));
-        }
-        commit
-    }
-}
-
-fn run(repro: &str, keys: &str) -> Ran {
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("repro.jl"), repro).unwrap();
-    fs::write(folder.path().join("bisect.toml"), format!("repro = 'repro.jl'\n{FEW_RUNS}\n{keys}")).unwrap();
-    let depot = BENCH.join("depot").display().to_string();
-    let stack = ["--mount", &depot, "--env", &format!("JULIA_DEPOT_PATH={depot}"), "--env", "JULIA_PKG_SERVER="];
-    bisectrix(&BENCH.join("home")).args(["run", "--json"]).arg(folder.path()).args(stack).output().unwrap().into()
-}
+use crate::julia_depot::{JULIA, Package, depot, run, uuid};
+use crate::support::{Repo, answer, culprit};
 
 fn levels(report: &Value) -> Vec<(&str, &str)> {
     let levels = std::iter::successors(Some(&report["changes"][0]), |level| {
@@ -128,7 +42,7 @@ fn a_fault_in_one_of_three_packages_gets_its_commit_and_clears_the_others() {
 
 #[test]
 fn a_release_leads_to_a_commit_and_on_to_a_commit_of_the_dependency_that_it_pins() {
-    let (launcher, backend) = (Package::new("Launcher"), Repo::new(BENCH.join("depot/sources/backend")));
+    let (launcher, backend) = (Package::new("Launcher"), Repo::new(depot().join("sources/backend")));
     let widths = ["32", "2^5", "31", "30 + 1"]
         .map(|width| backend.commit("Set the warp's width", &[("warp.jl", &format!("width() = {width}"))]));
     let pinned = |at: usize| {
@@ -213,9 +127,11 @@ fn a_release_that_no_longer_loads_is_found_and_the_script_gets_its_arguments() {
     let loader = Package::new("Loader");
     loader.release("1.0.0", None, "const WIDTH = 32");
     loader.release("1.1.0", None, "const WIDTH = warp_size()");
-    // The run precompiles nothing itself, so `precompile` had the flag before the `--`, and was not upset by the rest.
-    let repro =
-        "using Loader\n@assert ARGS == [\"--size\", \"3 4\"] && !isdir(joinpath(homedir(), \".julia/compiled\"))";
+    // The run precompiles nothing itself, so `precompile` was not upset by what follows the `--`. And for the job's
+    // own flags, `setup` has left it nothing to do.
+    let repro = r#"using Loader
+        @assert ARGS == ["--size", "3 4"] && !isdir(joinpath(homedir(), ".julia/compiled"))
+        @assert Base.JLOptions().check_bounds == 0 || !isdir(joinpath(ENV["COMPILED"], "compiled"))"#;
     let keys = "toolchain = 'Loader.jl'\ngood = '1.0'\ndepth = 'release'\n\
                 flags = ['--check-bounds=yes', '--', '--size', '3 4']\n";
     let report = run(repro, &format!("{keys}{JULIA}")).json();

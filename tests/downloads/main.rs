@@ -4,6 +4,11 @@
 mod support;
 
 mod julia;
+mod julia_artifacts;
+mod julia_build;
+mod julia_depot;
+mod julia_gpuarrays;
+mod julia_shapes;
 mod llvm;
 mod nvrtc;
 mod python;

@@ -1,22 +1,23 @@
 //! Installs and precompiles the packages of a stack, or finds that done in the cache.
 
+mod request;
+
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::Path;
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use anyhow::{Context, Result, bail};
-use bisectrix_engine::job::Job;
-use bisectrix_engine::layers::{package_name, prefix_variable};
 use bisectrix_engine::refuse;
 use bisectrix_engine::releases::version_key;
-use bisectrix_engine::task::{Exit, Layer, Phase, Setup, Step, is_hash};
+use bisectrix_engine::task::{Exit, Phase, Setup, Step, is_hash};
 use bisectrix_engine::toolchain::{Toolchain, same_package};
 
 use crate::cache::{Access, Entry, Lookup, key_of};
 use crate::environment::{JobEnv, ReadyStack};
 use crate::sandbox::{Ended, SandboxCommand};
-use crate::{files, host, trial};
+use crate::{host, trial};
+use request::{Request, libraries, without_layers};
 
 /// The exit statuses of sysexits.h for a mistake in the input, and for trouble that will pass.
 const WRONG_INPUT: Exit = Exit::Code(64);
@@ -122,20 +123,6 @@ struct Installer<'a> {
     cached: bool,
 }
 
-/// What `setup` is asked for.
-struct Request<'a> {
-    packages: Vec<&'a str>,
-    /// The lock file's name and contents.
-    lock: Option<(&'a str, Vec<u8>)>,
-    flags: &'a [String],
-    /// The versions to keep to. Without any, the packages are solved anew.
-    held: Versions,
-    /// Packages run their own code here, so only requests with the same key share a `$CACHE` or a result.
-    key: String,
-    /// Days since 1970. A new solution is kept for the day.
-    day: u64,
-}
-
 enum Script<'a> {
     Setup(&'a Request<'a>),
     Precompile(&'a str, &'a Prepared),
@@ -151,49 +138,14 @@ enum Solution<'a> {
     SolvedOnDay(u64),
 }
 
-impl<'a> Installer<'a> {
-    /// The layers that are packages, each with its package's name.
-    fn libraries(&self) -> Vec<(String, &'a Layer)> {
-        let library =
-            |layer: &'a Layer| Some((self.ready.job.layer(&layer.name)?.recipe.library.clone()?.package, layer));
-        self.ready.stack.layers.iter().filter_map(library).collect()
-    }
-
-    fn is_a_layer(&self, package: &str) -> bool {
-        self.libraries().iter().any(|(library, _)| same_package(library, package))
-    }
-
+impl Installer<'_> {
     fn wrong_version(&self, versions: &Versions) -> Option<String> {
-        self.libraries().into_iter().filter(|(_, layer)| !is_hash(&layer.revision)).find_map(|(package, layer)| {
+        libraries(self.ready).into_iter().filter(|(_, layer)| !is_hash(&layer.revision)).find_map(|(package, layer)| {
             let found = versions.iter().find(|(name, _)| same_package(name, &package)).map(|(_, version)| version);
             let is_right = found.is_some_and(|found| version_key(found) == version_key(&layer.revision));
             let found = found.map_or("none", String::as_str);
             (!is_right).then(|| format!("error: {package} {} was wanted, and {found} was installed", layer.revision))
         })
-    }
-
-    fn without_layers(&self, mut versions: Versions) -> Versions {
-        versions.retain(|name, _| !self.is_a_layer(name));
-        versions
-    }
-
-    /// The job's packages and its lock, or those of the control that is run.
-    fn request(&self) -> Result<Request<'a>> {
-        let ReadyStack { worker, job, stack, .. } = *self.ready;
-        let of_control = self.ready.control().and_then(|control| control.packages.as_ref());
-        let is_a_layer = |entry: &str| {
-            let name = package_name(entry);
-            self.is_a_layer(name) || entry.contains('#') && stack.layer(name).is_some()
-        };
-        let entries = of_control.unwrap_or(&job.packages).iter().map(|entry| entry.trim());
-        let packages: Vec<&str> = entries.filter(|entry| !is_a_layer(entry)).collect();
-        let lock = if of_control.is_none() { lock_file(job)? } else { None };
-        // With `precompile`, the flags are that script's alone, and one install serves them all.
-        let flags = if self.host.1.recipe.precompile.is_some() { &[][..] } else { &stack.flags };
-        let recipes: Vec<&Toolchain> = job.toolchains().map(|(_, toolchain)| toolchain).collect();
-        let key = key_of(&(recipes, &packages, &lock, flags, worker.builder()));
-        let day = SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs() / SECONDS_IN_A_DAY;
-        Ok(Request { packages, lock, flags, held: self.without_layers(stack.packages.clone()), key, day })
     }
 
     fn entry_name(&self, request: &Request, solution: Solution) -> String {
@@ -202,16 +154,16 @@ impl<'a> Installer<'a> {
     }
 
     async fn install(&mut self) -> SetupResult<Entry> {
-        let request = self.request()?;
+        let request = Request::new(self.ready, &self.host.1.recipe)?;
         let mut name = self.entry_name(&request, Solution::SolvedOnDay(request.day));
-        if !request.held.is_empty() {
+        if let Some(held) = &request.held {
             // The stack that the versions came from is held to them too, and need not be installed again.
             let solved = self.ready.worker.cache.lock(&name, Access::Shared).await?;
-            if solved.manifest().is_some() && self.without_layers(read_versions(&solved)) == request.held {
+            if solved.manifest().is_some() && without_layers(self.ready, read_versions(&solved)) == *held {
                 solved.mark_used();
                 return Ok(solved);
             }
-            name = self.entry_name(&request, Solution::HeldTo(&request.held));
+            name = self.entry_name(&request, Solution::HeldTo(held));
         }
         let deps = self.find_or_make(&name, "packages", Script::Setup(&request)).await?;
         // The machine may have been at fault, so a failure to load is believed only on the day that it was seen.
@@ -277,37 +229,13 @@ impl<'a> Installer<'a> {
             "cache",
         )?;
         self.ready.add_to(&mut command, self.host, JobEnv::LeftOut, scratch).await?;
-        if let Some((name, bytes)) = &request.lock {
-            files::write_folder(&scratch.join("lock"), [(*name, bytes)], None)?;
-            command.read_only("LOCK", &scratch.join("lock").join(name), &format!("lock/{name}"));
-        }
-        self.add_package_lists(&mut command, request);
+        request.add_to(&mut command, self.ready, scratch)?;
         let script = self.host.1.recipe.setup.as_deref().unwrap_or_default();
-        let ended = run(self.ready, &mut command, script, request.flags).await?;
+        let ended = run(self.ready, &mut command, script, &request.flags).await?;
         if let Some(shared_cache) = shared_cache {
             shared_cache.complete(format!("{} $CACHE for packages", self.host.1.name), None).await?;
         }
         Ok(ended)
-    }
-
-    /// The variables that tell `setup` what to install, with one package to a line.
-    fn add_package_lists(&self, command: &mut SandboxCommand, request: &Request) {
-        let (mut libraries, mut forced) = (Vec::new(), Vec::new());
-        for (package, layer) in self.libraries() {
-            if is_hash(&layer.revision) {
-                libraries.push(format!("{package} commit {}", command.env[&prefix_variable(&layer.name)]));
-            } else {
-                libraries.push(format!("{package} release {}", layer.revision));
-            }
-            if self.ready.job.toolchains().all(|(name, _)| name != layer.name) {
-                forced.push(package);
-            }
-        }
-        let held: Vec<String> = request.held.iter().map(|(name, version)| format!("{name} {version}")).collect();
-        command.env.insert("PACKAGES".into(), request.packages.join("\n"));
-        command.env.insert("LIBRARIES".into(), libraries.join("\n"));
-        command.env.insert("FORCED".into(), forced.join("\n"));
-        command.env.insert("HELD".into(), held.join("\n"));
     }
 
     async fn run_precompile(&self, script: &str, prepared: &Prepared, folder: &Path, scratch: &Path) -> Result<Ended> {
@@ -317,11 +245,6 @@ impl<'a> Installer<'a> {
         self.ready.add_to(&mut command, self.host, JobEnv::Included, scratch).await?;
         run(self.ready, &mut command, script, &self.ready.stack.flags).await
     }
-}
-
-fn lock_file(job: &Job) -> Result<Option<(&str, Vec<u8>)>> {
-    let Some(path) = &job.lock else { return Ok(None) };
-    Ok(Some((path.rsplit('/').next().unwrap_or(path), job.contents[path].bytes()?.to_vec())))
 }
 
 async fn run(
