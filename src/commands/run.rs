@@ -1,5 +1,6 @@
 //! `bisectrix run`: drives the engine with a worker in the same process.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,7 +11,8 @@ use bisectrix_engine::export::shell_line;
 use bisectrix_engine::job::Job;
 use bisectrix_engine::report::Report;
 use bisectrix_engine::task::{Fact, Observation, Task, short};
-use bisectrix_engine::{Decision, Investigation, Situation};
+use bisectrix_engine::{Decision, Investigation, RevisionSnapshot, Situation, Snapshot, SpaceSnapshot};
+use bisectrix_worker::cache::{Claim, Claims};
 use bisectrix_worker::{Log, Worker};
 use tokio::task::{AbortHandle, JoinSet};
 
@@ -45,7 +47,7 @@ pub async fn run(options: Run) -> Result<u8> {
     }
     let logs = new_log_folder(&home.data.join("logs"))?;
     let report = drive(job, &worker, &logs, options.jobs.get()).await?;
-    worker.cache.trim_to(worker.cache.limit_bytes, Duration::ZERO)?;
+    worker.cache.trim_to(worker.cache.limit_bytes, Claims::Spare)?;
 
     let typed: Vec<String> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
     let command = shell_line(["bisectrix"].into_iter().chain(typed.iter().map(String::as_str)));
@@ -62,7 +64,7 @@ async fn drive(mut job: Arc<Job>, worker: &Arc<Worker>, logs: &Path, slots: usiz
     let gpus = job.controls.iter().map(|control| control.gpu.clone());
     let gpus: Vec<String> = gpus.filter(|wanted| worker.gpus.matching(wanted).next().is_some()).collect();
     let (mut running, mut in_flight) = (JoinSet::new(), Vec::<(Task, AbortHandle)>::new());
-    let mut number = 0;
+    let (claim, mut number) = (Claim::new(&worker.cache), 0);
     let report = loop {
         let tasks: Vec<Task> = in_flight.iter().map(|(task, _)| task.clone()).collect();
         let (free, seconds_spent) = (slots.saturating_sub(tasks.len()), started.elapsed().as_secs_f64());
@@ -88,12 +90,15 @@ async fn drive(mut job: Arc<Job>, worker: &Arc<Worker>, logs: &Path, slots: usiz
             continue;
         }
         plan.cancel.iter().rev().for_each(|&at| in_flight.remove(at).1.abort());
+        if plan.start.iter().any(|assignment| matches!(assignment.task, Task::Build(_))) {
+            claim.release(&ruled_out(&investigation.snapshot()));
+        }
         for assignment in plan.start {
             number += 1;
             let log = open_log(logs, number, &assignment.task)?;
             in_flight.push((
                 assignment.task.clone(),
-                running.spawn(perform(worker.clone(), job.clone(), assignment.task, log)),
+                running.spawn(perform(worker.clone(), job.clone(), assignment.task, claim.clone(), log)),
             ));
         }
         if in_flight.is_empty() {
@@ -127,14 +132,34 @@ async fn drive(mut job: Arc<Job>, worker: &Arc<Worker>, logs: &Path, slots: usiz
             }
             investigation.observe(observation);
         }
+        worker.cache.new_shortages().iter().for_each(|shortage| meter.note(&shortage.to_string()));
     };
     running.shutdown().await;
     Ok(report)
 }
 
-async fn perform(worker: Arc<Worker>, job: Arc<Job>, task: Task, log: Log) -> Observation {
+/// The revisions that lie between two others with the same verdict, which the search is unlikely to run again.
+fn ruled_out(snapshot: &Snapshot) -> BTreeSet<String> {
+    let (mut ruled_out, mut open) = (BTreeSet::new(), BTreeSet::new());
+    for SpaceSnapshot { history, tried, .. } in &snapshot.levels {
+        for (at, one) in tried.iter().enumerate() {
+            let differs = |other: &RevisionSnapshot| other.trial.verdict != one.trial.verdict;
+            let is_parent = |parent: u32, child: u32| history.at(child).parents.contains(&parent);
+            let is_kin =
+                |other: &&RevisionSnapshot| is_parent(one.index, other.index) || is_parent(other.index, one.index);
+            let is_open = at == 0
+                || at + 1 == tried.len()
+                || [history.good, history.bad].contains(&one.index)
+                || tried[at - 1..=at + 1].iter().chain(tried.iter().filter(is_kin)).any(differs);
+            if is_open { &mut open } else { &mut ruled_out }.insert(history.at(one.index).id.clone());
+        }
+    }
+    &ruled_out - &open
+}
+
+async fn perform(worker: Arc<Worker>, job: Arc<Job>, task: Task, claim: Claim, log: Log) -> Observation {
     let started = Instant::now();
-    let fact = worker.perform(&job, &task, &log).await;
+    let fact = claim.cover(&task, worker.perform(&job, &task, &log)).await;
     let seconds = started.elapsed().as_secs_f64();
     if matches!(fact, Fact::Fault(_)) {
         tokio::time::sleep(PAUSE_AFTER_A_FAULT).await;

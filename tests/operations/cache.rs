@@ -1,14 +1,16 @@
 //! Builds are made once, kept within bounds, and never trusted half made.
 
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use axum::extract::Path;
 use axum::http::StatusCode;
 use nix::sys::signal::Signal;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::support::service::spawn;
-use crate::support::{BREAKS, Desk, Ran, WORKS, culprit, processes_with, serve_in_background, wait_for};
+use crate::support::service::{ADMIN, Server, api_job, spawn};
+use crate::support::{
+    BREAKS, Desk, PROGRAM, Ran, WORKS, culprit, processes_with, serve_in_background, tools, wait_for,
+};
 
 fn builds(report: &Value) -> u64 {
     report["stats"]["builds"].as_u64().unwrap()
@@ -87,16 +89,83 @@ fn the_cache_keeps_to_its_size() {
     let commits = desk.repo.broken_at(9, 17);
     let build = r#"toolchain.build = 'cp kernelc "$PREFIX"; head -c 1000000 /dev/urandom > "$PREFIX/bulk"'"#;
     assert_eq!(culprit(&desk.bisect_with(&commits[0], "main", build, &["--cache-size", "2900kB"])), commits[9]);
-    let bulks = || {
-        walkdir::WalkDir::new(desk.path("home/cache"))
-            .into_iter()
-            .flatten()
-            .filter(|file| file.file_name() == "bulk")
-            .count()
-    };
+    let bulks = || bulks_in(desk.path("home/cache"));
     assert_eq!(bulks(), 2);
     assert!(desk.call(&["cache"]).stdout.contains(&format!("kernelc {}", &commits[9][..12])));
     assert_eq!((desk.call(&["cache", "clear"]).status, bulks()), (0, 0));
+}
+
+/// A build of 1 MB, under two names, which logs its commit.
+const BULKY: &str = r#"echo "made $(git rev-parse HEAD)"; cp kernelc "$PREFIX"; cd "$PREFIX"; head -c 1000000 /dev/urandom > bulk; ln bulk link"#;
+
+fn bulks_in(folder: std::path::PathBuf) -> usize {
+    walkdir::WalkDir::new(folder).into_iter().flatten().filter(|file| file.file_name() == "bulk").count()
+}
+
+#[test]
+fn the_cache_counts_a_file_with_two_names_once() {
+    let desk = Desk::new();
+    let commits = desk.repo.broken_at(1, 2);
+    desk.bisect_with(&commits[0], "main", &format!("toolchain.build = '{BULKY}'"), &["--cache-size", "2900kB"]);
+    assert_eq!(bulks_in(desk.path("home/cache")), 2);
+    let du = Command::new("du").args(["-s", "-B1"]).arg(desk.path("home/cache/store")).output().unwrap().stdout;
+    let bytes = String::from_utf8(du).unwrap().split('\t').next().unwrap().parse().unwrap();
+    let listed = desk.call(&["cache"]).stdout;
+    assert!(listed.contains(&format!("\n{} of ", bytesize::ByteSize(bytes))), "{bytes}\n{listed}");
+}
+
+#[test]
+fn a_job_keeps_what_it_needs_from_a_small_cache_and_from_other_processes() {
+    let desk = Desk::new();
+    let commits = desk.repo.broken_at(44, 65);
+    desk.write("gate/closed", "");
+    let gate = desk.path("gate").display().to_string();
+    let wait = format!("while grep -qx 43 number && [ -e {gate}/closed ]; do echo waiting; sleep 0.1; done");
+    desk.job(&commits[0], "main", &format!("toolchain.build = '{wait}; {BULKY}'"));
+    let mut job = spawn(&mut desk.command(&["run", ".", "--mount", &gate, "--cache-size=1MB"]), &desk.path("log"));
+    wait_for("the build of the culprit's parent", || desk.logs().contains("waiting").then_some(()));
+    let cleared = desk.call(&["cache", "clear"]).stdout;
+    assert!(cleared.contains("What running jobs need was kept"), "{cleared}");
+    // The two ends, and the nearest revision on each side at most.
+    let (kept, made) = (bulks_in(desk.path("home/cache")), desk.logs().matches("made ").count());
+    assert!((3..=4).contains(&kept) && made > kept, "{kept} of {made}");
+
+    std::fs::remove_file(desk.path("gate/closed")).unwrap();
+    assert_eq!(job.exit_code(), Some(0));
+    let (said, logs) = (std::fs::read_to_string(desk.path("log")).unwrap(), desk.logs());
+    assert!(said.contains("The cache is too small") && said.contains(&commits[44]), "{said}");
+    assert!(commits.iter().all(|commit| logs.matches(&format!("made {commit}")).count() <= 1));
+    assert!(!desk.call(&["cache"]).stdout.contains("running job") && bulks_in(desk.path("home/cache")) == 0);
+}
+
+#[test]
+fn a_service_s_worker_keeps_the_builds_of_the_job_in_hand() {
+    let desk = Desk::new();
+    let commits = desk.repo.broken_at(3, 5);
+    let server = Server::start(&desk.path("server"), &[], &[("BISECTRIX_CACHE_SIZE", "1MB")]);
+    let id = server.submit(&api_job(&desk, &commits[0], "main", json!({ "toolchain": { "build": BULKY } })));
+    assert_eq!(culprit(&server.report(id)), commits[3]);
+    let logs = server.get(&format!("/api/v1/jobs/{id}/logs"), ADMIN).text;
+    assert!(logs.contains("The cache is too small") && !logs.contains("fetching the build"), "{logs}");
+    assert_eq!(bulks_in(desk.path("server/cache")), 4);
+    desk.command(&["cache", "clear"]).env("BISECTRIX_HOME", desk.path("server")).output().unwrap();
+    assert_eq!(bulks_in(desk.path("server/cache")), 4);
+}
+
+#[test]
+fn a_job_ends_on_a_disk_that_cannot_hold_all_that_it_needs() {
+    let desk = Desk::new();
+    let commits = desk.repo.broken_at(3, 5);
+    // This also fetches bubblewrap, if the machine has none.
+    desk.bisect(&commits[2], &commits[3], "");
+    let build = r#"toolchain.build = 'cp kernelc "$PREFIX"; head -c 20000000 /dev/zero > "$PREFIX/bulk"'"#;
+    desk.job(&commits[0], "main", build);
+    let mut command = Command::new(which::which("bwrap").unwrap_or(tools().join("bubblewrap/bin/bwrap")));
+    command.args(["--dev-bind", "/", "/", "--size", "70000000", "--tmpfs"]).arg(desk.path("home/cache/store"));
+    command.args([PROGRAM, "run", ".", "--json"]).env("BISECTRIX_HOME", desk.path("home")).current_dir(desk.path(""));
+    let ran = Ran::from(command.output().unwrap());
+    assert_eq!(culprit(&ran.json()), commits[3]);
+    assert!(ran.stderr.contains("The cache's disk is too small"), "{}", ran.stderr);
 }
 
 #[test]

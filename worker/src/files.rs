@@ -1,19 +1,54 @@
 //! Walks over trees that untrusted code has written. None of them follows a link.
 
+use std::collections::HashMap;
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use bisectrix_engine::job::check_file_name;
 use nix::unistd::{getegid, geteuid};
+use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
+/// The disk that a tree takes. A file with several names counts once.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Footprint {
+    /// Of the files that have all their names in the tree.
+    pub own_bytes: u64,
+    /// The inode and the bytes of each of the others.
+    pub linked: Vec<(u64, u64)>,
+}
+
+impl Footprint {
+    pub fn of(folder: &Path, left_out: &[PathBuf]) -> Self {
+        let (mut own_bytes, mut names_to_come) = (0, HashMap::new());
+        let entries = WalkDir::new(folder).into_iter().flatten();
+        let counted = entries.filter(|entry| left_out.iter().all(|path| path != entry.path()));
+        for file in counted.filter_map(|entry| entry.metadata().ok()) {
+            if file.is_dir() || file.nlink() <= 1 {
+                own_bytes += file.blocks() * 512;
+            } else {
+                let (names, _) = names_to_come.entry(file.ino()).or_insert((file.nlink(), file.blocks() * 512));
+                *names = names.saturating_sub(1);
+            }
+        }
+        let mut linked = Vec::new();
+        for (inode, (names, bytes)) in names_to_come {
+            if names == 0 { own_bytes += bytes } else { linked.push((inode, bytes)) }
+        }
+        Footprint { own_bytes, linked }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.own_bytes + self.linked.iter().map(|(_, bytes)| bytes).sum::<u64>()
+    }
+}
+
 pub fn disk_usage(folder: &Path) -> u64 {
-    let sizes = WalkDir::new(folder).into_iter().flatten().filter_map(|entry| entry.metadata().ok());
-    sizes.map(|metadata| metadata.blocks() * 512).sum()
+    Footprint::of(folder, &[]).bytes()
 }
 
 /// Covers every name, link, file's bytes, and whether it can be executed. It is stored, so it must never change.

@@ -13,6 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::client::{CallError, Client, retry, send};
 use super::store::Store;
+use crate::cache::Claim;
 use crate::{Log, Worker};
 
 /// Heartbeats also bring the news that a task is cancelled, so they are frequent.
@@ -69,6 +70,7 @@ pub async fn work_on(
     worker: &Worker,
     server: &Client,
     lease: Lease,
+    claim: &Claim,
     lease_length: Duration,
     abort: &CancellationToken,
 ) -> bool {
@@ -86,9 +88,13 @@ pub async fn work_on(
             }
         };
         let fact = tokio::select! {
-            fact = worker.perform_with(&lease.job, &lease.task, &log, Some(&store)) => fact,
+            fact = claim.cover(&lease.task, worker.perform_with(&lease.job, &lease.task, &log, Some(&store))) => fact,
             never = stream_log => never,
         };
+        for shortage in worker.cache.new_shortages() {
+            tracing::warn!("{shortage}");
+            log.line(shortage);
+        }
         let (seconds, is_fault) = (started.elapsed().as_secs_f64(), matches!(fact, Fact::Fault(_)));
         let report = async {
             retry(Duration::MAX, || unsent.send(&client, MOST_BYTES_IN_A_CHUNK / 4)).await?;

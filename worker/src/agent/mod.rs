@@ -2,6 +2,7 @@
 
 mod client;
 mod lease;
+mod recent_jobs;
 pub(crate) mod store;
 
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -15,9 +16,11 @@ use reqwest::StatusCode;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
+use crate::cache::Claims;
 use crate::gpu::Gpu;
 use crate::{Worker, host, trial};
 use client::{CallError, Client, retry, send};
+use recent_jobs::RecentJobs;
 
 /// A worker with less free disk than this takes no tasks.
 const LEAST_FREE_BYTES: u64 = 32 << 20;
@@ -54,6 +57,7 @@ struct Agent<'a> {
     started: Instant,
     /// Seconds from the start to the last moment at which a task was in hand.
     busy_at: AtomicU64,
+    jobs: RecentJobs,
 }
 
 pub async fn serve(worker: &Worker, membership: &Membership, stop: &Stop) -> Result<()> {
@@ -67,10 +71,12 @@ pub async fn serve(worker: &Worker, membership: &Membership, stop: &Stop) -> Res
 
     let (own, lease_length) =
         (server.under(&format!("/{}", welcome.worker)), Duration::from_secs_f64(welcome.lease_seconds));
-    let agent = Agent { worker, server, own, lease_length, stop, started: Instant::now(), busy_at: AtomicU64::new(0) };
+    let (started, jobs) = (Instant::now(), RecentJobs::new(&worker.cache, hello.slots.len()));
+    let agent = Agent { worker, server, own, lease_length, stop, started, busy_at: AtomicU64::new(0), jobs };
     let served = tokio::select! {
         served = try_join_all((0..hello.slots.len()).map(|slot| agent.run_slot(slot))) => served.map(drop),
         never = agent.watch_idleness(membership.idle_limit) => never,
+        never = agent.jobs.forget_quiet_ones() => never,
     };
     let farewell = Status { sickness: worker.gpus.sickness(), leaving: true };
     let _ = send(agent.own.post("/status").json(&farewell).timeout(Duration::from_secs(3))).await;
@@ -123,7 +129,8 @@ impl Agent<'_> {
         let mut faults: u32 = 0;
         while let Some(claimed) = self.stop.drain.run_until_cancelled(self.claim(slot, faults)).await {
             let Some(lease) = claimed? else { continue };
-            let work = lease::work_on(self.worker, &self.server, lease, self.lease_length, &self.stop.abort);
+            let needs = self.jobs.claim_for(&lease);
+            let work = lease::work_on(self.worker, &self.server, lease, &needs, self.lease_length, &self.stop.abort);
             let is_fault = tokio::select! { is_fault = work => is_fault, never = self.note_busy() => never };
             faults = if is_fault { faults + 1 } else { 0 };
         }
@@ -156,7 +163,7 @@ impl Agent<'_> {
         let is_full = || host::free_disk_bytes(cache.folder()).is_ok_and(|free| free < LEAST_FREE_BYTES);
         if is_full() {
             let cache = cache.clone();
-            let _ = tokio::task::spawn_blocking(move || cache.trim_to(0, Duration::ZERO)).await;
+            let _ = tokio::task::spawn_blocking(move || cache.trim_to(0, Claims::Ignore)).await;
         }
         self.worker.gpus.sickness().or_else(|| is_full().then(|| "its disk is full".to_owned()))
     }

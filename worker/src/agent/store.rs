@@ -95,6 +95,7 @@ impl Store {
     pub async fn download(&self, cache: &Cache, entry: &Entry, layer: &Layer, log: &Log) -> Result<bool> {
         let Some(stored) = self.describe(&layer.build).await? else { return Ok(false) };
         let path = format!("/builds/{}", layer.build);
+        cache.make_room_for(&stored.family).await?;
         log.line("fetching the build");
         let prefix = cache.draft(entry, PREFIX).await?;
         // Nothing is unpacked before its hash is known to be right.

@@ -49,7 +49,6 @@ pub async fn hold(worker: &Worker, layer: &Layer, log: &Log, store: Option<&Stor
             Lookup::Missing(entry) => entry,
         };
         let Some(store) = store else { return Ok(None) };
-        worker.cache.trim().await?;
         if !store.download(&worker.cache, &missing, layer, log).await? {
             return Ok(None);
         }
@@ -99,6 +98,7 @@ async fn find_or_make(maker: &Maker<'_>, store: Option<&Store>) -> BuildResult<B
         }
     };
 
+    worker.cache.make_room_for(&maker.family).await?;
     let machine = worker.cache.lock_machine(Access::Shared).await?;
     let prefix = worker.draft_for_scripts(&entry, PREFIX).await?;
     files::own_folder(&prefix.folder, None)?;

@@ -11,14 +11,14 @@ use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 
 use super::lock::Lock;
-use crate::files::{content_hash, disk_usage, remove_tree, seal};
+use super::usage::{self, MANIFEST};
+use crate::files::{Footprint, content_hash, remove_tree, seal};
 use crate::host::require_free_disk;
-
-pub const MANIFEST: &str = "manifest.json";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Manifest {
     pub label: String,
+    /// With the files that it shares with other entries.
     pub bytes: u64,
     pub build: Option<StoredBuild>,
 }
@@ -86,13 +86,20 @@ impl Entry {
 
     pub async fn complete(&self, label: String, build: Option<StoredBuild>) -> Result<()> {
         let path = self.path.clone();
-        let bytes = spawn_blocking(move || disk_usage(&path)).await?;
+        let footprint = spawn_blocking(move || usage::measure(&path)).await?;
+        self.describe(label, build, &footprint).map(drop)
+    }
+
+    pub(super) fn describe(&self, label: String, build: Option<StoredBuild>, size: &Footprint) -> Result<Manifest> {
+        let manifest = Manifest { label, bytes: size.bytes(), build };
+        self.require_held()?;
+        usage::record(&self.path, size, manifest.bytes)?;
         let mut file = tempfile::NamedTempFile::new_in(&self.path)?;
-        serde_json::to_writer(&mut file, &Manifest { label, bytes, build })?;
+        serde_json::to_writer(&mut file, &manifest)?;
         // A takeover after this check moves the folder away with the file in it, so the rename then fails.
         self.require_held()?;
         file.persist(self.path.join(MANIFEST))?;
-        Ok(())
+        Ok(manifest)
     }
 }
 

@@ -2,25 +2,37 @@
 //!
 //! An entry is a folder. It is complete once its manifest exists, so one that a killed process left
 //! half made is never used. Whoever uses an entry holds its lock, and only unlocked entries are evicted.
+//! Between its tasks, a job keeps what it needs by a [`Claim`].
 
+mod claim;
 mod entry;
+mod evict;
 mod lock;
 #[cfg(test)]
 mod tests;
+mod usage;
 
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use serde::Serialize;
 
+pub use claim::{Claim, revisions_of};
+use entry::read_manifest;
 pub use entry::{Draft, Entry, Manifest, Scratch, StoredBuild};
-use entry::{MANIFEST, read_manifest};
+use evict::Shortages;
+pub use evict::{Claims, Shortage};
 pub use lock::Access;
 use lock::{Lock, Watch};
+use usage::MANIFEST;
 
+/// The entry that holds conda-forge's index and its unpacked packages.
+pub(crate) const CONDA: &str = "conda";
+const SCRATCH: &str = "scratch-";
 /// How often a waiter tries a lock again.
 pub(crate) const RETRY_PAUSE: Duration = Duration::from_millis(10);
 
@@ -29,6 +41,7 @@ pub struct Cache {
     entries: PathBuf,
     locks: PathBuf,
     pub limit_bytes: u64,
+    shortages: Arc<Mutex<Shortages>>,
 }
 
 pub struct Listing {
@@ -58,7 +71,8 @@ pub fn key_of(inputs: &impl Serialize) -> String {
 
 impl Cache {
     pub fn open(folder: &Path, limit_bytes: u64) -> Result<Self> {
-        let cache = Cache { entries: folder.join("store"), locks: folder.join("locks"), limit_bytes };
+        let (entries, locks) = (folder.join("store"), folder.join("locks"));
+        let cache = Cache { entries, locks, limit_bytes, shortages: Arc::default() };
         fs::create_dir_all(folder)
             .with_context(|| format!("cannot create {}; set BISECTRIX_HOME", folder.display()))?;
         for folder in [&cache.entries, &cache.locks] {
@@ -99,6 +113,7 @@ impl Cache {
     }
 
     pub fn try_lock(&self, name: &str, access: Access) -> Result<Option<Entry>> {
+        claim::note_use(name);
         Ok(Lock::try_new(&self.locks.join(name), access)?.map(|lock| Entry { path: self.entries.join(name), lock }))
     }
 
@@ -147,40 +162,14 @@ impl Cache {
         listings
     }
 
-    /// Evicts down to `limit_bytes`, sparing what is in use or was in the last `grace`. Returns the bytes freed.
-    pub fn trim_to(&self, limit_bytes: u64, grace: Duration) -> Result<u64> {
-        let size = |listing: &Listing| listing.manifest.as_ref().map_or(0, |manifest| manifest.bytes);
-        let listings = self.list();
-        let (total, mut freed) = (listings.iter().map(size).sum::<u64>(), 0);
-        for listing in &listings {
-            let is_surplus = total - freed > limit_bytes && listing.used.elapsed().unwrap_or_default() >= grace;
-            if !is_surplus && listing.manifest.is_some() {
-                continue;
-            }
-            let Some(entry) = self.try_lock(&listing.name, Access::Exclusive)? else { continue };
-            // It may have been completed since it was listed.
-            if listing.manifest.is_none() && entry.manifest().is_some() {
-                continue;
-            }
-            match entry.remove_with_lock() {
-                Ok(()) => freed += size(listing),
-                // The build of a stopped worker may still be writing to it.
-                Err(error) if listing.manifest.is_none() => tracing::warn!("{error:#}"),
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(freed)
-    }
-
-    /// A build that was just made is about to be run, so it gets a moment's grace.
-    pub async fn trim(&self) -> Result<u64> {
-        let cache = self.clone();
-        tokio::task::spawn_blocking(move || cache.trim_to(cache.limit_bytes, Duration::from_secs(5))).await?
+    /// What `du` would say, work in progress included. It walks the whole cache, and blocks.
+    pub fn bytes_on_disk(&self) -> u64 {
+        crate::files::disk_usage(&self.entries)
     }
 }
 
 fn scratch_name() -> String {
-    format!("scratch-{:032x}", rand::random::<u128>())
+    format!("{SCRATCH}{:032x}", rand::random::<u128>())
 }
 
 impl Waiter<'_> {

@@ -14,7 +14,7 @@ use tokio::sync::Mutex;
 
 use crate::Worker;
 use crate::build::{BuildResult, unbuildable};
-use crate::cache::{Access, Entry};
+use crate::cache::{Access, CONDA, Entry};
 
 /// The channel's index is read again after this long, so that a long-lived worker sees new releases.
 const INDEX_LIFE: Duration = Duration::from_secs(600);
@@ -24,7 +24,7 @@ pub struct Index(Mutex<Option<(Instant, Arc<Conda>)>>);
 
 /// The entry keeps the downloads from being evicted while they are used.
 pub async fn open(worker: &Worker) -> Result<(Arc<Conda>, Entry)> {
-    let entry = worker.cache.lock("conda", Access::Shared).await?;
+    let entry = worker.cache.lock(CONDA, Access::Shared).await?;
     let mut index = worker.conda.0.lock().await;
     index.take_if(|(read, _)| read.elapsed() > INDEX_LIFE || entry.manifest().is_none());
     if entry.manifest().is_none() {
@@ -40,12 +40,13 @@ async fn record_size(entry: &Entry) -> Result<()> {
 }
 
 pub async fn releases(worker: &Worker, packages: &[String]) -> Result<Vec<Release>> {
-    let (conda, _entry) = open(worker).await?;
+    let (conda, entry) = open(worker).await?;
     let mut first_built: BTreeMap<(String, String), Option<i64>> = BTreeMap::new();
     for build in conda.list(packages).await? {
         let time = first_built.entry((build.package, build.version)).or_insert(build.time);
         *time = build.time.min(*time);
     }
+    record_size(&entry).await?;
     Ok(first_built
         .into_iter()
         .map(|((package, version), time)| Release { version, package, time, tree: None })
@@ -87,6 +88,8 @@ pub async fn solve(worker: &Worker, package: &str, version: &str) -> BuildResult
 
 pub async fn install(worker: &Worker, solution: Solution, prefix: &Path, seen_at: &Path) -> Result<()> {
     let (conda, entry) = open(worker).await?;
-    conda.install(solution, prefix, seen_at).await?;
-    record_size(&entry).await
+    let installed = conda.install(solution, prefix, seen_at).await;
+    // An install that failed has downloaded some packages too.
+    let recorded = record_size(&entry).await;
+    installed.and(recorded)
 }
