@@ -22,8 +22,8 @@ FROM ${BASE_IMAGE}
 ARG EXTRA_PACKAGES=
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
-        bubblewrap ca-certificates curl git kubectl python3 python3-pip \
-        bzip2 cmake g++ make patch xz-utils \
+        bubblewrap ca-certificates curl git git-lfs kubectl openssh-client python3 python3-pip \
+        bison bzip2 cmake flex g++ gfortran m4 make ninja-build patch pkgconf xz-utils zlib1g-dev \
         libdrm-amdgpu1 libelf1t64 libnuma1 \
         $EXTRA_PACKAGES \
     && rm -rf /var/lib/apt/lists/*

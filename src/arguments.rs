@@ -51,15 +51,18 @@ pub enum Command {
     /// Show or empty this machine's cache
     Cache(Cache),
     /// Check that this machine can run jobs
-    Doctor(Machine),
+    Doctor(Box<Doctor>),
     /// Back up or restore the service's database
     #[command(subcommand)]
     Database(Database),
     /// Print the script that lets a shell complete these commands
     Completions { shell: clap_complete::Shell },
+    /// Launch a kernel as a JSON file says. Recipes call this inside the sandbox
+    #[command(hide = true)]
+    LaunchKernel { request: PathBuf },
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct JobArguments {
     /// A job file, a folder that holds bisect.toml, or a bug report as a .md file or an issue's URL. With
     /// --toolchain, any other file is the repro
@@ -163,6 +166,18 @@ pub struct Run {
     /// Tasks at once. More is sooner, and takes more builds
     #[arg(short, long, default_value = "1", value_name = "N")]
     pub jobs: NonZeroUsize,
+    #[command(flatten)]
+    pub machine: Machine,
+}
+
+#[derive(Args)]
+pub struct Doctor {
+    /// Check what this toolchain needs: its releases, its repository and its build tools. A job's file or folder
+    /// stands for its toolchains
+    pub toolchain: Option<String>,
+    /// Bisect a small history whose kernel runs on the GPU. It needs no network
+    #[arg(long)]
+    pub gpu: bool,
     #[command(flatten)]
     pub machine: Machine,
 }

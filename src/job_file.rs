@@ -12,7 +12,7 @@ use serde_json::json;
 
 use crate::arguments::JobArguments;
 
-const JOB_FILE: &str = "bisect.toml";
+pub const JOB_FILE: &str = "bisect.toml";
 
 pub fn read_text(file: &Path) -> Result<String, InputError> {
     let bytes = read_bytes(file, MAX_FILE_BYTES)?;

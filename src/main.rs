@@ -40,7 +40,8 @@ async fn main() -> ExitCode {
         Command::Token(options) => commands::remote::token(options).await,
         Command::Toolchains(options) => commands::machine::toolchains(options),
         Command::Cache(options) => commands::cache::cache(options),
-        Command::Doctor(options) => commands::machine::doctor(options).await,
+        Command::Doctor(options) => commands::doctor::doctor(*options).await,
+        Command::LaunchKernel { request } => bisectrix_worker::gpu::launch::launch_kernel(&request),
         #[cfg(feature = "service")]
         Command::Database(action) => commands::database::database(action).await,
         #[cfg(not(feature = "service"))]

@@ -46,7 +46,7 @@ for flag; do
 done
 
 is_launched() {
-    [ "${REPRO##*.}" = cl ] && grep -Eq '//[[:blank:]]*(expect|global|local)( [[:alnum:]_]+)?:' "$REPRO"
+    [ "${REPRO##*.}" = cl ] && grep -Eq '//[[:blank:]]*((expect|global|local)( [[:alnum:]_]+)?:|time:[[:blank:]]*true)' "$REPRO"
 }
 
 case $phase,$REPRO in

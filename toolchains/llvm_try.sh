@@ -1,7 +1,13 @@
 #!/bin/sh
-# Tries $REPRO on the LLVM under $PREFIX: as a crash reproducer, as a lit test, or as a file to compile.
+# Tries $REPRO on the LLVM under $PREFIX: as a kernel to launch or assemble, as a crash reproducer, as a lit test, or
+# as a file to compile.
 #
 # usage: llvm_try.sh [FLAG...]
+
+vendors='nvidia amd'
+# shellcheck source=toolchains/gpu_code.sh
+. "$HELPERS/gpu_code.sh"
+[ -z "$LAUNCHED$PTXAS_PREFIX" ] || exec sh "$HELPERS/llvm_for_gpu.sh" "$@"
 
 case $1,$REPRO in
 -cc1,* | -cc1as,* | *.sh | *.sh.txt) exec python3 "$HELPERS/llvm_cc1.py" "$REPRO" "$@" ;;

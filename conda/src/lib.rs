@@ -11,7 +11,7 @@ use rattler_conda_types::{
 };
 use rattler_repodata_gateway::{Gateway, RepoData};
 use rattler_solve::{SolverImpl, SolverTask, resolvo};
-use rattler_virtual_packages::{VirtualPackageOverrides, VirtualPackages};
+use rattler_virtual_packages::{Override, VirtualPackageOverrides, VirtualPackages};
 
 const CHANNEL: &str = "conda-forge";
 
@@ -27,6 +27,17 @@ pub struct Listed {
     pub time: Option<i64>,
 }
 
+/// The machine and the time that packages are solved for. The default gives the same packages on every worker.
+#[derive(Clone, Default)]
+pub struct Target {
+    /// The newest version of CUDA that the driver runs.
+    pub cuda: Option<String>,
+    /// Packages may need what this machine's processor has, and not only what all of its architecture have.
+    pub has_own_processor: bool,
+    /// Leaves out the packages published later. It is in seconds since 1970.
+    pub published_by: Option<i64>,
+}
+
 /// Packages that can be installed together.
 pub struct Solution(Vec<RepoDataRecord>);
 
@@ -39,6 +50,20 @@ impl Solution {
     pub fn packages(&self) -> impl Iterator<Item = (&str, String, &str)> {
         let packages = self.0.iter().map(|record| &record.package_record);
         packages.map(|package| (package.name.as_normalized(), package.version.to_string(), package.build.as_str()))
+    }
+}
+
+impl Target {
+    fn virtual_packages(&self) -> Result<Vec<GenericVirtualPackage>> {
+        let baseline = (!self.has_own_processor).then(|| Override::String(std::env::consts::ARCH.into()));
+        let mut overrides = VirtualPackageOverrides::default();
+        overrides.archspec = baseline;
+        // An empty version means no driver, and keeps the machine's own from being asked.
+        overrides.cuda = Some(Override::String(self.cuda.clone().unwrap_or_default()));
+        let is_kept = |package: &GenericVirtualPackage| {
+            ["__unix", "__linux", "__glibc", "__archspec", "__cuda"].contains(&package.name.as_normalized())
+        };
+        Ok(VirtualPackages::detect(&overrides, None)?.into_generic_virtual_packages().filter(is_kept).collect())
     }
 }
 
@@ -71,18 +96,18 @@ impl Conda {
         Ok(listed.collect())
     }
 
-    pub async fn solve(&self, specs: &[String]) -> Result<Result<Solution, Unsolvable>> {
-        let specs = parse(specs)?;
-        let available = self.query(&specs, true).await?;
+    pub async fn solve(&self, specs: &[String], target: &Target) -> Result<Result<Solution, Unsolvable>> {
+        let (specs, target) = (parse(specs)?, target.clone());
+        let found = self.query(&specs, true).await?;
         let solve = move || {
-            let machine = VirtualPackages::detect(&VirtualPackageOverrides::default(), None)?;
-            // Leaving out the GPU and the processor's model keeps a build the same on every worker.
-            let common = |package: &GenericVirtualPackage| {
-                ["__unix", "__linux", "__glibc"].contains(&package.name.as_normalized())
+            let is_out = |record: &&RepoDataRecord| {
+                let time = record.package_record.timestamp.map(|time| time.timestamp());
+                target.published_by.is_none() || time <= target.published_by
             };
-            let virtual_packages = machine.into_generic_virtual_packages().filter(common).collect();
+            let available = found.iter().map(|records| records.iter().filter(is_out).collect::<Vec<_>>());
+            let virtual_packages = target.virtual_packages()?;
             let solved =
-                resolvo::Solver.solve(SolverTask { specs, virtual_packages, ..SolverTask::from_iter(&available) });
+                resolvo::Solver.solve(SolverTask { specs, virtual_packages, ..SolverTask::from_iter(available) });
             Ok(solved.map(|solved| Solution(solved.records)).map_err(|error| Unsolvable(error.to_string())))
         };
         tokio::task::spawn_blocking(solve).await?
@@ -117,7 +142,7 @@ pub async fn ensure_tool(folder: &Path, specs: &[&str], seen_at: &Path) -> Resul
     let downloads = tempfile::tempdir_in(parent)?;
     let conda = Conda::new(downloads.path());
     let specs: Vec<String> = specs.iter().map(|spec| (*spec).to_owned()).collect();
-    let solution = conda.solve(&specs).await?.map_err(|Unsolvable(why)| anyhow::anyhow!(why))?;
+    let solution = conda.solve(&specs, &Target::default()).await?.map_err(|Unsolvable(why)| anyhow::anyhow!(why))?;
     conda.install(solution, folder, seen_at).await?;
     File::create(complete)?;
     Ok(())

@@ -40,7 +40,9 @@ pub mod layers {
 }
 
 pub mod toolchain {
-    pub use crate::spec::{Catalog, Libraries, Library, Names, Pin, Recipe, Toolchain, is_local_path, same_package};
+    pub use crate::spec::{
+        Catalog, Libraries, Library, Names, Pin, Recipe, Subset, Toolchain, is_local_path, same_package,
+    };
 }
 
 pub mod export {

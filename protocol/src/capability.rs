@@ -5,8 +5,8 @@
 //! the capabilities that it needs, and takes the keys of the others out of the job.
 
 use bisectrix_engine::job::Job;
-use bisectrix_engine::task::{Resolve, Task};
-use bisectrix_engine::toolchain::Recipe;
+use bisectrix_engine::task::{Resolve, TOOLS_PIN, Task};
+use bisectrix_engine::toolchain::{Catalog, Recipe};
 
 use crate::work::label;
 
@@ -16,15 +16,18 @@ pub enum Capability {
     Stacks,
     /// Reading a commit's patch, and finding its reverts.
     Inspection,
+    /// A recipe's `tools`, and the helpers of a layer.
+    Tools,
 }
 
 impl Capability {
-    pub const ALL: &[Capability] = &[Capability::Stacks, Capability::Inspection];
+    pub const ALL: &[Capability] = &[Capability::Stacks, Capability::Inspection, Capability::Tools];
 
     pub fn label(self) -> &'static str {
         match self {
             Capability::Stacks => label::STACKS,
             Capability::Inspection => label::INSPECTION,
+            Capability::Tools => label::TOOLS,
         }
     }
 
@@ -37,6 +40,7 @@ impl Capability {
         match self {
             Capability::Stacks => "layers and packages",
             Capability::Inspection => "how to look for reverts",
+            Capability::Tools => "build tools and the helpers of layers",
         }
     }
 
@@ -46,6 +50,7 @@ impl Capability {
             Capability::Inspection => {
                 matches!(task, Task::Resolve(query) if matches!(query.split(job).1, Resolve::Inspect { .. }))
             }
+            Capability::Tools => needs_tools(job, task),
         }
     }
 
@@ -54,6 +59,24 @@ impl Capability {
         match self {
             Capability::Stacks => recipes(job).for_each(|recipe| *recipe = std::mem::take(recipe).basic()),
             Capability::Inspection => {}
+            Capability::Tools => recipes(job).for_each(|recipe| (recipe.tools, recipe.subsets) = (None, Vec::new())),
+        }
+    }
+}
+
+fn needs_tools(job: &Job, task: &Task) -> bool {
+    match task {
+        Task::Resolve(_) => false,
+        Task::Build(build) => {
+            let toolchain = job.layer(build.layer.as_ref().unwrap_or(&job.toolchain.name));
+            // Older workers have always built the built-in toolchains with their machines' own tools, and go on so.
+            let has_own_tools = |recipe: &Recipe| recipe.tools.is_some() && !Catalog::has_built_in_build(recipe);
+            build.pins.contains_key(TOOLS_PIN)
+                || build.package.is_none() && toolchain.is_some_and(|toolchain| has_own_tools(&toolchain.recipe))
+        }
+        Task::Run(_) => {
+            let mut values = job.layers.iter().flat_map(|layer| layer.toolchain.recipe.env.values());
+            values.any(|value| value.contains("$HELPERS"))
         }
     }
 }
@@ -78,7 +101,7 @@ mod tests {
 
     use bisectrix_engine::input;
     use bisectrix_engine::job::{Check, JobRequest, Pick};
-    use bisectrix_engine::toolchain::{Catalog, Libraries, Library, Names, Pin};
+    use bisectrix_engine::toolchain::{Libraries, Library, Names, Pin, Subset};
 
     use super::*;
 
@@ -108,6 +131,8 @@ mod tests {
             packages_from: script(),
             libraries: Some(Libraries { name: text(), releases: text(), build: None }),
             library: Some(Library { package: text(), host: text() }),
+            tools: Some(vec![text()]),
+            subsets: vec![Subset { repro: text(), unless: None, conda: None, env: Default::default() }],
         }
     }
 

@@ -109,6 +109,8 @@ pub mod label {
     pub const STACKS: &str = "stacks";
     /// Declares [`crate::capability::Capability::Inspection`].
     pub const INSPECTION: &str = "inspection";
+    /// Declares [`crate::capability::Capability::Tools`].
+    pub const TOOLS: &str = "tools";
     pub const UNSANDBOXED: &str = "unsandboxed";
     pub const PLATFORM: &str = "platform=";
     pub const BUILDER: &str = "builder=";

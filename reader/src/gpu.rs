@@ -38,6 +38,12 @@ pub fn find(clues: &Clues) -> Option<&'static str> {
     if prose().any(|line| is_denied.is_match(line)) || clues.toolchain == Some("pocl") {
         return None;
     }
+    let has_launch = regex!(r"(?m)^\s*(?://|;)\s*(?:(?:expect(?: \w+)?|global|local):|time:\s*true)").is_match(code);
+    if has_launch && ["cuda", "hip", "ptx", "llvm-ir"].contains(&repro.language.name) {
+        let mut words = clues.invocation.flags.iter().flatten().map(String::as_str).chain([code]);
+        let is_for_amd = repro.language.name == "hip" || words.any(|text| regex!(r"amdg(?:cn|pu)|\bgfx\d").is_match(text));
+        return Some(if is_for_amd { "amd" } else { "nvidia" });
+    }
     if repro.language.name != "python" {
         let launches_opencl = regex!(r"//\s*(?:expect|global|local)\b[^:\n]*:").is_match(code);
         let is_on_intel = clues.toolchain == Some("igc") && launches_opencl;

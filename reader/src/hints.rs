@@ -27,6 +27,7 @@ pub fn find(parts: &[Part], repro: Option<&Repro>, vocabulary: &Vocabulary, repo
     let by_language = match language {
         Some("llvm-ir" | "mlir" | "assembly") => Some("llvm"),
         Some("julia") => Some("julia"),
+        Some("ptx") => Some("ptxas"),
         _ => repro.is_some_and(Repro::is_lit_test).then_some("llvm"),
     };
     for name in names.chain(by_language).filter_map(|name| vocabulary.component(name)) {

@@ -172,7 +172,9 @@ fn ranked(all: &[Around]) -> Vec<Pick> {
 
 impl Source {
     fn versions(&self, repro: Option<&Repro>, chosen: Option<&str>) -> Versions {
-        let toolchains: Vec<&str> = self.toolchains.iter().map(String::as_str).collect();
+        let mut toolchains: Vec<&str> = self.toolchains.iter().map(String::as_str).collect();
+        // Many errors of other compilers come from ptxas, but its recipe takes nothing but PTX.
+        toolchains.retain(|name| *name != "ptxas" || repro.is_some_and(|repro| repro.language.name == "ptx"));
         let is_julia = repro.map_or(self.mentions_julia, |repro| repro.language.name == "julia");
         let imports = &repro.map(packages::imports).unwrap_or_default();
         let vocabulary = Vocabulary { toolchains: &toolchains, imports, is_julia };

@@ -6,7 +6,7 @@ use std::fs;
 use bisectrix_reader::{Thread, read};
 use serde_json::{Value, json};
 
-const TOOLCHAINS: [&str; 3] = ["julia", "nvrtc", "pocl"];
+const TOOLCHAINS: [&str; 4] = ["julia", "nvrtc", "pocl", "ptxas"];
 
 fn reports() -> Vec<(String, String, Value)> {
     let files =

@@ -1,4 +1,4 @@
-//! The commands about this machine: `toolchains` and `doctor`.
+//! This machine's worker, and its toolchains.
 
 use anyhow::Result;
 use bisectrix_engine::refuse;
@@ -8,10 +8,10 @@ use bisectrix_worker::sandbox::Limits;
 use bisectrix_worker::{Settings, Worker};
 use bytesize::ByteSize;
 
+use crate::FOUND;
 use crate::arguments::{Machine, Toolchains};
 use crate::home::Home;
 use crate::text::{print, print_json};
-use crate::{FOUND, MACHINE_ERROR};
 
 pub async fn start_worker(home: &Home, machine: &Machine) -> Result<Worker> {
     if let Some(missing) = machine.mounts.iter().find(|path| !path.exists()) {
@@ -56,24 +56,4 @@ pub fn toolchains(options: Toolchains) -> Result<u8> {
         }
     }
     Ok(FOUND)
-}
-
-pub async fn doctor(machine: Machine) -> Result<u8> {
-    let home = Home::find()?;
-    let mut checks: Vec<(&str, Result<String>)> = Vec::new();
-    match start_worker(&home, &machine).await {
-        Ok(worker) => checks.extend(worker.examine().await),
-        Err(error) => checks.push(("sandbox", Err(error))),
-    }
-    let toolchains = ToolchainView::list(&home.catalog());
-    let broken = toolchains.iter().find_map(|toolchain| toolchain.error.clone());
-    let names = toolchains.iter().map(|toolchain| toolchain.name.as_str()).collect::<Vec<_>>().join(", ");
-    checks.push(("toolchains", broken.map_or(Ok(names), |error| Err(anyhow::anyhow!(error)))));
-    for (name, check) in &checks {
-        match check {
-            Ok(finding) => print(&format!("ok      {name:<12}{finding}"))?,
-            Err(error) => print(&format!("FAILED  {name:<12}{error:#}"))?,
-        }
-    }
-    Ok(if checks.iter().all(|(_, check)| check.is_ok()) { FOUND } else { MACHINE_ERROR })
 }

@@ -4,6 +4,7 @@ pub mod cache;
 pub mod completions;
 #[cfg(feature = "service")]
 pub mod database;
+pub mod doctor;
 pub mod launch;
 pub mod machine;
 pub mod read;

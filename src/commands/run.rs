@@ -39,12 +39,9 @@ pub async fn run(options: Run) -> Result<u8> {
         job_file::load(&options.job)?
     };
     let job = Arc::new(request.freeze(&catalog)?);
-    let worker = Arc::new(machine::start_worker(&home, &options.machine).await?);
-    if let Some(wanted) = job.gpu.as_deref().filter(|wanted| worker.gpus.matching(wanted).next().is_none()) {
-        bail!(
-            "the job needs a GPU that is \"{wanted}\", and this machine has none; `bisectrix doctor` lists the ones that it has"
-        );
-    }
+    let mut worker = machine::start_worker(&home, &options.machine).await?;
+    prove_gpus(&mut worker, &job).await?;
+    let worker = Arc::new(worker);
     let logs = new_log_folder(&home.data.join("logs"))?;
     let report = drive(job, &worker, &logs, options.jobs.get()).await?;
     worker.cache.trim_to(worker.cache.limit_bytes, Claims::Spare)?;
@@ -54,7 +51,24 @@ pub async fn run(options: Run) -> Result<u8> {
     text::deliver(&report, &[("Logs", logs.display().to_string()), ("Repeat with", command)], options.json)
 }
 
-async fn drive(mut job: Arc<Job>, worker: &Arc<Worker>, logs: &Path, slots: usize) -> Result<Box<Report>> {
+/// Before anything is built, so that a GPU which cannot be used costs no time.
+async fn prove_gpus(worker: &mut Worker, job: &Job) -> Result<()> {
+    let wanted: Vec<&String> = job.gpu.iter().chain(job.controls.iter().map(|control| &control.gpu)).collect();
+    let mut failures = worker.keep_proved_gpus(|gpu| gpu.names().iter().any(|name| wanted.contains(&name))).await;
+    if let Some(wanted) = job.gpu.as_deref().filter(|wanted| worker.gpus.matching(wanted).next().is_none()) {
+        failures.append(&mut worker.gpus.not_found);
+        if failures.is_empty() {
+            bail!(
+                "the job needs a GPU that is \"{wanted}\", and this machine has none; `bisectrix doctor` lists the ones that it has"
+            );
+        }
+        bail!("the job needs a GPU that is \"{wanted}\", and none works here\n{}", failures.join("\n"));
+    }
+    failures.iter().for_each(|failure| eprintln!("{}", text::printable(failure)));
+    Ok(())
+}
+
+pub async fn drive(mut job: Arc<Job>, worker: &Arc<Worker>, logs: &Path, slots: usize) -> Result<Box<Report>> {
     let mut investigation = Investigation::new(job.clone())?;
     let (started, mut interrupts, mut meter) = (Instant::now(), Interrupts::new()?, Meter::new());
     let cached_for = |job: &Job| -> Vec<String> {
@@ -174,7 +188,7 @@ fn open_log(folder: &Path, number: u32, task: &Task) -> Result<Log> {
     Ok(Log::to(File::create(&path).with_context(|| format!("cannot write {}", path.display()))?))
 }
 
-fn new_log_folder(root: &Path) -> Result<PathBuf> {
+pub fn new_log_folder(root: &Path) -> Result<PathBuf> {
     let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(':', "");
     let folder = root.join(format!("{time}-{}", std::process::id()));
     fs::create_dir_all(&folder).with_context(|| format!("cannot create {}; set BISECTRIX_HOME", folder.display()))?;

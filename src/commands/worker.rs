@@ -27,7 +27,10 @@ pub async fn work(options: Worker) -> Result<u8> {
     let started = Instant::now();
     start_logging(&options.logging);
     let token = token(options.token_file.as_deref())?;
-    let worker = machine::start_worker(&Home::find()?, &options.machine).await?;
+    let mut worker = machine::start_worker(&Home::find()?, &options.machine).await?;
+    for failure in worker.keep_proved_gpus(|_| true).await.iter().chain(&worker.gpus.not_found) {
+        tracing::error!("{failure}");
+    }
     let (stop, mut interrupts) = (Stop::default(), Interrupts::new()?);
 
     let (signalled, grace) = (stop.clone(), options.grace);

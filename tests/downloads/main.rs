@@ -3,13 +3,16 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod deployment;
 mod julia;
 mod julia_artifacts;
 mod julia_build;
 mod julia_depot;
 mod julia_gpuarrays;
 mod julia_shapes;
+mod kernels;
 mod llvm;
 mod nvrtc;
 mod python;
 mod s3;
+mod tools;

@@ -1,5 +1,8 @@
 //! Finding GPUs, and keeping jobs to the right ones. The GPUs here are stand-ins.
 
+mod partitions;
+mod proof;
+
 use bisectrix_worker::gpu::Gpus;
 use serde_json::json;
 

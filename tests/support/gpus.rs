@@ -1,7 +1,9 @@
-//! Stand-in GPUs: the files that each vendor's kernel driver publishes, written in the drivers' own formats.
+//! Stand-in GPUs: the files that each vendor's kernel driver publishes, written in the drivers' own formats, and
+//! the libraries of `drivers/`.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 pub struct Machine(pub PathBuf);
 
@@ -23,6 +25,18 @@ impl Machine {
         self
     }
 
+    /// Compiles one of the stand-in libraries to this path of the machine's.
+    fn library(&self, driver: &str, path: &str) -> &Self {
+        let (source, library) = (format!("tests/support/drivers/{driver}.c"), self.0.join(path));
+        if !library.exists() {
+            fs::create_dir_all(library.parent().unwrap()).unwrap();
+            let mut cc = Command::new("cc");
+            cc.args(["-shared", "-fPIC"]).arg(Path::new(env!("CARGO_MANIFEST_DIR")).join(source)).arg("-o").arg(library);
+            assert!(cc.status().unwrap().success());
+        }
+        self
+    }
+
     pub fn nvidia(&self, minor: u32, model: &str) -> &Self {
         let address = format!("0000:{:02x}:00.0", 0x17 + minor);
         let uuid = format!("GPU-{:08x}-0000-4000-8000-000000000000", rand::random::<u32>());
@@ -32,7 +46,23 @@ impl Machine {
         );
         self.write(&format!("proc/driver/nvidia/gpus/{address}/information"), information)
             .write("sys/module/nvidia/version", "550.54.15\n");
-        self.node(&format!("nvidia{minor}")).node("nvidiactl").node("nvidia-uvm").node("nvidia-uvm-tools")
+        self.node(&format!("nvidia{minor}")).node("nvidiactl").node("nvidia-uvm").node("nvidia-uvm-tools");
+        self.library("cuda", "usr/lib/libcuda.so.1")
+    }
+
+    /// As the stand-in for NVML describes them.
+    pub fn two_a100s_one_split(&self) -> &Self {
+        self.nvidia(0, "NVIDIA A100-SXM4-40GB").nvidia(1, "NVIDIA A100-SXM4-40GB");
+        for (instance, minor) in [("gi1", 147), ("gi1/ci0", 148), ("gi5", 183), ("gi5/ci0", 184)] {
+            let access = format!("DeviceFileMinor: {minor}\nDeviceFileMode: 292\nDeviceFileModify: 1\n");
+            self.write(&format!("proc/driver/nvidia/capabilities/gpu1/mig/{instance}/access"), access);
+            self.node(&format!("nvidia-caps/nvidia-cap{minor}"));
+        }
+        self.library("nvml", "usr/lib/libnvidia-ml.so.1")
+    }
+
+    pub fn wsl(&self) -> &Self {
+        self.node("dxg").library("cuda", "usr/lib/libcuda.so.1").library("nvml", "usr/lib/libnvidia-ml.so.1")
     }
 
     fn render_node(&self, minor: u32, driver: &str, vendor: &str, device: &str) -> String {
@@ -63,6 +93,35 @@ impl Machine {
         self.write(&format!("{folder}/product_name"), format!("{model}\n"))
             .write("sys/module/amdgpu/version", "6.7.0\n")
             .node("kfd")
+    }
+
+    /// Splits the card of one render node in two, and gives the second half another.
+    pub fn amd_partition(&self, card: u32, minor: u32, unique_id: u64) -> &Self {
+        let (own, pci) = (format!("sys/class/drm/renderD{card}/device"), format!("0000:{card:02x}:00.0"));
+        self.write(&format!("{own}/current_compute_partition"), "DPX\n");
+        fs::create_dir_all(self.0.join("sys/bus/pci/devices")).unwrap();
+        std::os::unix::fs::symlink(self.0.join(own), self.0.join("sys/bus/pci/devices").join(pci)).unwrap();
+        let location = (card << 8) | 1;
+        let properties = format!(
+            "gfx_target_version 90402\nlocation_id {location}\ndomain 0\ndrm_render_minor {minor}\nunique_id {unique_id}\n"
+        );
+        self.write(&format!("sys/class/kfd/kfd/topology/nodes/{}/properties", minor - 127), properties)
+            .write(&format!("sys/class/drm/renderD{minor}/device/uevent"), "MODALIAS=platform:amdgpu_xcp_0\n")
+            .node(&format!("dri/renderD{minor}"))
+    }
+
+    /// As AMD's packages install it, with only the library names that have a version.
+    pub fn rocm(&self, release: &str) -> &Self {
+        let folder = format!("opt/rocm-{release}");
+        self.write(&format!("{folder}/.info/version"), format!("{release}\n"));
+        self.library("hip", &format!("{folder}/lib/libamdhip64.so.6"));
+        std::os::unix::fs::symlink("libamdhip64.so.6", self.0.join(&folder).join("lib/libhiprtc.so.6")).unwrap();
+        std::os::unix::fs::symlink(self.0.join(folder), self.0.join("opt/rocm")).unwrap();
+        self
+    }
+
+    pub fn opencl(&self) -> &Self {
+        self.library("opencl", "usr/lib/libOpenCL.so.1")
     }
 
     pub fn intel(&self, minor: u32, device: &str) -> &Self {

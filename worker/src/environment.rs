@@ -11,7 +11,7 @@ use bisectrix_engine::toolchain::Toolchain;
 use crate::build::prefix_of;
 use crate::cache::Entry;
 use crate::gpu::Gpu;
-use crate::sandbox::{SYSTEM_PATH, SandboxCommand};
+use crate::sandbox::{INSIDE, SYSTEM_PATH, SandboxCommand};
 use crate::{Log, Worker, files};
 
 /// Builds bake their own path in, so a toolchain's prefix is always mounted at the same one.
@@ -33,6 +33,22 @@ pub async fn add_python(worker: &Worker, command: &mut SandboxCommand<'_>) -> Re
         let python = command.mount(python, python, false);
         command.env.insert("PATH".into(), format!("{}/bin:{path}", python.display()));
     }
+    Ok(())
+}
+
+/// `$GPU_VENDOR` is set even with no GPU, so that a script can tell that from a worker which does not know it.
+pub async fn add_gpu<'a>(worker: &Worker, command: &mut SandboxCommand<'a>, gpu: Option<&'a Gpu>) -> Result<()> {
+    command.gpu = gpu;
+    command.env.insert("GPU_VENDOR".into(), gpu.map_or("", |gpu| gpu.vendor).into());
+    let Some(gpu) = gpu else { return Ok(()) };
+    command.env.insert("GPU_ARCH".into(), gpu.architecture.clone().unwrap_or_default());
+    command.env.extend(gpu.selection(worker.sandbox.bubblewrap.is_some()));
+    if let Some(libraries) = worker.gpus.libraries() {
+        let seen = command.mount(&libraries, &Path::new(INSIDE).join("driver"), false);
+        let earlier = command.env.get("LD_LIBRARY_PATH").map(|path| format!("{path}:")).unwrap_or_default();
+        command.env.insert("LD_LIBRARY_PATH".into(), format!("{earlier}{}", seen.display()));
+    }
+    command.read_only("BISECTRIX", &worker.gpus.launcher(&worker.cache).await?, "bisectrix");
     Ok(())
 }
 
@@ -92,7 +108,6 @@ impl<'a> ReadyStack<'a> {
         job_env: JobEnv,
         scratch: &Path,
     ) -> Result<()> {
-        command.gpu = self.gpu;
         let mut toolchains = Vec::new();
         for (layer, entry) in self.prefixes {
             let toolchain =
@@ -103,7 +118,9 @@ impl<'a> ReadyStack<'a> {
             }
             toolchains.push((prefix_variable(&layer.name), toolchain));
         }
-        add_helpers(command, &[owner.1, &self.job.toolchain], scratch)?;
+        // Of two helpers with one name, the later one is kept.
+        let layers = toolchains.iter().skip(1).map(|(_, toolchain)| toolchain.as_ref());
+        add_helpers(command, &layers.chain([owner.1, &self.job.toolchain]).collect::<Vec<_>>(), scratch)?;
         // The job's own toolchain comes last, so that its variables win.
         for (prefix, toolchain) in toolchains.iter().skip(1).chain(toolchains.first()) {
             add_environment(self.worker, command, toolchain, prefix).await?;
@@ -116,7 +133,6 @@ impl<'a> ReadyStack<'a> {
                 }
             }
         }
-        command.env.extend(self.gpu.iter().flat_map(|gpu| gpu.selection(self.worker.sandbox.bubblewrap.is_some())));
-        Ok(())
+        add_gpu(self.worker, command, self.gpu).await
     }
 }

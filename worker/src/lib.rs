@@ -28,6 +28,7 @@ use tokio::sync::OnceCell;
 
 use agent::store::Store;
 use cache::{Cache, Draft, Entry};
+pub use examine::Finding;
 use gpu::Gpus;
 pub use log::Log;
 use sandbox::{Limits, Platform, Sandbox};

@@ -48,14 +48,15 @@ pub async fn run(worker: &Worker, job: &Job, run: &Run, log: &Log, store: Option
     loop {
         if let Some(last) = attempts.last() {
             let last = last.steps.last().context("the toolchain has neither `compile` nor `run`")?;
-            if let Some(gpu) = gpu.filter(|_| last.exit != Exit::SUCCESS)
-                && let Err(message) = worker.gpus.check_health(gpu).await
+            let is_untestable = matches!(last.phase, Phase::Smoke | Phase::Setup) || last.exit == Exit::CANNOT_TEST;
+            let is_done = is_untestable || attempts.len() >= run.times as usize;
+            if let Some(gpu) = gpu
+                && let Err(message) = check_gpu(worker, gpu, &attempts, is_done).await
             {
                 log.line(format_args!("the GPU is not healthy: {message}"));
                 return Ok(Fact::GpuSick { gpu: gpu.id.clone(), message });
             }
-            let is_untestable = matches!(last.phase, Phase::Smoke | Phase::Setup) || last.exit == Exit::CANNOT_TEST;
-            if is_untestable || attempts.len() >= run.times as usize {
+            if is_done {
                 // If this worker was stopped meanwhile, other work may have run beside these attempts.
                 machine_lock.require_held()?;
                 if let Some((_, gpu_lock)) = &held_gpu {
@@ -70,6 +71,19 @@ pub async fn run(worker: &Worker, job: &Job, run: &Run, log: &Log, store: Option
         }
         attempts.push(ready.attempt(prepared.as_ref()).await?);
     }
+}
+
+/// The quick checks follow each failed attempt. The test kernel takes a second, so it runs once, before any failure is
+/// reported.
+async fn check_gpu(worker: &Worker, gpu: &Gpu, attempts: &[Attempt], is_done: bool) -> Result<(), String> {
+    let failed = |attempt: &Attempt| attempt.steps.iter().any(|step| step.exit != Exit::SUCCESS);
+    if attempts.last().is_some_and(failed) {
+        worker.gpus.check_health(gpu).await?;
+    }
+    if is_done && attempts.iter().any(failed) {
+        worker.prove(gpu).await.map_err(|error| worker.gpus.take_out(gpu, format!("{error:#}")))?;
+    }
+    Ok(())
 }
 
 pub fn machine(gpu: Option<&Gpu>) -> Machine {

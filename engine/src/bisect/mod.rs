@@ -8,7 +8,7 @@ pub mod first_runs;
 mod measured;
 mod method;
 pub mod notes;
-mod packages;
+pub mod packages;
 mod pass_fail;
 mod pass_fail_ends;
 mod planner;

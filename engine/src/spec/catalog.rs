@@ -1,6 +1,7 @@
 //! The toolchains that a job can name.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use serde_json::json;
 
@@ -14,6 +15,9 @@ macro_rules! files {
 
 /// The files of `toolchains/`, by name.
 const BUILT_IN: &[(&str, &str)] = files![
+    "gpu_code.sh",
+    "gpu_launch.py",
+    "hip_builtins.h",
     "igc.toml",
     "igc_build.sh",
     "igc_try.sh",
@@ -26,10 +30,14 @@ const BUILT_IN: &[(&str, &str)] = files![
     "julia_registry.jl",
     "julia_releases.py",
     "julia_setup.sh",
+    "kernel_accesses.py",
+    "kernel_parameters.py",
+    "launch_comments.py",
     "llvm.toml",
     "llvm_cc1.py",
     "llvm_compile.sh",
     "llvm_filecheck.sh",
+    "llvm_for_gpu.sh",
     "llvm_generate.sh",
     "llvm_lit.py",
     "llvm_run_lines.py",
@@ -39,6 +47,9 @@ const BUILT_IN: &[(&str, &str)] = files![
     "nvrtc_compile.py",
     "pocl.toml",
     "opencl_launch.py",
+    "ptxas.toml",
+    "ptxas.sh",
+    "ptxas_assemble.sh",
     "python.toml",
     "python_releases.py",
     "python_setup.py",
@@ -65,6 +76,13 @@ impl Catalog {
             Some((name.to_owned(), toolchain))
         });
         Catalog { built_in: toolchains.collect(), added: BTreeMap::new() }
+    }
+
+    /// Whether the recipe's `build` and `tools` are those of a built-in toolchain.
+    pub fn has_built_in_build(recipe: &Recipe) -> bool {
+        static CATALOG: LazyLock<Catalog> = LazyLock::new(Catalog::built_in);
+        let mut known = CATALOG.built_in.values().flatten().map(|toolchain| &toolchain.recipe);
+        known.any(|known| (&known.build, &known.tools) == (&recipe.build, &recipe.tools))
     }
 
     /// Adds a toolchain. It hides a built-in of the same name, which it may extend.

@@ -13,23 +13,23 @@ use super::request::{JobRequest, LayerRequest};
 use super::toolchain::Toolchain;
 use crate::text::shell_line;
 
-fn is_built_in(toolchain: &Toolchain) -> bool {
-    Catalog::built_in().get(&toolchain.name).is_ok_and(|known| known == *toolchain)
-}
-
 impl Job {
+    fn is_built_in(&self, toolchain: &Toolchain) -> bool {
+        Catalog::built_in().get(&toolchain.name).is_ok_and(|known| known.as_used_by(self) == *toolchain)
+    }
+
     /// The request that freezes to this job on any machine.
     pub fn to_request(&self) -> JobRequest {
         let mut contents = self.contents.clone();
         let mut spell_out = |toolchain: &Toolchain| {
-            if is_built_in(toolchain) {
+            if self.is_built_in(toolchain) {
                 return json!(toolchain.name);
             }
             contents.extend(toolchain.helpers.iter().map(|(name, text)| (name.clone(), Content::Text(text.clone()))));
             json!(toolchain.recipe)
         };
         let toolchain = spell_out(&self.toolchain);
-        let stated = self.layers.iter().filter(|layer| !layer.implied || !is_built_in(&layer.toolchain));
+        let stated = self.layers.iter().filter(|layer| !layer.implied || !self.is_built_in(&layer.toolchain));
         let layers = stated.map(|layer| LayerRequest {
             name: Some(layer.name.clone()),
             toolchain: spell_out(&layer.toolchain),
@@ -81,7 +81,7 @@ impl Job {
     /// A command that repeats the job in a folder with its files, or one that runs its job file where it needs one.
     pub fn command(&self) -> String {
         let request = self.to_request();
-        let needs_file = !is_built_in(&self.toolchain)
+        let needs_file = !self.is_built_in(&self.toolchain)
             || !request.layers.is_empty()
             || !self.controls.is_empty()
             || self.check != (Check { reported: self.check.reported.clone(), ..Check::default() })

@@ -29,7 +29,7 @@ impl JobRequest {
         self.check_arguments()?;
         let revision = |key, name: Option<String>| name.map(|name| revision_name(key, &name)).transpose();
         let is_test = self.test.is_some();
-        let job = Job {
+        let mut job = Job {
             toolchain,
             repro: self.repro,
             contents: self.contents,
@@ -54,6 +54,8 @@ impl JobRequest {
             rehearsal: None,
         };
         check_stack(&job)?;
+        job.toolchain = job.toolchain.clone().as_used_by(&job);
+        job.layers.iter_mut().for_each(|layer| layer.toolchain.recipe.subsets.clear());
         if job.find == Find::Fix && job.bad.is_none() {
             refuse!("find = \"fix\" needs `bad`; name a revision where the repro fails");
         }

@@ -12,6 +12,7 @@ mod names;
 mod readings;
 mod rehearsal;
 mod request;
+mod subset;
 mod toolchain;
 
 pub use catalog::Catalog;
@@ -22,4 +23,5 @@ pub use job::{Control, Depth, Find, Job, JobLayer, Rehearsal, Source};
 pub use names::{GPU_VENDORS, check_file_name, is_local_path, package_name, prefix_variable, same_package};
 pub use rehearsal::{Certainty, Fit, KEYS_OF_A_READING, MOST_READINGS, ReadingRequest, RehearsalRequest, Try};
 pub use request::{JobRequest, LayerRequest};
+pub use subset::Subset;
 pub use toolchain::{Libraries, Library, Names, Pin, Recipe, Toolchain, ToolchainChoice};

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use lazy_regex::regex_is_match;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::input::{self, InputError};
 use super::names::{check_environment, check_file_name, is_local_path, is_plain_name};
+use super::subset::Subset;
 use crate::refuse;
 
 /// A toolchain as it is written: in a file of its own, or as a table in a job.
@@ -50,6 +52,12 @@ pub struct Recipe {
     /// This toolchain is such a package.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub library: Option<Library>,
+    /// Packages of conda-forge that `build` runs with, as they were at the commit's date.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tools: Option<Vec<String>>,
+    /// A job has none: the one that serves it is already applied.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub subsets: Vec<Subset>,
 }
 
 /// A dependency whose revision is written in a file.
@@ -174,7 +182,13 @@ impl Recipe {
     /// This recipe, with whatever it leaves out taken from the one that it extends.
     pub(crate) fn over(self, base: Recipe) -> Recipe {
         let own_releases = self.has_releases();
+        // The base's tools suit its own `build`, and its subsets its own releases and scripts.
+        let keeps_subsets = self.subsets.is_empty()
+            && !own_releases
+            && [&self.build, &self.smoke, &self.compile, &self.run].iter().all(|script| script.is_none());
         Recipe {
+            tools: self.tools.or(base.tools.filter(|_| self.build.is_none())),
+            subsets: if keeps_subsets { base.subsets } else { self.subsets },
             description: self.description.or(base.description),
             extends: None,
             conda: if own_releases { self.conda } else { base.conda },
@@ -210,6 +224,16 @@ impl Recipe {
         }
         if self.libraries.as_ref().is_some_and(|libraries| !libraries.name.contains("{name}")) {
             refuse!("`libraries.name` must contain {{name}}, as in \"{{name}}.jl\"");
+        }
+        for tool in self.tools.iter().flatten() {
+            if !regex_is_match!(r"^\w[\w.-]*(?:[ =<>!~][\w .*,|=<>!~]+)?$", tool) {
+                refuse!("`tools` has {tool:?}; write each as a package of conda-forge, as \"ninja\" or \"cmake <4\"");
+            }
+        }
+        for subset in &self.subsets {
+            subset.regexes()?;
+            Recipe { conda: subset.conda.clone().or(self.conda.clone()), ..self.clone() }.check_source()?;
+            check_environment(&subset.env)?;
         }
         for pin in &self.pins {
             check_file_name(&pin.file)?;
@@ -289,7 +313,8 @@ impl Toolchain {
     pub fn build_inputs(&self) -> serde_json::Value {
         let Recipe { conda, pypi, git, build, prebuilt, env, python, .. } = &self.recipe;
         let scripted = git.as_ref().map(|git| (git, build, prebuilt, env, python, &self.helpers));
-        serde_json::json!([self.name, conda, pypi, scripted])
+        let inputs = serde_json::json!([self.name, conda, pypi, scripted]);
+        self.recipe.tools.as_ref().map_or(inputs.clone(), |tools| serde_json::json!([inputs, tools]))
     }
 
     /// One of the packages that its `setup` installs, as a toolchain of its own.

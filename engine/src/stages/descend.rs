@@ -3,7 +3,7 @@
 use super::context::Context;
 use super::culprit::Culprit;
 use super::histories::{self, NamedEnds};
-use super::{changes, packages, pins};
+use super::{changes, packages, pins, tools};
 use crate::answer::{Answer, NoAnswer, optional, stop};
 use crate::bisect::SearchSpace;
 use crate::report::{Change, RoutineStop};
@@ -63,6 +63,7 @@ fn inside_commit(cx: &mut Context, commit: &mut Culprit) -> Answer<Culprit> {
     if commit.finding.doubt.is_some() {
         return stop(RoutineStop::NoSingleCulprit.stored_value());
     }
+    tools::clear(cx, commit)?;
     // The commit is in doubt until the packages that change with it are cleared.
     commit.change.also_changed = packages::moved(cx, &commit.stack_before(), &commit.stack_after());
     if !commit.change.also_changed.is_empty() {

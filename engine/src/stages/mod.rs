@@ -28,6 +28,7 @@ mod search_back;
 mod snapshot;
 mod step_back;
 mod test_revision;
+mod tools;
 mod try_reading;
 mod variant;
 

@@ -9,7 +9,7 @@ mod work;
 
 pub use fact::{Attempt, Built, Bump, Exit, Fact, Inspection, Machine, Observation, Package, Phase, Setup, Step};
 pub use plan::{Assignment, Plan, Progress, Situation};
-pub use stack::{Layer, Stack, build_name};
+pub use stack::{Layer, Stack, TOOLS_PIN, build_name};
 pub use work::{Build, Resolve, Run, Task};
 
 pub use crate::history::{is_hash, short};

@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::history::short;
 
+/// A pin of this name has the commit whose date chooses a build's tools, in place of the build's own.
+pub const TOOLS_PIN: &str = "build tools";
+
 /// The stages choose the revisions, the flags and the control. The fields marked "planned" stay empty until the
 /// stack goes into a task, and [`Stack::identity`] empties them again.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

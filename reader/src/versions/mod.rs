@@ -63,10 +63,12 @@ pub fn find(
     }
     groups.retain(|name, _| !is_platform(name));
     let mut ends: BTreeMap<String, Ends> = groups.into_iter().map(|(name, claims)| (name, Ends::of(&claims))).collect();
-    // NVRTC has the version of the CUDA toolkit that it ships in.
-    if (chosen == Some("nvrtc") || hints.iter().any(|hint| hint == "nvrtc")) && !ends.contains_key("nvrtc") {
-        let of_toolkit = ends.remove("cuda");
-        ends.extend(of_toolkit.map(|ends| ("nvrtc".to_owned(), ends)));
+    // These have the version of the CUDA toolkit that they ship in.
+    for tool in ["ptxas", "nvrtc"] {
+        if (chosen == Some(tool) || hints.iter().any(|hint| hint == tool)) && !ends.contains_key(tool) {
+            let of_toolkit = ends.remove("cuda");
+            ends.extend(of_toolkit.map(|ends| (tool.to_owned(), ends)));
+        }
     }
     // "jax/jaxlib 0.4.31" gives the version of both. Before 0.3 they were numbered apart.
     if let Some(of_jaxlib) = ends.get("pypi:jaxlib").filter(|own| {

@@ -1,18 +1,18 @@
 //! Fills one revision's prefix: from packages, from an archive, or by building a commit.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bisectrix_conda::Solution;
 use bisectrix_engine::job::Job;
-use bisectrix_engine::task::{Build, Exit, Package};
+use bisectrix_engine::task::{Build, Exit, Package, TOOLS_PIN};
 use bisectrix_engine::toolchain::Toolchain;
 
 use super::error::{BuildResult, unbuildable};
-use super::prefix_of;
-use crate::cache::{Access, Entry};
+use super::{conda_release, prefix_of, tools};
+use crate::cache::{Access, Entry, key_of};
 use crate::environment::{self, prefix_name};
 use crate::sandbox::{Ended, INSIDE, SandboxCommand};
 use crate::source::checkout::{self, Checkout};
@@ -41,7 +41,8 @@ pub struct Ingredients {
 }
 
 pub enum Method {
-    Commit,
+    /// With the recipe's tools, if it has any.
+    Commit(Option<Solution>),
     Conda(Solution),
     Wheels,
     /// Its address, which may end in `#sha256=SUM`.
@@ -59,7 +60,7 @@ impl Maker<'_> {
     pub async fn solve(&self) -> BuildResult<Ingredients> {
         let (recipe, version) = (&self.toolchain.recipe, &self.build.revision);
         let without_packages = |method| Ok(Ingredients { method, packages: BTreeMap::new() });
-        let Some(package) = &self.build.package else { return without_packages(Method::Commit) };
+        let Some(package) = &self.build.package else { return self.solve_tools().await };
         if recipe.library.is_some() {
             return without_packages(Method::Nothing);
         }
@@ -67,15 +68,26 @@ impl Maker<'_> {
             return without_packages(Method::Archive(package.clone()));
         }
         if recipe.conda.is_some() {
-            let solution = conda::solve(self.worker, package, version).await?;
-            let entry =
-                |(name, version, build): (&str, String, &str)| (name.into(), Package { version, build: build.into() });
-            return Ok(Ingredients {
-                packages: solution.packages().map(entry).collect(),
-                method: Method::Conda(solution),
-            });
+            let solution = conda_release::solve(self, package, version).await?;
+            return Ok(Ingredients { packages: packages_of(&solution), method: Method::Conda(solution) });
         }
         Ok(Ingredients { method: Method::Wheels, packages: self.worker.python().await?.solve(package, version).await? })
+    }
+
+    async fn solve_tools(&self) -> BuildResult<Ingredients> {
+        let (recipe, commit) = (&self.toolchain.recipe, self.build.pins.get(TOOLS_PIN).unwrap_or(&self.build.revision));
+        let (Some(specs @ [_, ..]), Some(url)) = (recipe.tools.as_deref(), &recipe.git) else {
+            return Ok(Ingredients { method: Method::Commit(None), packages: BTreeMap::new() });
+        };
+        let mirror = Mirror::open(&self.worker.cache, url).await?;
+        mirror.require(commit, self.log).await?;
+        let solution = tools::solve(self.worker, specs, mirror.objects().commit_time(commit).await?).await?;
+        Ok(Ingredients { packages: packages_of(&solution), method: Method::Commit(Some(solution)) })
+    }
+
+    /// Where the sandbox has the prefix.
+    fn inside(&self) -> PathBuf {
+        Path::new(INSIDE).join(prefix_name(&self.toolchain.name))
     }
 
     pub async fn make(&self, Ingredients { method, packages }: Ingredients, prefix: &Path) -> BuildResult<Made> {
@@ -84,8 +96,8 @@ impl Maker<'_> {
         }
         match method {
             Method::Conda(solution) => {
-                let inside = Path::new(INSIDE).join(prefix_name(&self.toolchain.name));
-                conda::install(self.worker, solution, prefix, &self.worker.sandbox.seen_at(prefix, &inside)).await?;
+                let seen_at = self.worker.sandbox.seen_at(prefix, &self.inside());
+                conda::install(self.worker, solution, prefix, &seen_at).await?;
             }
             Method::Wheels => self.worker.python().await?.install(&packages, prefix, self.log).await?,
             Method::Archive(url) => {
@@ -95,7 +107,7 @@ impl Maker<'_> {
                 }
             }
             Method::Nothing => {}
-            Method::Commit => return self.make_commit(prefix).await,
+            Method::Commit(tools) => return self.make_commit(tools, prefix).await,
         }
         Ok(Made { prebuilt: false })
     }
@@ -108,7 +120,7 @@ impl Maker<'_> {
         Ok(command)
     }
 
-    async fn make_commit(&self, prefix: &Path) -> BuildResult<Made> {
+    async fn make_commit(&self, tools: Option<Solution>, prefix: &Path) -> BuildResult<Made> {
         let Maker { worker, toolchain, build, .. } = *self;
         let scratch = worker.cache.scratch().await?;
         let mut command = self.command(scratch.path(), prefix)?;
@@ -128,7 +140,7 @@ impl Maker<'_> {
         if !build.foreign {
             shared_cache = Some(worker.cache.lock(&format!("shared-{}", self.family), Access::Shared).await?);
             if !build.fresh {
-                tree = Some(self.idle_tree().await?);
+                tree = Some(self.idle_tree(tools.as_ref()).await?);
             }
         }
         let folder_of = |entry: &Option<Entry>| entry.as_ref().map_or(scratch.path(), |entry| &entry.path).to_owned();
@@ -139,6 +151,10 @@ impl Maker<'_> {
             command.read_only("HOST", &prefix_of(entry), &prefix_name(&host.name));
         }
         environment::add_helpers(&mut command, &[toolchain], scratch.path())?;
+        let has_tools = tools.is_some();
+        if let Some(tools) = tools {
+            tools::add(worker, tools, &mut command, prefix, &self.inside()).await?;
+        }
         environment::add_environment(worker, &mut command, toolchain, "PREFIX").await?;
 
         let compiled = self.check_out_and_compile(&mut command, &checkout, script).await;
@@ -146,6 +162,10 @@ impl Maker<'_> {
             shared_cache.complete(format!("{} $CACHE", toolchain.name), None).await?;
         }
         compiled?;
+        if has_tools {
+            self.run_step(&command, tools::KEEP_LIBRARIES, &[]).await?;
+            tools::remove(prefix).await?;
+        }
         // A tree is kept only after a build that worked, so that one failure cannot spoil the next.
         if let Some(tree) = tree {
             tree.complete(format!("{} work tree", toolchain.name), None).await?;
@@ -227,11 +247,12 @@ impl Maker<'_> {
         Ok(unpacked)
     }
 
-    /// The first of the family's work trees that no other build is using.
-    async fn idle_tree(&self) -> Result<Entry> {
+    /// The first of the family's work trees that no other build is using. Other tools would not notice what to rebuild.
+    async fn idle_tree(&self, tools: Option<&Solution>) -> Result<Entry> {
+        let family = tools.map_or(self.family.clone(), |tools| key_of(&(&self.family, packages_of(tools))));
         let mut number = 0;
         let tree = loop {
-            match self.worker.cache.try_lock(&format!("tree-{}-{number}", self.family), Access::Exclusive)? {
+            match self.worker.cache.try_lock(&format!("tree-{family}-{number}"), Access::Exclusive)? {
                 Some(tree) => break tree,
                 None => number += 1,
             }
@@ -242,6 +263,10 @@ impl Maker<'_> {
         tree.reopen();
         Ok(tree)
     }
+}
+
+fn packages_of(solution: &Solution) -> BTreeMap<String, Package> {
+    solution.packages().map(|(name, version, build)| (name.into(), Package { version, build: build.into() })).collect()
 }
 
 /// The first error is the cause, and the last line usually only says that make gave up.

@@ -1,7 +1,9 @@
 //! Finds one revision's prefix in a cache, or has it made and stores it.
 
+mod conda_release;
 mod error;
 mod maker;
+pub mod tools;
 mod verify;
 
 use std::path::PathBuf;
@@ -102,11 +104,15 @@ async fn find_or_make(maker: &Maker<'_>, store: Option<&Store>) -> BuildResult<B
     let machine = worker.cache.lock_machine(Access::Shared).await?;
     let prefix = worker.draft_for_scripts(&entry, PREFIX).await?;
     files::own_folder(&prefix.folder, None)?;
-    let packages = ingredients.packages.clone();
+    let mut packages = ingredients.packages.clone();
     let made = maker.make(ingredients, &prefix.folder).await;
     // If this worker was stopped meanwhile, a failure or a time-out says nothing of the revision.
     entry.require_held()?;
     let prebuilt = made?.prebuilt;
+    if prebuilt {
+        // The recipe's tools had no part in it.
+        packages.clear();
+    }
     let content = Some(prefix.publish().await?);
     worker.verified.add(&key);
     let built =

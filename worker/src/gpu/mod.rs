@@ -1,40 +1,59 @@
 //! The machine's GPUs: which there are, who holds each, and whether they still answer.
 
+mod choice;
 mod detect;
+pub mod launch;
+mod proof;
+pub mod test_kernel;
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use bisectrix_engine::refuse;
 use tokio::process::Command;
+use tokio::sync::OnceCell;
 
-use crate::cache::{Access, Cache, Entry, RETRY_PAUSE, key_of};
+use crate::cache::{Access, Cache, Entry, RETRY_PAUSE, Scratch, key_of};
 use crate::{host, trial};
 
 const TIME_TO_ANSWER: Duration = Duration::from_secs(30);
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Gpu {
     pub vendor: &'static str,
     /// Its place among the vendor's GPUs, in PCI order.
     pub index: usize,
     /// Tells it from every other GPU of every worker.
     pub id: String,
+    /// Other names that a scheduler may know it by.
+    pub aliases: Vec<String>,
+    /// The one tile of an Intel GPU that may be used.
+    pub tile: Option<u32>,
     pub model: String,
     pub architecture: Option<String>,
     pub driver: String,
     pub pci_address: String,
     pub devices: Vec<Device>,
+    /// The vendor's libraries, where they are outside `/usr`.
+    pub folders: Vec<Device>,
 }
 
+/// Something of the host's, and its path in the sandbox.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Device {
     pub host: PathBuf,
     pub inside: PathBuf,
+}
+
+impl fmt::Display for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {} ({}), driver {}", self.index, self.model, self.names().pop().unwrap_or_default(), self.driver)
+    }
 }
 
 impl Gpu {
@@ -50,48 +69,55 @@ impl Gpu {
 
     /// Variables that point a runtime at this GPU. A sandbox shows no other, so little is needed there.
     pub(crate) fn selection(&self, sandboxed: bool) -> Option<(String, String)> {
-        match self.vendor {
-            "nvidia" => Some(("CUDA_VISIBLE_DEVICES".into(), self.id.clone())),
-            "amd" if !sandboxed => Some(("ROCR_VISIBLE_DEVICES".into(), self.index.to_string())),
-            "intel" if !sandboxed => Some(("ZE_AFFINITY_MASK".into(), self.index.to_string())),
-            _ => None,
-        }
+        let index = if sandboxed { 0 } else { self.index };
+        let value = match self.tile {
+            _ if self.vendor == "nvidia" => self.id.clone(),
+            Some(tile) => format!("{index}.{tile}"),
+            None if sandboxed => return None,
+            None => index.to_string(),
+        };
+        Some((choice::variable(self.vendor).into(), value))
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Gpus {
     pub all: Vec<Gpu>,
+    /// What a scheduler has granted and this machine does not have.
+    pub not_found: Vec<String>,
     /// The operator's own test of a GPU, which finds it in `$GPU_PCI_ADDRESS`.
     pub health_check: Option<String>,
     root: PathBuf,
     sick: Mutex<BTreeMap<String, String>>,
+    launcher: OnceCell<Scratch>,
 }
 
 impl Gpus {
     /// `root` holds `sys`, `proc` and `dev`. `chosen` is a list of indices, ids or `vendor:index`es.
     pub fn detect(root: &Path, chosen: Option<&str>) -> Result<Self> {
-        let mut all = detect::all(root);
-        let is_named = |gpu: &Gpu, name: &str| {
-            [gpu.index.to_string(), format!("{}:{}", gpu.vendor, gpu.index), gpu.pci_address.clone()]
-                .contains(&name.to_owned())
-                || name.starts_with("GPU-") && gpu.id.starts_with(name)
+        let (all, not_found) = match chosen {
+            Some(list) => (choice::listed(detect::all(root), list)?, Vec::new()),
+            None => choice::granted(detect::all(root)),
         };
-        match chosen.map(str::trim) {
-            Some("all") => {}
-            Some("none") => all.clear(),
-            Some(list) => {
-                let names: Vec<&str> = list.split(',').map(str::trim).collect();
-                if let Some(name) = names.iter().find(|name| !all.iter().any(|gpu| is_named(gpu, name))) {
-                    refuse!("this machine has no GPU {name:?}; `bisectrix doctor` lists the ones that it has");
-                }
-                all.retain(|gpu| names.iter().any(|name| is_named(gpu, name)));
-            }
-            None => all.retain(|gpu| {
-                allocation(gpu.vendor).is_none_or(|list| list.split(',').any(|name| is_named(gpu, name)))
-            }),
-        }
-        Ok(Gpus { all, root: root.to_owned(), ..Gpus::default() })
+        Ok(Gpus { all, not_found, root: root.to_owned(), ..Gpus::default() })
+    }
+
+    /// The libraries of a tree that is not the machine's own root, which the sandbox would not otherwise see.
+    pub(crate) fn libraries(&self) -> Option<PathBuf> {
+        Some(self.root.join("usr/lib")).filter(|folder| self.root != Path::new("/") && folder.exists())
+    }
+
+    /// A copy of this program, for the sandbox to launch kernels with. The original may be closed to the sandbox's
+    /// user, or be replaced by an upgrade.
+    pub(crate) async fn launcher(&self, cache: &Cache) -> Result<PathBuf> {
+        let file = |scratch: &Scratch| scratch.path().join("bisectrix");
+        let copy = async || -> Result<Scratch> {
+            let scratch = cache.scratch().await?;
+            tokio::fs::copy("/proc/self/exe", file(&scratch)).await?;
+            std::fs::set_permissions(file(&scratch), PermissionsExt::from_mode(0o755))?;
+            Ok(scratch)
+        };
+        Ok(file(self.launcher.get_or_try_init(copy).await?))
     }
 
     pub fn matching<'a>(&'a self, wanted: &str) -> impl Iterator<Item = &'a Gpu> {
@@ -112,7 +138,8 @@ impl Gpus {
         loop {
             usable.retain(|(gpu, _)| self.sick.lock().is_ok_and(|sick| !sick.contains_key(&gpu.id)));
             if usable.is_empty() {
-                bail!("this machine has no healthy GPU that is \"{wanted}\"");
+                let why = self.sickness().map(|why| format!(" ({why})")).unwrap_or_default();
+                bail!("this machine has no healthy GPU that is \"{wanted}\"{why}");
             }
             for (gpu, waiter) in &mut usable {
                 if let Some(lock) = waiter.try_lock(Access::Exclusive)? {
@@ -141,21 +168,16 @@ impl Gpus {
             Ok(Err(error)) => format!("{error:#}").trim().to_owned(),
             Err(_) => "its driver does not answer".to_owned(),
         };
+        Err(self.take_out(gpu, why))
+    }
+
+    /// Stops using the GPU, and returns the reason.
+    pub(crate) fn take_out(&self, gpu: &Gpu, why: String) -> String {
         if let Ok(mut sick) = self.sick.lock() {
             sick.insert(gpu.id.clone(), why.clone());
         }
-        Err(why)
+        why
     }
-}
-
-/// What a scheduler such as Slurm has granted. Its numbers start from the GPUs that the job can see.
-fn allocation(vendor: &str) -> Option<String> {
-    let variable = match vendor {
-        "nvidia" => "CUDA_VISIBLE_DEVICES",
-        "amd" => "ROCR_VISIBLE_DEVICES",
-        _ => "ZE_AFFINITY_MASK",
-    };
-    std::env::var(variable).ok()
 }
 
 fn probe(root: &Path, gpu: &Gpu) -> Result<()> {

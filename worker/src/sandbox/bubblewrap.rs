@@ -116,8 +116,11 @@ fn add_system(arguments: &mut Arguments, command: &SandboxCommand) {
     } else {
         arguments.add("--unshare-net");
     }
-    if command.gpu.is_some() {
+    if let Some(gpu) = command.gpu {
         arguments.bind_those_that_exist(&GPU_SETTINGS);
+        for folder in &gpu.folders {
+            arguments.mount("--ro-bind", &folder.host, &folder.inside);
+        }
     }
     let shared_memory = command.sandbox.settings.limits.memory_bytes / 2;
     arguments.add(&format!("--proc /proc --dev /dev --perms 1777 --size {shared_memory} --tmpfs /dev/shm"));

@@ -6,14 +6,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use bisectrix_conda::{Conda, Solution, Unsolvable};
+use bisectrix_conda::{Conda, Solution};
 use bisectrix_engine::job::Job;
 use bisectrix_engine::releases::{Release, find_version};
 use bisectrix_engine::toolchain::Recipe;
 use tokio::sync::Mutex;
 
 use crate::Worker;
-use crate::build::{BuildResult, unbuildable};
 use crate::cache::{Access, CONDA, Entry};
 
 /// The channel's index is read again after this long, so that a long-lived worker sees new releases.
@@ -78,12 +77,6 @@ pub async fn releases_for(worker: &Worker, job: &Job, layer: &str, recipe: &Reci
 fn find<'a>(name: &str, releases: &'a [Release]) -> Option<&'a Release> {
     let versions: Vec<&str> = releases.iter().map(|release| release.version.as_str()).collect();
     find_version(name, &versions).map(|at| &releases[at])
-}
-
-pub async fn solve(worker: &Worker, package: &str, version: &str) -> BuildResult<Solution> {
-    let (conda, _entry) = open(worker).await?;
-    let solved = conda.solve(&[format!("{package} =={version}")]).await?;
-    solved.or_else(|Unsolvable(why)| unbuildable(format!("it cannot be installed: {why}")))
 }
 
 pub async fn install(worker: &Worker, solution: Solution, prefix: &Path, seen_at: &Path) -> Result<()> {

@@ -7,7 +7,7 @@ pub mod conda;
 mod diffs;
 mod git;
 mod lfs;
-mod listing;
+pub mod listing;
 pub mod mirror;
 mod names;
 mod objects;

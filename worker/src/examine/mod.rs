@@ -1,8 +1,10 @@
 //! Tries each thing that jobs need of this machine.
 
+mod toolchain;
+
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use bisectrix_engine::task::Exit;
 use bytesize::ByteSize;
 
@@ -10,24 +12,36 @@ use crate::gpu::Gpu;
 use crate::source::conda;
 use crate::{Log, Worker, host};
 
+/// A check's name, and what it found or what is wrong.
+pub type Finding = (&'static str, Result<String>);
+
 impl Worker {
-    /// Each check's name, and what it found or what is wrong.
-    pub async fn examine(&self) -> Vec<(&'static str, Result<String>)> {
+    pub async fn examine(&self) -> Vec<Finding> {
+        let (mut checks, python, conda) =
+            tokio::join!(self.examine_offline(), self.examine_python(), self.examine_conda());
+        checks.extend([("pip", python), ("conda-forge", conda)]);
+        checks.extend(self.examine_gpus().await);
+        checks
+    }
+
+    /// The checks that need no network.
+    pub async fn examine_offline(&self) -> Vec<Finding> {
         let sandbox =
             self.sandbox.bubblewrap.as_ref().map_or("none, by your choice".into(), |path| path.display().to_string());
-        let (git, python, conda) = tokio::join!(self.examine_git(), self.examine_python(), self.examine_conda());
-        let mut checks = vec![
+        vec![
             ("sandbox", Ok(sandbox)),
             ("platform", Ok(format!("{}, {}", self.platform.system, self.platform.compiler))),
             ("disk", self.examine_disk()),
-            ("git", git),
-            ("pip", python),
-            ("conda-forge", conda),
-        ];
+            ("git", self.examine_git().await),
+        ]
+    }
+
+    pub async fn examine_gpus(&self) -> Vec<Finding> {
+        let mut checks: Vec<Finding> = self.gpus.not_found.iter().map(|why| ("GPU", Err(anyhow!("{why}")))).collect();
         for gpu in &self.gpus.all {
             checks.push(("GPU", self.examine_gpu(gpu).await));
         }
-        if self.gpus.all.is_empty() {
+        if checks.is_empty() {
             checks.push(("GPU", Ok("none; jobs without `gpu` need none".into())));
         }
         checks
@@ -68,9 +82,8 @@ impl Worker {
     }
 
     async fn examine_gpu(&self, gpu: &Gpu) -> Result<String> {
-        let about =
-            format!("{}: {} ({}), driver {}", gpu.index, gpu.model, gpu.names().pop().unwrap_or_default(), gpu.driver);
-        self.gpus.check_health(gpu).await.map_err(|why| anyhow!("{about}: {why}"))?;
-        Ok(about)
+        self.gpus.check_health(gpu).await.map_err(|why| anyhow!("{gpu}: {why}"))?;
+        let proof = self.prove_when_free(gpu).await.with_context(|| gpu.to_string())?;
+        Ok(format!("{gpu}: {proof}"))
     }
 }

@@ -1,0 +1,60 @@
+//! The smaller forms of a toolchain, for repros that need only a part of it.
+
+use std::collections::BTreeMap;
+
+use regex::{Regex, RegexBuilder};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::input::InputError;
+use super::job::Job;
+use super::toolchain::{Names, Toolchain};
+use crate::refuse;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Subset {
+    /// A regex for the names of the repros that it serves.
+    pub repro: String,
+    /// A regex for a flag, or for text in a repro, that needs more than it has.
+    pub unless: Option<String>,
+    /// In place of the recipe's.
+    pub conda: Option<Names>,
+    /// Added to the recipe's.
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+}
+
+impl Subset {
+    pub(super) fn regexes(&self) -> Result<(Regex, Option<Regex>), InputError> {
+        let compile = |pattern: &str| match RegexBuilder::new(pattern).multi_line(true).build() {
+            Ok(regex) => Ok(regex),
+            Err(error) => refuse!("{pattern:?} in `subsets` is not a valid regex\n{error}"),
+        };
+        Ok((compile(&self.repro)?, self.unless.as_deref().map(compile).transpose()?))
+    }
+
+    fn serves(&self, job: &Job) -> bool {
+        let Ok((name_fits, needs_more)) = self.regexes() else { return false };
+        let needs_more = |text: &str| needs_more.as_ref().is_some_and(|regex| regex.is_match(text));
+        let is_served = |name: &String| {
+            let bytes = job.contents.get(name).and_then(|content| content.bytes().ok());
+            name_fits.is_match(name) && bytes.is_some_and(|bytes| !needs_more(&String::from_utf8_lossy(&bytes)))
+        };
+        let mut repros = job.repro.iter().chain(job.controls.iter().flat_map(|control| &control.repro));
+        job.repro.is_some() && repros.all(is_served) && !job.flags.iter().any(|flag| needs_more(flag))
+    }
+}
+
+impl Toolchain {
+    /// As the job uses it: with the first subset that serves the job applied, if it is the job's own toolchain, and
+    /// with none left to choose from.
+    pub(super) fn as_used_by(mut self, job: &Job) -> Toolchain {
+        let subsets = std::mem::take(&mut self.recipe.subsets);
+        if let Some(subset) = subsets.into_iter().find(|subset| self.name == job.toolchain.name && subset.serves(job)) {
+            self.recipe.conda = subset.conda.or(self.recipe.conda);
+            self.recipe.env.extend(subset.env);
+        }
+        self
+    }
+}
