@@ -1,6 +1,6 @@
 #!/bin/sh
 # Builds the IGC in the current folder into $PREFIX, with the LLVM that it asks for, as its build_ubuntu.md describes.
-# Needs CMake, make, flex, bison, patch and zlib's headers.
+# Needs the machine's g++ and zlib's headers.
 set -e
 
 llvm=$(sed -n 's/.*set(DEFAULT_IGC_LLVM_VERSION "\([0-9.]*\)").*/\1/p' external/llvm/llvm_preferred_version.cmake)

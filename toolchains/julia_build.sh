@@ -1,6 +1,8 @@
 # shellcheck shell=sh
 # Builds Julia from a checkout, in the way that its official binaries are made, and installs it into $PREFIX.
 set -e
+# Julia brings its own libraries, and those that came with the tools must not be found first.
+unset CPPFLAGS LDFLAGS CMAKE_PREFIX_PATH PKG_CONFIG_PATH
 
 case $(uname -m) in
     x86_64) targets='generic;sandybridge,-xsaveopt,clone_all;haswell,-rdrnd,base(1)' ;;

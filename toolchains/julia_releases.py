@@ -18,13 +18,17 @@ WRONG_INPUT = 64
 
 
 def download(url: str) -> str:
-    with urlopen(url, timeout=120) as reply:
+    with urlopen(url, timeout=30) as reply:
         return str(reply.read().decode())
 
 
 def binaries() -> dict[str, object]:
     triplet = f"{platform.machine()}-linux-gnu"
-    versions = json.loads(download(os.environ.get("JULIA_VERSIONS_URL", BINARIES)))
+    url = os.environ.get("JULIA_VERSIONS_URL", BINARIES)
+    try:
+        versions = json.loads(download(url)) if url else {}
+    except OSError as error:
+        sys.exit(f"cannot read {url}: {error}")
     return {
         "releases": [
             {"version": version, "url": file["url"], "sha256": file["sha256"]}
@@ -79,7 +83,10 @@ def package(name: str) -> dict[str, object]:
     return {
         "git": value("repo", about),
         "tag": f"{name}-v{{version}}" if value("subdir", about) else "v{version}",
-        "releases": [{"version": version, "tree": value("git-tree-sha1", keys)} for version, keys in sections],
+        "releases": [
+            {"version": version, "tree": value("git-tree-sha1", keys), "yanked": bool(re.search("yanked *= *true", keys))}
+            for version, keys in sections
+        ],
     }
 
 

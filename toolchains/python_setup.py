@@ -16,6 +16,12 @@ def plain(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
+def exactly(name: str, version: str) -> str:
+    """`==2.1` would also take `2.1+cu118`. `===` compares text, so it serves only for a version in its normal form."""
+    is_normal = re.fullmatch(r"(0|[1-9]\d*)(\.(0|[1-9]\d*))*", version)
+    return f"{name}{'===' if is_normal else '=='}{version}"
+
+
 def lines(variable: str) -> "list[str]":
     return os.environ.get(variable, "").splitlines()
 
@@ -67,7 +73,7 @@ def read_lock(libraries: "set[str]") -> "tuple[dict[str, str], list[str]]":
 def install() -> None:
     libraries = {}
     for name, kind, at in (line.split(" ", 2) for line in lines("LIBRARIES")):
-        libraries[plain(name)] = str(next(Path(at).glob("*.whl"))) if kind == "commit" else f"{name}=={at}"
+        libraries[plain(name)] = str(next(Path(at).glob("*.whl"))) if kind == "commit" else exactly(name, at)
     locked, requirements = read_lock(set(libraries))
     for entry in lines("PACKAGES"):
         name, _, version = entry.partition("@")
@@ -81,14 +87,14 @@ def install() -> None:
 
     # pip does not hold a package to what those already installed ask of it, so a library comes after them.
     forced = ["--ignore-requires-python"] if lines("FORCED") else []
-    exactly = pip("install", "--progress-bar=off", "--no-deps", *forced, *libraries.values())
-    if libraries and subprocess.run(exactly, check=False).returncode:
+    alone = pip("install", "--progress-bar=off", "--no-deps", *forced, *libraries.values())
+    if libraries and subprocess.run(alone, check=False).returncode:
         sys.exit(1)
     if requirements:
         install_holding(["--requirement", str(listed)], held)
     for library in libraries.values():
         install_holding([*forced, library], held)
-    if libraries and subprocess.run(exactly, check=False).returncode:
+    if libraries and subprocess.run(alone, check=False).returncode:
         sys.exit(1)
     Path(os.environ["DEPS"], "versions").write_text("".join(f"{n} {version}\n" for n, version in installed().items()))
 

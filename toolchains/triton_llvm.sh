@@ -1,5 +1,5 @@
 #!/bin/sh
-# Builds LLVM's commit $PIN, for Triton's build to use in place of one that it downloads. Needs CMake and Ninja.
+# Builds LLVM's commit $PIN, for Triton's build to use in place of one that it downloads.
 #
 # usage: triton_llvm.sh core|amd
 set -e

@@ -16,7 +16,7 @@ pub enum Capability {
     Stacks,
     /// Reading a commit's patch, and finding its reverts.
     Inspection,
-    /// A recipe's `tools`, and the helpers of a layer.
+    /// A recipe's `tools` and `preferred_releases`, and the helpers of a layer.
     Tools,
 }
 
@@ -40,7 +40,7 @@ impl Capability {
         match self {
             Capability::Stacks => "layers and packages",
             Capability::Inspection => "how to look for reverts",
-            Capability::Tools => "build tools and the helpers of layers",
+            Capability::Tools => "build tools, preferred releases and the helpers of layers",
         }
     }
 
@@ -59,7 +59,9 @@ impl Capability {
         match self {
             Capability::Stacks => recipes(job).for_each(|recipe| *recipe = std::mem::take(recipe).basic()),
             Capability::Inspection => {}
-            Capability::Tools => recipes(job).for_each(|recipe| (recipe.tools, recipe.subsets) = (None, Vec::new())),
+            Capability::Tools => recipes(job).for_each(|recipe| {
+                (recipe.tools, recipe.preferred_releases, recipe.subsets) = (None, None, Vec::new());
+            }),
         }
     }
 }
@@ -71,8 +73,11 @@ fn needs_tools(job: &Job, task: &Task) -> bool {
             let toolchain = job.layer(build.layer.as_ref().unwrap_or(&job.toolchain.name));
             // Older workers have always built the built-in toolchains with their machines' own tools, and go on so.
             let has_own_tools = |recipe: &Recipe| recipe.tools.is_some() && !Catalog::has_built_in_build(recipe);
-            build.pins.contains_key(TOOLS_PIN)
-                || build.package.is_none() && toolchain.is_some_and(|toolchain| has_own_tools(&toolchain.recipe))
+            let is_new = |recipe: &Recipe| match &build.package {
+                Some(package) => recipe.releases.is_none() && recipe.is_archive(package),
+                None => has_own_tools(recipe),
+            };
+            build.pins.contains_key(TOOLS_PIN) || toolchain.is_some_and(|toolchain| is_new(&toolchain.recipe))
         }
         Task::Run(_) => {
             let mut values = job.layers.iter().flat_map(|layer| layer.toolchain.recipe.env.values());
@@ -125,6 +130,7 @@ mod tests {
             helpers: vec![text()],
             python: Some(true),
             releases: script(),
+            preferred_releases: script(),
             setup: script(),
             precompile: script(),
             pins: vec![Pin { name: None, file: text(), pattern: text(), toolchain: text().into(), r#override: text() }],

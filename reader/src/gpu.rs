@@ -41,7 +41,8 @@ pub fn find(clues: &Clues) -> Option<&'static str> {
     let has_launch = regex!(r"(?m)^\s*(?://|;)\s*(?:(?:expect(?: \w+)?|global|local):|time:\s*true)").is_match(code);
     if has_launch && ["cuda", "hip", "ptx", "llvm-ir"].contains(&repro.language.name) {
         let mut words = clues.invocation.flags.iter().flatten().map(String::as_str).chain([code]);
-        let is_for_amd = repro.language.name == "hip" || words.any(|text| regex!(r"amdg(?:cn|pu)|\bgfx\d").is_match(text));
+        let is_for_amd =
+            repro.language.name == "hip" || words.any(|text| regex!(r"amdg(?:cn|pu)|\bgfx\d").is_match(text));
         return Some(if is_for_amd { "amd" } else { "nvidia" });
     }
     if repro.language.name != "python" {

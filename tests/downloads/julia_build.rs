@@ -85,7 +85,7 @@ fn a_source_build_skips_the_manual_and_enters_a_major_bump_of_llvm() {
         "bisect.toml",
         format!(
             "good = '{good}'\nbad = '{bad}'\nrepro = 'repro.jl'\n{FEW_RUNS}\n[toolchain]\nextends = 'julia'\n\
-             git = 'kernelc'\nprebuilt = '{url}/none/{{commit}}'\nenv.JULIA_DOWNLOAD_MIRROR = ''\npins = {pins}"
+             git = 'kernelc'\ntools = []\nprebuilt = '{url}/none/{{commit}}'\nenv.JULIA_DOWNLOAD_MIRROR = ''\npins = {pins}"
         ),
     );
     assert_eq!(answer(&desk.call(&["run", ".", "--json", "--jobs", "1"]).json()), ("llvm", &*commits[2]));

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use crate::support::{FEW_RUNS, Ran, Repo, bisectrix};
+use crate::support::{FEW_RUNS, JULIA_FROM_CONDA, Ran, Repo, bisectrix};
 
 pub const JULIA: &str = "[[layers]]\ntoolchain = 'julia'\nversion = '1.10'\n";
 
@@ -134,5 +134,11 @@ pub fn run(repro: &str, keys: &str) -> Ran {
     fs::write(folder.path().join("bisect.toml"), format!("repro = 'repro.jl'\n{FEW_RUNS}\n{keys}")).unwrap();
     let depot = depot().display().to_string();
     let stack = ["--mount", &depot, "--env", &format!("JULIA_DEPOT_PATH={depot}"), "--env", "JULIA_PKG_SERVER="];
-    bisectrix(&BENCH.join("home")).args(["run", "--json"]).arg(folder.path()).args(stack).output().unwrap().into()
+    bisectrix(&BENCH.join("home"))
+        .args(["run", "--json", JULIA_FROM_CONDA])
+        .arg(folder.path())
+        .args(stack)
+        .output()
+        .unwrap()
+        .into()
 }

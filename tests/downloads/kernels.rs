@@ -49,11 +49,13 @@ fn nvrtc_launches_a_kernel_when_the_job_has_a_gpu() {
 #[test]
 fn ptxas_is_a_toolchain_and_a_layer() {
     let desk = Desk::new();
-    let example = desk.call(&["run", concat!(env!("CARGO_MANIFEST_DIR"), "/examples/ptxas-registers"), "--json"]).json();
+    let example =
+        desk.call(&["run", concat!(env!("CARGO_MANIFEST_DIR"), "/examples/ptxas-registers"), "--json"]).json();
     assert_found(&example, "12.2.91", "from 20 to 24");
 
     // NVRTC is held, and its PTX goes to each ptxas.
-    let kernel = "extern \"C\" __global__ void k(double *out, double2 *in) { double2 v = *in; *out = sqrt(v.x / v.y); }\n";
+    let kernel =
+        "extern \"C\" __global__ void k(double *out, double2 *in) { double2 v = *in; *out = sqrt(v.x / v.y); }\n";
     let keys = "toolchain = 'nvrtc'\ngood = '12.0.140'\nbad = '12.0.140'\nflags = ['-arch=compute_90']\n\
                 check.metric = 'Used (\\d+) registers'\n\
                 layers = [{ toolchain = 'ptxas', good = '12.1.105', bad = '12.2.91' }]";

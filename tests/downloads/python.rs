@@ -1,7 +1,10 @@
 //! Python packages as toolchains, on real Python and with real packages.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
+use crate::support::python_index::{make_wheel, serve_index};
 use crate::support::{Desk, FEW_RUNS, answer, culprit};
 
 fn bisect(desk: &Desk, repro: &str, keys: &str) -> Value {
@@ -65,4 +68,29 @@ fn an_import_error_under_pytest_is_searched_back_to_the_package_that_brings_it()
     assert_eq!(answer(&report), ("pypi:markupsafe", "2.1.0"));
     assert!(report["symptom"].as_str().unwrap().contains("soft_unicode"), "{report:#}");
     assert_eq!(report["flags"]["needed"], json!(["-m", "pytest", "-k", "render"]));
+}
+
+#[test]
+fn a_private_index_with_variants_is_searched_on_the_python_that_its_wheels_are_for() {
+    let desk = Desk::new();
+    let tag = format!("cp311-cp311-linux_{}", std::env::consts::ARCH);
+    let versions = [("2.0+cu118", 1), ("2.0+cu121", 2), ("2.1+cu118", 2), ("2.1", 1), ("2.2rc1+cu118", 2)];
+    for (version, size) in versions {
+        make_wheel(&desk.path("index"), "toy", version, &tag, &format!("SIZE = {size}"));
+    }
+    let index = serve_index(desk.path("index"), &["2.1+cu118"]);
+    desk.write("repro.py", "import toy\nassert toy.SIZE == 1");
+    let run = |index: &str| {
+        let (index, ends) = (format!("--env=PIP_INDEX_URL={index}"), ["--good=2.0+cu118", "--bad=2.2rc1+cu118"]);
+        desk.call(&[&["run", "-t", "pypi:toy", "repro.py", "--json", "--depth=release", &index], &ends[..]].concat())
+    };
+    let report = run(&index).json();
+    assert_eq!(culprit(&report), "2.1+cu118");
+    let logs = desk.logs();
+    let pythons: BTreeSet<&str> = logs.lines().filter_map(|line| line.strip_prefix("python 3.")?.get(..2)).collect();
+    assert_eq!(pythons, ["11"].into());
+    assert!(!format!("{report}{logs}").contains("secret"), "{logs}");
+
+    let refused = run(&index.replace("secret", "guessed"));
+    assert!(refused.stderr.contains("401") && !refused.stderr.contains("guessed"), "{}", refused.stderr);
 }

@@ -5,18 +5,8 @@ use std::process::Command;
 use axum::extract::Path;
 use serde_json::json;
 
-use crate::support::{Desk, Ran, culprit, reserved_port, serve_in_background};
-
-const MAKE_WHEEL: &str = r#"
-import sys, zipfile
-name, version, code = sys.argv[1:]
-with zipfile.ZipFile(f"{name}-{version}-py3-none-any.whl", "w") as wheel:
-    info = f"{name}-{version}.dist-info"
-    wheel.writestr("toy.py", code)
-    wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
-    wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-    wheel.writestr(f"{info}/RECORD", "")
-"#;
+use crate::support::python_index::{make_wheel, serve_index};
+use crate::support::{Desk, FEW_RUNS, Ran, culprit, reserved_port, serve_in_background};
 
 #[test]
 fn wheels_come_from_wherever_pip_is_set_to_look_under_all_of_a_toolchain_s_names() {
@@ -25,14 +15,7 @@ fn wheels_come_from_wherever_pip_is_set_to_look_under_all_of_a_toolchain_s_names
         [("toy_old", "1.8"), ("toy_old", "1.9.0"), ("toy_old", "1.9.1"), ("toy_new", "1.10.0"), ("toy_new", "1.11")];
     for (at, (name, version)) in releases.into_iter().enumerate() {
         let code = if at < 3 { "print('ok')" } else { "raise TypeError('no such overload')" };
-        assert!(
-            Command::new("python3")
-                .args(["-c", MAKE_WHEEL, name, version, code])
-                .current_dir(desk.path(""))
-                .status()
-                .unwrap()
-                .success()
-        );
+        make_wheel(&desk.path(""), name, version, "py3-none-any", code);
     }
     let run = |good: &str, index: &[(&str, &str)]| -> Ran {
         desk.write(
@@ -58,6 +41,26 @@ fn wheels_come_from_wherever_pip_is_set_to_look_under_all_of_a_toolchain_s_names
 }
 
 #[test]
+fn a_yanked_wheel_is_searched_and_previews_and_variants_only_when_they_are_named() {
+    let desk = Desk::new();
+    let (works, fails) = ("", "raise TypeError('no such overload')");
+    let releases = [("1.0", works), ("1.0+cpu", fails), ("1.1rc1", fails), ("1.1", fails), ("1.2", fails)];
+    for (version, code) in [&releases[..], &[("1.3rc1", works), ("1.3", works)]].concat() {
+        make_wheel(&desk.path("index"), "toy", version, "py3-none-any", code);
+    }
+    let index = serve_index(desk.path("index"), &["1.1", "1.3"]);
+    let run = |ends: &str| {
+        desk.write("bisect.toml", format!("{ends}\n{FEW_RUNS}\n[toolchain]\npypi = 'toy'\nrun = 'python3 -m toy'"));
+        let settings = [("PIP_INDEX_URL", &*index), ("PIP_EXTRA_INDEX_URL", ""), ("PIP_CONFIG_FILE", "/dev/null")];
+        Ran::from(desk.command(&["run", ".", "--json"]).envs(settings).output().unwrap()).json()
+    };
+    let report = run("good = '1.0'");
+    assert_eq!(culprit(&report), "1.1");
+    assert!(report["notes"].to_string().contains("1.1 has been yanked"), "{report:#}");
+    assert_eq!(culprit(&run("good = '1.0'\nbad = '1.1rc1'")), "1.1rc1");
+}
+
+#[test]
 fn official_binaries_are_listed_and_checked_by_their_sums() {
     let desk = Desk::new();
     let folder = desk.path("");
@@ -78,8 +81,10 @@ fn official_binaries_are_listed_and_checked_by_their_sums() {
     desk.write("versions.json", versions.to_string());
     desk.write("repro.jl", "");
     let list = format!("--env=JULIA_VERSIONS_URL={url}/versions.json");
-    let report = desk.call(&["run", "-t", "julia-official", "--depth=release", "--json", &list, "repro.jl"]).json();
-    let change = &report["changes"][0];
-    assert_eq!((&change["before"]["id"], &change["candidates"]), (&json!("1.10.0"), &json!(["1.10.1", "1.11.0"])));
-    assert_eq!(change["untestable"]["why"], "its archive is missing or damaged");
+    for toolchain in ["julia", "julia-official"] {
+        let report = desk.call(&["run", "-t", toolchain, "--depth=release", "--json", &list, "repro.jl"]).json();
+        let change = &report["changes"][0];
+        assert_eq!((&change["before"]["id"], &change["candidates"]), (&json!("1.10.0"), &json!(["1.10.1", "1.11.0"])));
+        assert_eq!(change["untestable"]["why"], "its archive is missing or damaged");
+    }
 }

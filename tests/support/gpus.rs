@@ -31,7 +31,10 @@ impl Machine {
         if !library.exists() {
             fs::create_dir_all(library.parent().unwrap()).unwrap();
             let mut cc = Command::new("cc");
-            cc.args(["-shared", "-fPIC"]).arg(Path::new(env!("CARGO_MANIFEST_DIR")).join(source)).arg("-o").arg(library);
+            cc.args(["-shared", "-fPIC"])
+                .arg(Path::new(env!("CARGO_MANIFEST_DIR")).join(source))
+                .arg("-o")
+                .arg(library);
             assert!(cc.status().unwrap().success());
         }
         self

@@ -6,6 +6,7 @@ pub mod github;
 mod github_shapes;
 pub mod gpus;
 mod processes;
+pub mod python_index;
 pub mod service;
 
 use std::cell::Cell;
@@ -260,6 +261,9 @@ impl Drop for Process {
         let _ = self.0.wait();
     }
 }
+
+/// An option that keeps to one set of Julia's builds, whether or not the official ones are in reach.
+pub const JULIA_FROM_CONDA: &str = "--env=JULIA_VERSIONS_URL=";
 
 pub const PATIENCE: Duration = Duration::from_secs(180);
 

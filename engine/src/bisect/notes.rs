@@ -14,6 +14,9 @@ pub fn notes(bisection: &Bisection, found: &Found) -> Vec<String> {
     if bisection.history.is_releases() {
         notes.push("Only the releases that the package source offers were candidates.".to_owned());
     }
+    if bisection.history.at(found.bad_side()).yanked {
+        notes.push(format!("{} has been yanked from its index.", bisection.name(found.bad_side())));
+    }
     if base != good && base != bad && found.kind == ChangeKind::Fix && stats.of(base).verdicts() > 0 {
         notes.push(format!(
             "The ends are on different branches, and their merge base, {}, is bad too. The good end has a fix that the bad end lacks; the cause is older than the merge base.",

@@ -44,6 +44,8 @@ pub struct Revision {
     pub skipped: bool,
     #[serde(skip_serializing_if = "is_false")]
     pub prebuilt: bool,
+    #[serde(skip_serializing_if = "is_false")]
+    pub yanked: bool,
     /// On none of the toolchain's branches or tags.
     #[serde(skip_serializing_if = "is_false")]
     pub foreign: bool,

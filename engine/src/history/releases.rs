@@ -3,8 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::graph::{History, Revision};
-pub use super::version::{Part, end_of_day, find_version, looks_like_version, version_key};
-use super::version::{is_preview, series_of};
+use super::version::series_of;
+pub use super::version::{
+    Part, end_of_day, find_version, is_preview, label_of, looks_like_version, version_key, without_label,
+};
 use crate::refuse;
 use crate::spec::input::InputError;
 
@@ -18,6 +20,20 @@ pub struct Release {
     /// The git tree that it was made from, where the source says.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tree: Option<String>,
+    /// Its authors have withdrawn it. That is often for the very bug that is sought, so it is searched all the same.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub yanked: bool,
+    /// For a library: the oldest and the newest series of its host that it comes built for, where the source says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hosts: Option<[String; 2]>,
+}
+
+impl Release {
+    pub(crate) fn is_built_for(&self, host: &str) -> bool {
+        self.hosts
+            .as_ref()
+            .is_none_or(|[oldest, newest]| (series_of(oldest)..=series_of(newest)).contains(&series_of(host)))
+    }
 }
 
 /// A toolchain's releases, and its repository if their source knows it.
@@ -37,13 +53,10 @@ impl Listing {
         self.releases.dedup_by_key(|release| version_key(&release.version));
     }
 
-    /// The position of the release that the job's `key` names. Without a name, the newest.
-    pub(crate) fn locate(&self, toolchain: &str, key: &str, wanted: Option<&str>) -> Result<usize, InputError> {
+    /// The position of the release that the job's `key` names.
+    pub(crate) fn locate(&self, toolchain: &str, key: &str, wanted: &str) -> Result<usize, InputError> {
         let versions: Vec<&str> = self.releases.iter().map(|release| release.version.as_str()).collect();
-        let Some(newest) = versions.len().checked_sub(1) else {
-            refuse!("{toolchain} has no releases for this platform; check its package name");
-        };
-        let Some(wanted) = wanted else { return Ok(newest) };
+        let newest = self.newest(toolchain)?;
         if let Some(time) = end_of_day(wanted) {
             match self.releases.iter().rposition(|release| release.time.is_some_and(|published| published <= time)) {
                 Some(at) => return Ok(at),
@@ -60,6 +73,20 @@ impl Listing {
                 versions[0], versions[newest],
             ))
         })
+    }
+
+    /// The position of an end that the job leaves open: the newest release that is neither a preview nor yanked. If
+    /// the other end is no older than that, it is the newest of all.
+    pub(crate) fn open_end(&self, toolchain: &str, other_end: Option<usize>) -> Result<usize, InputError> {
+        let stable = self.releases.iter().rposition(|release| !release.yanked && !is_preview(&release.version));
+        stable.filter(|_| stable > other_end).map_or_else(|| self.newest(toolchain), Ok)
+    }
+
+    fn newest(&self, toolchain: &str) -> Result<usize, InputError> {
+        match self.releases.len().checked_sub(1) {
+            Some(newest) => Ok(newest),
+            None => refuse!("{toolchain} has no releases for this platform; check its package name"),
+        }
     }
 
     /// The release to use for a version that is not among them: its neighbour in the same series, or else on the
@@ -112,7 +139,7 @@ impl Listing {
         let Positions { good, bad, tested } = ends;
         let releases = &self.releases;
         let (first, last) = (good.min(bad), good.max(bad));
-        let locate = |name: &str| self.locate(toolchain, "skip", Some(name.trim()));
+        let locate = |name: &str| self.locate(toolchain, "skip", name.trim());
         let mut skipped = vec![false; releases.len()];
         for entry in skip {
             // As in git, `A..B` leaves A out.
@@ -131,6 +158,7 @@ impl Listing {
             parents: if at > first && at <= last { vec![(at - first - 1) as u32] } else { Vec::new() },
             boundary: at <= first || at > last,
             skipped: skipped[at],
+            yanked: releases[at].yanked,
             package: Some(releases[at].package.clone()),
             ..Revision::default()
         });

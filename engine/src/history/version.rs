@@ -2,12 +2,14 @@
 
 use chrono::NaiveDate;
 
-/// A piece of a version. The order of the variants is the order of `1.0rc1`, `1.0`, `1.0.post1`, `1.0.1`.
+/// A piece of a version. The order of the variants is the order of `1.0rc1`, `1.0`, `1.0+cu118`, `1.0.post1`,
+/// `1.0.1`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Part {
     Development,
     Preview(String),
     End,
+    Label(String),
     Post,
     Number(u64),
 }
@@ -22,8 +24,18 @@ pub fn version_key(version: &str) -> Vec<Part> {
     parts
 }
 
+/// What names a variant of a release, as `cu118` in `2.1+cu118`. A build's number, as in `24.1.0+1`, is no label.
+pub fn label_of(version: &str) -> Option<&str> {
+    version.split_once('+').map(|(_, label)| label).filter(|label| label.starts_with(char::is_alphabetic))
+}
+
+pub fn without_label(version: &str) -> &str {
+    &version[..version.len() - label_of(version).map_or(0, |label| label.len() + 1)]
+}
+
 fn parts(version: &str) -> Vec<Part> {
-    let version = version.trim_start_matches(['v', 'V']).to_lowercase();
+    let label = label_of(version).map(|label| Part::Label(label.to_lowercase()));
+    let version = without_label(version).trim_start_matches(['v', 'V']).to_lowercase();
     let pieces = version.as_bytes().chunk_by(|a, b| {
         a.is_ascii_digit() && b.is_ascii_digit() || a.is_ascii_alphabetic() && b.is_ascii_alphabetic()
     });
@@ -34,6 +46,7 @@ fn parts(version: &str) -> Vec<Part> {
             "post" => Part::Post,
             text => text.parse().map_or_else(|_| Part::Preview(text.to_owned()), Part::Number),
         })
+        .chain(label)
         .collect()
 }
 
@@ -80,7 +93,8 @@ mod tests {
 
     #[test]
     fn versions_sort_as_numbers() {
-        let ordered = ["0.9", "1.0.dev1", "1.0a1", "1.0.0rc2", "1.0", "1.0.post1", "1.0.1", "1.9.4", "1.10.0"];
+        let ordered = "0.9 1.0.dev1 1.0a1 1.0.0rc2 1.0rc2+cpu 1.0 1.0+cpu 1.0.post1 1.0.0+1 1.0.1 1.9.4 1.10.0";
+        let ordered: Vec<&str> = ordered.split(' ').collect();
         assert!(ordered.windows(2).all(|pair| version_key(pair[0]) < version_key(pair[1])));
         assert_eq!(version_key("v1.2"), version_key("1.2.0"));
     }

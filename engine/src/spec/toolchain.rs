@@ -36,6 +36,9 @@ pub struct Recipe {
     /// A script that lists the releases, where they are not on conda-forge or PyPI.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub releases: Option<String>,
+    /// A script like `releases`, whose list takes the place of `conda` or `pypi` wherever it can be had.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preferred_releases: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub setup: Option<String>,
     /// The part of `setup` that depends on the flags. It has no network.
@@ -156,6 +159,11 @@ impl Recipe {
         !self.packages().is_empty() || self.releases.is_some()
     }
 
+    /// Whether a release's `package` is the address of an archive.
+    pub fn is_archive(&self, package: &str) -> bool {
+        self.releases.is_some() || self.preferred_releases.is_some() && package.contains("://")
+    }
+
     /// Without the keys that a worker of the first release refuses. Its tasks never need them.
     pub fn basic(self) -> Recipe {
         Recipe {
@@ -205,6 +213,7 @@ impl Recipe {
             helpers: base.helpers.into_iter().chain(self.helpers).collect(),
             python: self.python.or(base.python),
             releases: if own_releases { self.releases } else { base.releases },
+            preferred_releases: self.preferred_releases.or(base.preferred_releases.filter(|_| !own_releases)),
             setup: self.setup.or(base.setup),
             precompile: self.precompile.or(base.precompile),
             pins: if self.pins.is_empty() { base.pins } else { self.pins },
@@ -250,6 +259,9 @@ impl Recipe {
     fn check_source(&self) -> Result<(), InputError> {
         if [self.conda.is_some(), self.pypi.is_some(), self.releases.is_some()].iter().filter(|has| **has).count() > 1 {
             refuse!("a toolchain takes its releases from `conda`, `pypi` or `releases`; keep one of them");
+        }
+        if self.preferred_releases.is_some() && self.packages().is_empty() {
+            refuse!("`preferred_releases` needs `conda` or `pypi` to fall back on; alone, name it `releases`");
         }
         if !self.has_releases() && self.git.is_none() {
             refuse!("the toolchain has no revisions; give it `git`, `conda` or `pypi`");

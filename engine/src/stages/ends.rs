@@ -9,6 +9,7 @@ use super::layers::stack_title;
 use crate::answer::{Answer, NoAnswer, stop};
 use crate::bisect::{Dimension, Readiness, References, SearchSpace};
 use crate::evidence::IndexedHistory;
+use crate::history::releases::Release;
 use crate::history::short;
 use crate::refuse;
 use crate::spec::{Find, JobLayer};
@@ -138,7 +139,10 @@ fn layer_range(cx: &mut Context, layer: &JobLayer, dimension: &Dimension) -> Ans
 fn choose_host(cx: &mut Context, host: &Dimension, ends: &mut Ends) -> Answer<()> {
     let name = &host.toolchain;
     let (mut trouble_on_newest, mut fallback) = (None, None);
-    for (tried, release) in histories::listing(cx, host)?.series().into_iter().take(MOST_HOSTS).enumerate() {
+    let (mut series, libraries) = (histories::listing(cx, host)?.series(), library_releases(cx, ends)?);
+    // On any other, a library is compiled from its source, which is slow and seldom works.
+    series.sort_by_key(|host| !libraries.iter().all(|library| library.is_built_for(&host.version)));
+    for (tried, release) in series.into_iter().take(MOST_HOSTS).enumerate() {
         if fallback.is_some() && tried >= MOST_HOSTS_TO_LOAD {
             break;
         }
@@ -168,6 +172,20 @@ fn choose_host(cx: &mut Context, host: &Dimension, ends: &mut Ends) -> Answer<()
         refuse!("{name} has no stable release for this platform; give its layer a `version`");
     };
     stop(format!("the ends cannot be set up on any recent {name}; give a layer with its `version`. {trouble}"))
+}
+
+/// The releases of libraries that the two stacks have.
+fn library_releases<'a>(cx: &Context<'a>, ends: &Ends) -> Answer<Vec<&'a Release>> {
+    let mut found = Vec::new();
+    for LayerRange { dimension, history } in &ends.layers {
+        let toolchain = cx.job.toolchain_of(&dimension.source);
+        if history.is_releases() && toolchain.is_some_and(|toolchain| toolchain.recipe.library.is_some()) {
+            let versions = [history.good, history.bad].map(|end| &history.at(end).id);
+            let releases = &histories::listing(cx, dimension)?.releases;
+            found.extend(releases.iter().filter(|release| versions.contains(&&release.version)));
+        }
+    }
+    Ok(found)
 }
 
 struct Trouble {

@@ -35,9 +35,11 @@ pub fn between(cx: &mut Context, dimension: &Dimension, ends: NamedEnds) -> Answ
         return list_commits(cx, dimension, ends, skips(cx.job, dimension).to_vec());
     }
     let listing = listing(cx, dimension)?;
-    let locate = |key, name| listing.locate(&dimension.toolchain, key, name);
-    let tested = ends.test.map(|name| locate("test", Some(name))).transpose()?;
-    releases(cx, dimension, Positions { good: locate("good", ends.good)?, bad: locate("bad", ends.bad)?, tested })
+    let toolchain = &dimension.toolchain;
+    let locate = |key, name: Option<&str>| name.map(|name| listing.locate(toolchain, key, name)).transpose();
+    let (tested, good, bad) = (locate("test", ends.test)?, locate("good", ends.good)?, locate("bad", ends.bad)?);
+    let end = |named: Option<usize>, other| named.map_or_else(|| listing.open_end(toolchain, other), Ok);
+    releases(cx, dimension, Positions { good: end(good, bad)?, bad: end(bad, good)?, tested })
 }
 
 /// From a revision, which is its bad end, to the newest, which is its good end.

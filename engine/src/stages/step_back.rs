@@ -188,7 +188,7 @@ pub fn releases_before(
     version: &str,
     count: u32,
 ) -> Answer<Arc<IndexedHistory>> {
-    let bad = histories::listing(cx, dimension)?.locate(&dimension.toolchain, "bad", Some(version))?;
+    let bad = histories::listing(cx, dimension)?.locate(&dimension.toolchain, "bad", version)?;
     histories::releases(cx, dimension, Positions { good: bad.saturating_sub(count as usize), bad, tested: None })
 }
 

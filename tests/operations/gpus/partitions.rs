@@ -4,14 +4,16 @@ use crate::support::gpus::Machine;
 use crate::support::{Desk, Ran, WORKS};
 
 /// Prints a run's devices, and the variables that choose its GPU.
-const SHOW: &str = "echo $(cd /dev; find . -type f | sort | cut -c3-) $CUDA_VISIBLE_DEVICES $ZE_AFFINITY_MASK $GPU_ARCH; exit 1";
+const SHOW: &str =
+    "echo $(cd /dev; find . -type f | sort | cut -c3-) $CUDA_VISIBLE_DEVICES $ZE_AFFINITY_MASK $GPU_ARCH; exit 1";
 
 /// The GPU's model, and what a run on it sees, under a scheduler's grant.
 #[track_caller]
 fn granted(machine: &Machine, variable: &str, grant: &str) -> (String, String) {
     let desk = Desk::new();
     desk.job(&desk.repo.line([WORKS, SHOW])[0], "main", "gpu = 'any'\nconfidence = 0.7");
-    let ran: Ran = desk.command(&["run", ".", "--json", &machine.option()]).env(variable, grant).output().unwrap().into();
+    let ran: Ran =
+        desk.command(&["run", ".", "--json", &machine.option()]).env(variable, grant).output().unwrap().into();
     let report = ran.json();
     let text = |value: &serde_json::Value| value.as_str().unwrap_or_else(|| panic!("{report:#}")).to_owned();
     (text(&report["environment"]["gpu"]), text(&report["changes"][0]["after"]["output"]))

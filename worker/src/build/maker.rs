@@ -64,7 +64,7 @@ impl Maker<'_> {
         if recipe.library.is_some() {
             return without_packages(Method::Nothing);
         }
-        if recipe.releases.is_some() {
+        if recipe.is_archive(package) {
             return without_packages(Method::Archive(package.clone()));
         }
         if recipe.conda.is_some() {

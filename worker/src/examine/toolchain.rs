@@ -13,8 +13,8 @@ use super::Finding;
 use crate::build::tools;
 use crate::environment::{self, prefix_name};
 use crate::sandbox::{INSIDE, SandboxCommand};
-use crate::source::mirror::without_credentials;
-use crate::source::{conda, listing};
+use crate::source::address::without_credentials;
+use crate::source::{self, remote};
 use crate::{Log, Worker, host};
 
 const TIME_TO_ANSWER: Duration = Duration::from_secs(60);
@@ -44,12 +44,7 @@ impl Worker {
     }
 
     async fn examine_releases(&self, toolchain: &Toolchain) -> Result<String> {
-        let recipe = &toolchain.recipe;
-        let releases = match &recipe.releases {
-            Some(script) => listing::list(self, toolchain, script, &Log::discard()).await?.releases,
-            None if recipe.conda.is_some() => conda::releases(self, recipe.packages()).await?,
-            None => self.python().await?.releases(recipe.packages()).await?,
-        };
+        let releases = source::releases(self, toolchain, &[], &Log::discard()).await?.releases;
         ensure!(!releases.is_empty(), "there are none for this platform; check the recipe's package name");
         Ok(format!("{} are listed", releases.len()))
     }

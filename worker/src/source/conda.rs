@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use bisectrix_conda::{Conda, Solution};
-use bisectrix_engine::job::Job;
 use bisectrix_engine::releases::{Release, find_version};
 use bisectrix_engine::toolchain::Recipe;
 use tokio::sync::Mutex;
@@ -48,19 +47,15 @@ pub async fn releases(worker: &Worker, packages: &[String]) -> Result<Vec<Releas
     record_size(&entry).await?;
     Ok(first_built
         .into_iter()
-        .map(|((package, version), time)| Release { version, package, time, tree: None })
+        .map(|((package, version), time)| Release { version, package, time, ..Release::default() })
         .collect())
 }
 
 /// The recipe's releases, and from the packages in its `CONDA_FALLBACK`, those that the job names and they lack. No
 /// others are taken from there: such a package is only a part of the toolchain, and may not serve the repro.
-pub async fn releases_for(worker: &Worker, job: &Job, layer: &str, recipe: &Recipe) -> Result<Vec<Release>> {
-    let named = match job.layers.iter().find(|other| other.name == layer) {
-        Some(layer) => vec![&layer.good, &layer.bad],
-        None => vec![&job.good, &job.bad, &job.test],
-    };
+pub async fn releases_for(worker: &Worker, named: &[&str], recipe: &Recipe) -> Result<Vec<Release>> {
     let mut listed = releases(worker, recipe.packages()).await?;
-    let lacking: Vec<&String> = named.into_iter().flatten().filter(|name| find(name, &listed).is_none()).collect();
+    let lacking: Vec<&&str> = named.iter().filter(|name| find(name, &listed).is_none()).collect();
     // A variable and not a key, which an older worker would refuse.
     let fallbacks = recipe.env.get("CONDA_FALLBACK").map_or("", String::as_str);
     for name in lacking {

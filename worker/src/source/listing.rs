@@ -9,6 +9,7 @@ use bisectrix_engine::task::Exit;
 use bisectrix_engine::toolchain::Toolchain;
 use serde::Deserialize;
 
+use super::python_versions;
 use crate::{Log, Worker, environment, host, setup};
 
 const TIME_TO_LIST: Duration = Duration::from_secs(600);
@@ -16,6 +17,9 @@ const TIME_TO_LIST: Duration = Duration::from_secs(600);
 #[derive(Deserialize)]
 struct Printed {
     releases: Vec<Entry>,
+    /// Previews and variants. They are apart so that an older worker, which cannot choose among them, ignores them.
+    #[serde(default)]
+    others: Vec<Entry>,
     git: Option<String>,
     tag: Option<String>,
 }
@@ -27,9 +31,12 @@ struct Entry {
     sha256: Option<String>,
     time: Option<i64>,
     tree: Option<String>,
+    #[serde(default)]
+    yanked: bool,
+    hosts: Option<[String; 2]>,
 }
 
-pub async fn list(worker: &Worker, toolchain: &Toolchain, script: &str, log: &Log) -> Result<Listing> {
+pub async fn list(worker: &Worker, toolchain: &Toolchain, script: &str, named: &[&str], log: &Log) -> Result<Listing> {
     let scratch = worker.cache.scratch().await?;
     let mut command = worker.sandbox.command(scratch.path(), rand::random())?;
     command.network = true;
@@ -45,13 +52,13 @@ pub async fn list(worker: &Worker, toolchain: &Toolchain, script: &str, log: &Lo
     ensure!(ended.exit == Exit::SUCCESS, "`releases` {}: {}", ended.exit, host::last_lines(&ended.stderr, 1));
     let printed: Printed =
         serde_json::from_str(&ended.stdout).context("`releases` did not print a list of releases")?;
-    let release = |Entry { version, url, sha256, time, tree }: Entry| {
+    let release = |Entry { version, url, sha256, time, tree, yanked, hosts }: Entry| {
         let archive = match (url, sha256) {
             (Some(url), Some(sum)) => Some(format!("{url}#sha256={sum}")),
             (url, _) => url,
         };
         let package = package.clone().or(archive).with_context(|| format!("`releases` gives {version} no `url`"))?;
-        Ok(Release { version, package, time, tree })
+        Ok(Release { version, package, time, tree, yanked, hosts })
     };
     // A package's author chooses this address, so it may reach no file that the sandbox could not.
     let is_mounted = |path: &Path| worker.sandbox.settings.mounts.iter().any(|mount| path.starts_with(mount));
@@ -59,6 +66,10 @@ pub async fn list(worker: &Worker, toolchain: &Toolchain, script: &str, log: &Lo
         git.starts_with("https://")
             || Path::new(git.trim_start_matches("file://")).canonicalize().is_ok_and(|path| is_mounted(&path))
     };
-    let releases = printed.releases.into_iter().map(release).collect::<Result<_>>()?;
+    let has_others = !printed.others.is_empty();
+    let mut releases = printed.releases.into_iter().chain(printed.others).map(release).collect::<Result<_>>()?;
+    if has_others {
+        releases = python_versions::choose(releases, named);
+    }
     Ok(Listing { releases, git: printed.git.filter(is_open), tag: printed.tag })
 }

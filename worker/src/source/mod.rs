@@ -1,20 +1,21 @@
 //! Where revisions come from.
 
-mod address;
+pub mod address;
 pub mod checkout;
 mod commits;
 pub mod conda;
 mod diffs;
 mod git;
 mod lfs;
-pub mod listing;
+mod listing;
 pub mod mirror;
 mod names;
 mod objects;
 pub mod pins;
 pub mod prebuilt;
 pub mod pypi;
-mod remote;
+mod python_versions;
+pub mod remote;
 mod reverts;
 mod submodules;
 mod tags;
@@ -22,8 +23,9 @@ mod tags;
 use anyhow::{Context, Result, bail};
 use bisectrix_engine::history::History;
 use bisectrix_engine::job::Job;
-use bisectrix_engine::task::{Fact, Inspection, Resolve};
-use bisectrix_engine::toolchain::Recipe;
+use bisectrix_engine::releases::Listing;
+use bisectrix_engine::task::{Fact, Inspection, Resolve, Source};
+use bisectrix_engine::toolchain::{Recipe, Toolchain, same_package};
 
 use crate::{Log, Worker};
 use mirror::Mirror;
@@ -36,12 +38,9 @@ pub async fn resolve(worker: &Worker, job: &Job, query: &Resolve, log: &Log) -> 
     let recipe = &toolchain.recipe;
     let tags = Tags::of_toolchain(&toolchain);
     Ok(match query {
-        Resolve::Releases => match &recipe.releases {
-            Some(script) => Fact::Listed(listing::list(worker, &toolchain, script, log).await?),
-            None if recipe.conda.is_some() => {
-                Fact::Releases(conda::releases_for(worker, job, &source.layer, recipe).await?)
-            }
-            None => Fact::Releases(worker.python().await?.releases(recipe.packages()).await?),
+        Resolve::Releases => match releases(worker, &toolchain, &named_versions(job, &source.layer), log).await? {
+            listing if recipe.releases.is_some() => Fact::Listed(listing),
+            listing => Fact::Releases(listing.releases),
         },
         Resolve::Commits { good, bad, skip, test } => {
             let mirror = mirror_of(worker, recipe).await?;
@@ -84,6 +83,39 @@ pub async fn resolve(worker: &Worker, job: &Job, query: &Resolve, log: &Log) -> 
         }
         Resolve::Of(..) => bail!("a question names two sources"),
     })
+}
+
+/// The bad end comes first.
+fn named_versions<'a>(job: &'a Job, layer: &str) -> Vec<&'a str> {
+    let ends = match job.layers.iter().find(|other| other.name == layer) {
+        Some(layer) => vec![&layer.bad, &layer.good],
+        None if layer == job.toolchain.name => vec![&job.bad, &job.good, &job.test],
+        None => Vec::new(),
+    };
+    let library = job.toolchain_of(&Source::of_layer(layer)).and_then(|toolchain| toolchain.recipe.library.clone());
+    let is_own = |name: &str| library.as_ref().is_some_and(|library| same_package(&library.package, name));
+    let stated = job.packages.iter().filter_map(|entry| entry.trim().split_once('@')).filter(|(name, _)| is_own(name));
+    ends.into_iter().flatten().map(String::as_str).chain(stated.map(|(_, version)| version)).collect()
+}
+
+/// Some versions are listed only if they are `named`.
+pub async fn releases(worker: &Worker, toolchain: &Toolchain, named: &[&str], log: &Log) -> Result<Listing> {
+    let recipe = &toolchain.recipe;
+    if let Some(script) = &recipe.releases {
+        return listing::list(worker, toolchain, script, named, log).await;
+    }
+    if let Some(script) = &recipe.preferred_releases {
+        match listing::list(worker, toolchain, script, named, log).await {
+            Ok(listing) if !listing.releases.is_empty() => return Ok(listing),
+            Ok(_) => {}
+            Err(error) => log.line(format_args!("the preferred releases are out of reach: {error:#}")),
+        }
+    }
+    let releases = match recipe.conda {
+        Some(_) => conda::releases_for(worker, named, recipe).await?,
+        None => python_versions::choose(worker.python().await?.releases(recipe.packages()).await?, named),
+    };
+    Ok(Listing { releases, ..Listing::default() })
 }
 
 async fn mirror_of(worker: &Worker, recipe: &Recipe) -> Result<Mirror> {

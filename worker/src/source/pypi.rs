@@ -3,13 +3,14 @@
 //! Only wheels are installed. Unpacking one runs none of its code, so pip can run outside the
 //! sandbox, where the operator's settings and credentials are.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use bisectrix_engine::releases::{Release, version_key};
 use bisectrix_engine::task::Package;
 use futures::future::try_join_all;
+use lazy_regex::{regex, regex_is_match};
 use serde_json::Value;
 use tokio::process::Command;
 
@@ -20,6 +21,8 @@ use crate::sandbox::SYSTEM_PATH;
 
 /// The first pip with `install --dry-run --report`.
 const OLDEST_PIP: &str = "22.2";
+const DRY_RUN: [&str; 6] =
+    ["install", "-q", "--dry-run", "--ignore-installed", "--only-binary=:all:", "--target=/nonexistent"];
 
 /// The Python that scripts find in the sandbox. Wheels are chosen for it.
 pub struct Python {
@@ -56,8 +59,20 @@ impl Python {
     }
 
     async fn releases_of(&self, package: &str) -> Result<Vec<Release>> {
+        let (offered, all) = futures::try_join!(self.versions_on_offer(package), self.all_versions(package))?;
+        let release = |version: &String| Release {
+            version: version.clone(),
+            package: package.to_owned(),
+            yanked: !offered.contains(version),
+            ..Release::default()
+        };
+        Ok(all.union(&offered).map(release).collect())
+    }
+
+    /// Those that are not yanked.
+    async fn versions_on_offer(&self, package: &str) -> Result<BTreeSet<String>> {
         // pip passes over an index that it cannot read, and says so only at this level of detail.
-        let listed = self.pip(&["index", "versions", "-vv", "--only-binary=:all:", "--", package]).await?;
+        let listed = self.pip(&["index", "versions", "-vv", "--pre", "--only-binary=:all:", "--", package]).await?;
         let unread =
             listed.stdout.lines().find(|line| line.starts_with("Could not fetch URL") && !line.contains(": 404 "));
         let versions = listed.stdout.lines().find_map(|line| line.strip_prefix("Available versions: "));
@@ -66,35 +81,25 @@ impl Python {
             (None, None) if !listed.stderr.contains("No matching distribution") => {
                 bail!("pip cannot list {package}\n{}", host::last_lines(&listed.stderr, 4))
             }
-            _ => {}
+            _ => Ok(versions.into_iter().flat_map(split_versions).collect()),
         }
-        let versions = versions.into_iter().flat_map(|versions| versions.split(", "));
-        Ok(versions
-            .map(|version| Release {
-                version: version.trim().to_owned(),
-                package: package.to_owned(),
-                ..Release::default()
-            })
-            .collect())
+    }
+
+    /// pip names yanked versions only in its complaint about a version that does not exist.
+    async fn all_versions(&self, package: &str) -> Result<BTreeSet<String>> {
+        let refused = self.pip(&[&DRY_RUN[..], &["--pre", "--", &format!("{package}==0+none")]].concat()).await?;
+        let lists = regex!(r"(?:from versions|yanked versions): (\d[^)\n]*)").captures_iter(&refused.stderr);
+        Ok(lists.flat_map(|list| split_versions(list.extract::<1>().1[0])).collect())
     }
 
     pub(crate) async fn solve(&self, package: &str, version: &str) -> BuildResult<BTreeMap<String, Package>> {
-        let wanted = format!("{package}=={version}");
-        let options = [
-            "install",
-            "-q",
-            "--dry-run",
-            "--ignore-installed",
-            "--only-binary=:all:",
-            "--report=-",
-            "--target=/nonexistent",
-        ];
-        let solved = self.pip(&[&options[..], &["--", wanted.as_str()]].concat()).await?;
+        let wanted = exactly(package, version);
+        let solved = self.pip(&[&DRY_RUN[..], &["--report=-", "--", wanted.as_str()]].concat()).await?;
         if !solved.succeeded {
             let why = host::last_lines(&solved.stderr, 4);
             let is_conflict =
                 ["No matching distribution", "ResolutionImpossible"].iter().any(|sign| solved.stderr.contains(sign));
-            self.releases_of(package).await?;
+            self.versions_on_offer(package).await?;
             if is_conflict {
                 return unbuildable(format!("it cannot be installed: {why}"));
             }
@@ -114,8 +119,7 @@ impl Python {
     }
 
     pub(crate) async fn install(&self, packages: &BTreeMap<String, Package>, prefix: &Path, log: &Log) -> Result<()> {
-        let wanted: Vec<String> =
-            packages.iter().map(|(name, package)| format!("{name}=={}", package.version)).collect();
+        let wanted: Vec<String> = packages.iter().map(|(name, package)| exactly(name, &package.version)).collect();
         let target = format!("--target={}", prefix.display());
         let options = ["install", "--no-deps", "--only-binary=:all:", "--progress-bar=off", &target, "--"];
         let installed =
@@ -124,6 +128,16 @@ impl Python {
         installed.stdout_or_error().context("pip could not install")?;
         Ok(())
     }
+}
+
+fn split_versions(list: &str) -> impl Iterator<Item = String> {
+    list.split(',').map(|version| version.trim().to_owned())
+}
+
+/// `==2.1` would also take `2.1+cu118`. `===` compares text, so it serves only for a version in its normal form.
+fn exactly(package: &str, version: &str) -> String {
+    let sign = if regex_is_match!(r"^(0|[1-9]\d*)(\.(0|[1-9]\d*))*$", version) { "===" } else { "==" };
+    format!("{package}{sign}{version}")
 }
 
 async fn version_with_pip(interpreter: &Path) -> Result<Option<String>> {

@@ -1,6 +1,6 @@
 //! How a project's versions are written in the names of its tags and branches.
 
-use bisectrix_engine::releases::{find_version, looks_like_version};
+use bisectrix_engine::releases::{find_version, looks_like_version, version_key, without_label};
 use bisectrix_engine::toolchain::{Recipe, Toolchain};
 use lazy_regex::regex_captures;
 
@@ -38,7 +38,9 @@ impl<'a> Tags<'a> {
         let mut tagged: Vec<_> = names.iter().filter_map(|&tag| Some((tag, self.version_of(tag)?))).collect();
         tagged.sort_by_key(|(tag, _)| self.by_pattern(tag).is_none());
         let (tags, versions): (Vec<&str>, Vec<&str>) = tagged.into_iter().unzip();
-        find_version(version, &versions).map(|at| tags[at])
+        // The variants of a release are made from one commit.
+        let of_variant = || versions.iter().position(|own| version_key(own) == version_key(without_label(version)));
+        find_version(version, &versions).or_else(of_variant).map(|at| tags[at])
     }
 
     /// The branch of its series, such as `release/2.2.x`, if the version may be the last that was made from it.
@@ -74,6 +76,7 @@ mod tests {
         let names = ["igc-1.0.17537.20", "igc-1.0.17537.24", "igc-2.1.12", "v2.1.12", "opencl-clang-3.0"];
         let found = ["1.0.17537.20", "1.0", "2.1.12", "3.0"].map(|version| TAGS.find(version, &names));
         assert_eq!(found, [Some(names[0]), Some(names[1]), Some("v2.1.12"), None]);
+        assert_eq!(TAGS.find("2.1.12+cu118", &names), Some("v2.1.12"));
     }
 
     #[test]
