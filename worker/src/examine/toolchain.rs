@@ -7,7 +7,6 @@ use anyhow::{Context, Result, bail, ensure};
 use bisectrix_engine::task::Exit;
 use bisectrix_engine::toolchain::Toolchain;
 use lazy_regex::regex;
-use tokio::process::Command;
 
 use super::Finding;
 use crate::build::tools;
@@ -106,12 +105,10 @@ fn programs_named(toolchain: &Toolchain) -> Vec<String> {
 }
 
 async fn examine_repository(url: &str) -> Result<String> {
-    let mut git = Command::new("git");
-    git.args(["ls-remote", "--", url, "HEAD"]).env("GIT_TERMINAL_PROMPT", "0");
     let address = without_credentials(url);
-    let Ok(listed) = tokio::time::timeout(TIME_TO_ANSWER, host::run(&mut git, "")).await else {
+    let Ok(listed) = tokio::time::timeout(TIME_TO_ANSWER, remote::object_format(url, &Log::discard())).await else {
         bail!("{address} does not answer; check the address and the network");
     };
-    listed?.stdout_or_error().with_context(|| format!("cannot read {address}"))?;
+    listed?;
     Ok(format!("{address} can be read"))
 }
