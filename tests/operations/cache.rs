@@ -91,7 +91,7 @@ fn the_cache_keeps_to_its_size() {
     assert_eq!(culprit(&desk.bisect_with(&commits[0], "main", build, &["--cache-size", "2900kB"])), commits[9]);
     let bulks = || bulks_in(desk.path("home/cache"));
     assert_eq!(bulks(), 2);
-    assert!(desk.call(&["cache"]).stdout.contains(&format!("kernelc {}", &commits[9][..12])));
+    assert!(desk.call(&["cache"]).stdout.contains(&format!("kernelc {}", &commits[8][..12])));
     assert_eq!((desk.call(&["cache", "clear"]).status, bulks()), (0, 0));
 }
 

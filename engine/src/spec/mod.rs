@@ -23,5 +23,4 @@ pub use job::{Control, Depth, Find, Job, JobLayer, Rehearsal, Source};
 pub use names::{GPU_VENDORS, check_file_name, is_local_path, package_name, prefix_variable, same_package};
 pub use rehearsal::{Certainty, Fit, KEYS_OF_A_READING, MOST_READINGS, ReadingRequest, RehearsalRequest, Try};
 pub use request::{JobRequest, LayerRequest};
-pub use subset::Subset;
-pub use toolchain::{Libraries, Library, Names, Pin, Recipe, Toolchain, ToolchainChoice};
+pub use toolchain::{Libraries, Library, Names, Pin, Recipe, Subset, Toolchain, ToolchainChoice};

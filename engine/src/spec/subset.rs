@@ -1,39 +1,9 @@
-//! The smaller forms of a toolchain, for repros that need only a part of it.
+//! Chooses the subset of a toolchain that serves a job.
 
-use std::collections::BTreeMap;
-
-use regex::{Regex, RegexBuilder};
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
-
-use super::input::InputError;
 use super::job::Job;
-use super::toolchain::{Names, Toolchain};
-use crate::refuse;
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Subset {
-    /// A regex for the names of the repros that it serves.
-    pub repro: String,
-    /// A regex for a flag, or for text in a repro, that needs more than it has.
-    pub unless: Option<String>,
-    /// In place of the recipe's.
-    pub conda: Option<Names>,
-    /// Added to the recipe's.
-    #[serde(default)]
-    pub env: BTreeMap<String, String>,
-}
+use super::toolchain::{Subset, Toolchain};
 
 impl Subset {
-    pub(super) fn regexes(&self) -> Result<(Regex, Option<Regex>), InputError> {
-        let compile = |pattern: &str| match RegexBuilder::new(pattern).multi_line(true).build() {
-            Ok(regex) => Ok(regex),
-            Err(error) => refuse!("{pattern:?} in `subsets` is not a valid regex\n{error}"),
-        };
-        Ok((compile(&self.repro)?, self.unless.as_deref().map(compile).transpose()?))
-    }
-
     fn serves(&self, job: &Job) -> bool {
         let Ok((name_fits, needs_more)) = self.regexes() else { return false };
         let needs_more = |text: &str| needs_more.as_ref().is_some_and(|regex| regex.is_match(text));

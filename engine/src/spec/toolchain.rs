@@ -9,7 +9,6 @@ use utoipa::ToSchema;
 
 use super::input::{self, InputError};
 use super::names::{check_environment, check_file_name, is_local_path, is_plain_name};
-use super::subset::Subset;
 use crate::refuse;
 
 /// A toolchain as it is written: in a file of its own, or as a table in a job.
@@ -121,6 +120,31 @@ impl Libraries {
 
     pub fn toolchain_for(&self, package: &str) -> String {
         self.name.replace("{name}", package)
+    }
+}
+
+/// A smaller form of a toolchain, for repros that need only a part of it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Subset {
+    /// A regex for the names of the repros that it serves.
+    pub repro: String,
+    /// A regex for a flag, or for text in a repro, that needs more than it has.
+    pub unless: Option<String>,
+    /// In place of the recipe's.
+    pub conda: Option<Names>,
+    /// Added to the recipe's.
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+}
+
+impl Subset {
+    pub(super) fn regexes(&self) -> Result<(regex::Regex, Option<regex::Regex>), InputError> {
+        let compile = |pattern: &str| match regex::RegexBuilder::new(pattern).multi_line(true).build() {
+            Ok(regex) => Ok(regex),
+            Err(error) => refuse!("{pattern:?} in `subsets` is not a valid regex\n{error}"),
+        };
+        Ok((compile(&self.repro)?, self.unless.as_deref().map(compile).transpose()?))
     }
 }
 

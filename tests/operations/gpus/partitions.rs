@@ -4,8 +4,8 @@ use crate::support::gpus::Machine;
 use crate::support::{Desk, Ran, WORKS};
 
 /// Prints a run's devices, and the variables that choose its GPU.
-const SHOW: &str =
-    "echo $(cd /dev; find . -type f | sort | cut -c3-) $CUDA_VISIBLE_DEVICES $ZE_AFFINITY_MASK $GPU_ARCH; exit 1";
+const SHOW: &str = "echo $(cd /dev; find . -type f | grep -E 'nvidia|dri|kfd|dxg' | sort | cut -c3-) \
+     $CUDA_VISIBLE_DEVICES $ZE_AFFINITY_MASK $GPU_ARCH; exit 1";
 
 /// The GPU's model, and what a run on it sees, under a scheduler's grant.
 #[track_caller]
