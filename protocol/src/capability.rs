@@ -162,6 +162,19 @@ mod tests {
         serde_json::to_value(table).unwrap().as_object().unwrap().keys().cloned().collect()
     }
 
+    #[test]
+    fn an_older_worker_is_given_the_builds_that_it_has_always_made_and_no_others() {
+        let needs_tools = |toolchain: &str, package: Option<&str>| {
+            let request = format!("toolchain = {toolchain}\nrepro = 'r'\ncontents.r = ''");
+            let job = input::from_toml::<JobRequest>(&request).unwrap().freeze(&Catalog::built_in()).unwrap();
+            let build = serde_json::json!({ "revision": "1", "package": package, "fresh": true, "foreign": false });
+            Capability::Tools.is_needed(&job, &Task::Build(serde_json::from_value(build).unwrap()))
+        };
+        assert!(!needs_tools("'julia'", None) && !needs_tools("'julia'", Some("julia")));
+        assert!(needs_tools("'julia'", Some("https://example.org/julia.tar.gz")));
+        assert!(needs_tools("{ extends = 'julia', build = 'ninja', tools = ['ninja'] }", None));
+    }
+
     /// Released workers keep these keys for ever: add a row for a new capability, and change none.
     #[test]
     fn a_released_worker_gets_exactly_the_keys_that_it_knows() {

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::support::gpus::Machine;
 use crate::support::{Desk, FEW_RUNS, culprit};
 
 const GOOD: &str = "16.0.6";
@@ -27,7 +28,7 @@ fn bisect(desk: &Desk, repro: &str, text: &str, keys: &str) -> Value {
     desk.write(repro, text);
     let ends = format!("good = '{GOOD}'\nbad = '{BAD}'\ndepth = 'release'");
     desk.write("bisect.toml", format!("toolchain = 'llvm'\nrepro = '{repro}'\n{ends}\n{FEW_RUNS}\n{keys}"));
-    desk.call(&["run", ".", "--json"]).json()
+    desk.call(&["run", ".", "--json", &Machine(desk.path("machine")).option()]).json()
 }
 
 #[track_caller]
@@ -44,6 +45,9 @@ fn lit_tests_crash_reproducers_and_object_files_are_repros() {
     a_crash_reproducer_runs_without_its_reporter_s_files_and_options(&desk);
     flags_outrank_run_lines_and_a_check_sees_an_object_file_s_code(&desk);
     a_report_of_wrong_code_has_its_program_run(&desk);
+    ir_needs_only_llvm_s_tools(&desk);
+    cuda_and_ir_are_launched_on_nvidia(&desk);
+    hip_and_ir_are_linked_and_loaded_on_amd(&desk);
 }
 
 fn a_lit_test_shows_its_failed_check(desk: &Desk) {
@@ -89,4 +93,43 @@ fn a_report_of_wrong_code_has_its_program_run(desk: &Desk) {
     );
     desk.write("report.md", report);
     assert_eq!(culprit(&desk.call(&["run", "report.md", "--depth", "release", "--json"]).json()), BAD);
+}
+
+fn ir_needs_only_llvm_s_tools(desk: &Desk) {
+    std::fs::remove_dir_all(desk.path("home/logs")).unwrap();
+    assert_found(&bisect(desk, "k.ll", LOADS_A_BIT, "flags = ['-mtriple=nvptx64-nvidia-cuda', '-mcpu=sm_80']"), CRASH);
+    let logs = desk.logs();
+    assert!(logs.contains("llvm-tools 17.0.6") && !logs.contains("clangdev"), "{logs}");
+}
+
+fn cuda_and_ir_are_launched_on_nvidia(desk: &Desk) {
+    Machine(desk.path("machine")).nvidia(0, "Tesla T4");
+    let cuda = "// global: 4\n// expect: 16 + i\n\
+                __attribute__((global)) void k(int *out) {\n\
+                    int i = __nvvm_read_ptx_sreg_tid_x();\n\
+                    out[i] = __clang_major__ + i;\n}\n";
+    assert_found(&bisect(desk, "k.cu", cuda, "gpu = 'nvidia'\nflags = ['-O2']"), "out[0] is 17, expected 16");
+
+    let ir = "; global: 1\n; x: 20\n; expect: [23]\n\
+              define ptx_kernel void @k(ptr addrspace(1) %out, i32 %x) {\n\
+                  %sum = add i32 %x, 3\n  store i32 %sum, ptr addrspace(1) %out\n  ret void\n}\n";
+    assert_eq!(bisect(desk, "k.ll", ir, "gpu = 'nvidia'")["outcome"], "not_reproduced");
+    assert!(desk.logs().contains("out: all 1 values are right"), "{}", desk.logs());
+}
+
+/// The stand-in checks the code object and finds the kernel in it, but runs nothing.
+fn hip_and_ir_are_linked_and_loaded_on_amd(desk: &Desk) {
+    let machine = Machine(desk.path("machine"));
+    machine.amd(128, "Instinct MI210", 90010).rocm("6.2.0");
+    let (lld, seen_at) = (machine.0.join("opt/rocm-6.2.0/llvm"), "/opt/rocm-6.2.0/llvm".as_ref());
+    let fetch = bisectrix_conda::ensure_tool(&lld, &["lld ==17.0.6"], seen_at);
+    tokio::runtime::Runtime::new().unwrap().block_on(fetch).unwrap();
+    let hip = "// global: 64\n// expect: 0\n__global__ void k(int *hip) { hip[threadIdx.x] = 0; }\n";
+    let ir = "; global: 64\n; expect: 0\n\
+              define amdgpu_kernel void @k(ptr addrspace(1) %ir) {\n store i32 0, ptr addrspace(1) %ir\n ret void\n}\n";
+    for (repro, text, buffer) in [("k.hip", hip, "hip"), ("k.ll", ir, "ir")] {
+        let report = bisect(desk, repro, text, "gpu = 'amd'\nflags = ['-O2']");
+        assert_eq!(report["outcome"], "not_reproduced", "{report:#}");
+        assert!(desk.logs().contains(&format!("{buffer}: all 64 values are right")), "{}", desk.logs());
+    }
 }
