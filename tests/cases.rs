@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use support::conversation::deliver;
 use support::github::FakeGithub;
 use support::service::Server;
-use support::{Desk, FEW_RUNS, answer, changes, culprit, wait_for};
+use support::{Desk, FEW_RUNS, JULIA_FROM_CONDA, answer, changes, culprit, wait_for};
 
 const SHARED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../shared");
 
@@ -28,7 +28,7 @@ fn job(desk: &Desk, case: &str, good: &str, bad: &str, keys: &str) {
 fn bisect(case: &str, good: &str, bad: &str, keys: &str) -> Value {
     let desk = Desk::new();
     job(&desk, case, good, bad, keys);
-    desk.call(&["run", ".", "--json"]).json()
+    desk.call(&["run", ".", "--json", JULIA_FROM_CONDA]).json()
 }
 
 #[test]
@@ -137,7 +137,7 @@ fn julia_cartesian_typeintersect_from_a_report_of_a_package_with_no_good_version
         "# Invalid IR with AMDGPU.jl 0.8.4\nI am on Julia 1.9.1, started with `--check-bounds=no`.\n```julia\n{repro}```"
     );
     desk.write("issue.md", text);
-    let report = desk.call(&["run", "issue.md", "--depth=release", "--json"]).json();
+    let report = desk.call(&["run", "issue.md", "--depth=release", "--json", JULIA_FROM_CONDA]).json();
     assert_eq!(answer(&report), ("julia", "1.9.1"));
 }
 

@@ -84,7 +84,11 @@ def package(name: str) -> dict[str, object]:
         "git": value("repo", about),
         "tag": f"{name}-v{{version}}" if value("subdir", about) else "v{version}",
         "releases": [
-            {"version": version, "tree": value("git-tree-sha1", keys), "yanked": bool(re.search("yanked *= *true", keys))}
+            {
+                "version": version,
+                "tree": value("git-tree-sha1", keys),
+                "yanked": bool(re.search("yanked *= *true", keys)),
+            }
             for version, keys in sections
         ],
     }
