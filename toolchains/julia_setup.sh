@@ -114,6 +114,10 @@ load() {
 
 mkdir -p "$DEPS/depot/registries" "$artifacts" "$CACHE/artifacts"
 copy_registries
+# Some of conda-forge's builds look for certificates only where they have none, and then cannot even clone a folder.
+for bundle in /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt "$PREFIX/ssl/cacert.pem"; do
+    if [ -f "$bundle" ]; then export JULIA_SSL_CA_ROOTS_PATH="${JULIA_SSL_CA_ROOTS_PATH:-${SSL_CERT_FILE:-$bundle}}"; fi
+done
 git config --global safe.directory '*'
 export JULIA_DEPOT_PATH="$DEPS/depot:" JULIA_PROJECT="$DEPS/environment"
 borrow_artifacts

@@ -42,7 +42,7 @@ pub fn toolchains(options: Toolchains) -> Result<u8> {
     let catalog = home.catalog();
     match (options.name, options.json) {
         (Some(name), true) => print_json(&catalog.get(&name)?.recipe)?,
-        (Some(name), false) => print(&toml::to_string(&catalog.get(&name)?.recipe)?)?,
+        (Some(name), false) => print(&catalog.get(&name)?.recipe.to_toml())?,
         (None, true) => print_json(&ToolchainView::list(&catalog))?,
         (None, false) => {
             for toolchain in ToolchainView::list(&catalog) {

@@ -35,12 +35,14 @@ fn an_import_of_an_indirect_dependency_blames_no_release() {
         gpu.release(version, Some(("Abstractions", "1.0")), "using Abstractions\ntwo() = 2");
     }
     let (repro, keys) = ("using Gpu, Abstractions", "toolchain = 'Gpu.jl'\ndepth = 'release'");
-    let outcome = |ends: &str| run(repro, &format!("{keys}\n{ends}\n{JULIA}")).json()["outcome"].clone();
-    assert_eq!(outcome("good = '1.0.0'\nbad = '1.1.0'"), "not_reproduced");
+    // This build of Julia also has to be told where the certificates are.
+    let julia = JULIA.replace("1.10", "1.10.1");
+    let report = |ends: &str| run(repro, &format!("{keys}\n{ends}\n{julia}")).json();
+    assert_eq!(report("good = '1.0.0'\nbad = '1.1.0'")["outcome"], "not_reproduced");
 
     // Nor is the one that stops needing it. That bad end has no other package to hold the rest to.
     gpu.release("1.2.0", None, "two() = 2");
-    assert_eq!(outcome("good = '1.1.0'\nbad = '1.2.0'\nskip = ['1.0.0']"), "never_worked");
+    assert_eq!(report("test = '1.1.0'\nbad = '1.2.0'")["tested"]["verdict"], "bad");
 }
 
 #[test]

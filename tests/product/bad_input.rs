@@ -99,4 +99,6 @@ fn a_toolchain_file_can_be_named_and_a_broken_one_spoils_no_other() {
         ["julia", "nvrtc", "pocl", "toy", "did you mean `git`"].iter().all(|part| listed.contains(part)),
         "{listed}"
     );
+    let with_pins: toml::Table = desk.call(&["toolchains", "triton"]).stdout.parse().unwrap();
+    assert!(with_pins["pins"][0]["toolchain"]["git"].is_str());
 }

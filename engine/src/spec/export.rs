@@ -10,8 +10,14 @@ use super::check::Check;
 use super::content::Content;
 use super::job::{DEFAULT_BUDGET_SECONDS, DEFAULT_CONFIDENCE, DEFAULT_TIMEOUT_SECONDS, Depth, Find, Job};
 use super::request::{JobRequest, LayerRequest};
-use super::toolchain::Toolchain;
+use super::toolchain::{Recipe, Toolchain};
 use crate::text::shell_line;
+
+impl Recipe {
+    pub fn to_toml(&self) -> String {
+        toml::to_string(&without_empties(json!(self))).unwrap_or_default()
+    }
+}
 
 impl Job {
     fn is_built_in(&self, toolchain: &Toolchain) -> bool {

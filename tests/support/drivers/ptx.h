@@ -95,6 +95,8 @@ static int run_item(const char *entry) {
         else if (IS("mad")) result = a * b + c;
         else if (IS("shl")) result = a << b;
         else if (IS("setp.ge")) result = (int64_t)a >= (int64_t)b;
+        else if (IS("setp.gt")) result = (int64_t)a > (int64_t)b;
+        else if (IS("selp")) result = c ? a : b;
         else if (IS("setp.lt")) result = (int64_t)a < (int64_t)b;
         else return fprintf(stderr, "the stand-in does not know %s\n", operation), INVALID_PTX;
         *slot(word[1]) = result;
