@@ -130,7 +130,7 @@ fn simulate(lease: &Lease) -> Fact {
             let stderr = if is_bad { "error: cannot select a barrier" } else { "" }.to_owned();
             let step = Step { phase: Phase::Run, exit: Exit::Code(is_bad.into()), stdout: String::new(), stderr };
             Fact::Ran {
-                attempts: vec![Attempt { steps: vec![step], seconds: 1.0 }; run.times as usize],
+                attempts: vec![Attempt { steps: vec![step], seconds: 1.0, passes: None }; run.times as usize],
                 machine: Machine::default(),
                 setup: None,
             }

@@ -27,6 +27,10 @@ pub struct Arguments {
 pub enum Command {
     /// Bisect on this machine, with no server or database
     Run(Box<Run>),
+    /// Find the pass, reduce the repro and try a revert. JOB may be the number of a service's finished job
+    Explain(Box<Explain>),
+    /// Open a shell, or run a command, in the sandbox of one revision's run
+    Exec(Box<Exec>),
     /// Show the job in an issue's text, or the question to ask about it
     Read(Read),
     /// Start the service
@@ -107,9 +111,61 @@ pub struct JobArguments {
     /// Another file or folder that the repro needs
     #[arg(long = "file", value_name = "PATH")]
     pub files: Vec<String>,
+    /// What to find out about the culprit: all, none, or some of code,pass,reduce,revert,newest [default: code,pass]
+    #[arg(long, value_name = "STEPS")]
+    pub explain: Option<String>,
+    /// How long to reduce the repro for [default: 5m]
+    #[arg(long, value_name = "TIME")]
+    pub reduce_time: Option<String>,
+    /// A patch to apply to each commit that is built, or with --test, to that one
+    #[arg(long = "patch", value_name = "PATH")]
+    pub patches: Vec<String>,
     /// The repro's flags
     #[arg(last = true)]
     pub flags: Vec<String>,
+}
+
+impl JobArguments {
+    /// A number that names no file.
+    pub fn id_on_a_service(&self) -> Option<i64> {
+        self.path.to_str()?.parse().ok().filter(|_| !self.path.exists())
+    }
+}
+
+#[derive(Args)]
+pub struct Output {
+    /// Print JSON: the report, or without --wait, a service's job
+    #[arg(long)]
+    pub json: bool,
+    /// Print the report as an issue for the toolchain's own tracker
+    #[arg(long, conflicts_with = "json")]
+    pub markdown: bool,
+}
+
+#[derive(Args)]
+pub struct Explain {
+    #[command(flatten)]
+    pub run: Run,
+    #[command(flatten)]
+    pub server: Server,
+}
+
+#[derive(Args)]
+pub struct Exec {
+    /// As for `run`, or the number of a service's job
+    pub job: PathBuf,
+    /// A revision of the job's toolchain, or `good` or `bad`
+    pub revision: String,
+    /// Make the job from this toolchain, with JOB as its repro
+    #[arg(short, long)]
+    pub toolchain: Option<String>,
+    /// [default: a shell]
+    #[arg(last = true)]
+    pub command: Vec<String>,
+    #[command(flatten)]
+    pub server: Server,
+    #[command(flatten)]
+    pub machine: Machine,
 }
 
 #[derive(Args)]
@@ -160,9 +216,8 @@ pub struct CacheSize {
 pub struct Run {
     #[command(flatten)]
     pub job: JobArguments,
-    /// Print the report as JSON
-    #[arg(long)]
-    pub json: bool,
+    #[command(flatten)]
+    pub output: Output,
     /// Tasks at once. More is sooner, and takes more builds
     #[arg(short, long, default_value = "1", value_name = "N")]
     pub jobs: NonZeroUsize,
@@ -290,9 +345,8 @@ pub struct Submit {
     /// Follow the job and print its report
     #[arg(long)]
     pub wait: bool,
-    /// Print JSON: the job, or with --wait its report
-    #[arg(long)]
-    pub json: bool,
+    #[command(flatten)]
+    pub output: Output,
     #[command(flatten)]
     pub server: Server,
 }
@@ -303,9 +357,8 @@ pub struct Status {
     /// Follow the job and print its report
     #[arg(long, requires = "id")]
     pub wait: bool,
-    /// Print JSON
-    #[arg(long)]
-    pub json: bool,
+    #[command(flatten)]
+    pub output: Output,
     #[command(flatten)]
     pub server: Server,
 }

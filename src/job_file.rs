@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result};
 use bisectrix_engine::input::{self, InputError};
-use bisectrix_engine::job::{Content, JobRequest, MAX_FILE_BYTES, MAX_FILES, ToolchainChoice};
+use bisectrix_engine::job::{Content, Explain, JobRequest, MAX_FILE_BYTES, MAX_FILES, ToolchainChoice};
 use bisectrix_engine::refuse;
 use bisectrix_engine::toolchain::Recipe;
 use serde_json::json;
@@ -90,6 +90,7 @@ fn with_files(mut request: JobRequest, folder: PathBuf) -> Result<JobRequest> {
     for control in &mut request.controls {
         control.repro = control.repro.take().map(|repro| files.add_file(&repro)).transpose()?;
     }
+    request.patches = request.patches.iter().map(|patch| files.add_file(patch)).collect::<Result<_, _>>()?;
     request.lock = request.lock.map(|lock| files.add_file(&lock)).transpose()?;
     request.repro = request.repro.map(|repro| files.add_file(&repro)).transpose()?;
     request.check.expect = request.check.expect.map(|expect| files.add_file(&expect)).transpose()?;
@@ -113,6 +114,7 @@ fn apply(arguments: &JobArguments, request: &mut JobRequest) -> Result<(), Input
         (&mut request.gpu, &arguments.gpu),
         (&mut request.timeout, &arguments.timeout),
         (&mut request.budget, &arguments.budget),
+        (&mut request.reduce_time, &arguments.reduce_time),
     ] {
         *key = option.clone().or(key.take());
     }
@@ -122,6 +124,8 @@ fn apply(arguments: &JobArguments, request: &mut JobRequest) -> Result<(), Input
     if !arguments.flags.is_empty() {
         request.flags = arguments.flags.clone();
     }
+    request.explain = arguments.explain.clone().map(Explain::Words).or(request.explain.take());
+    request.patches.extend(arguments.patches.clone());
     request.packages.extend(arguments.packages.clone());
     request.skip.extend(arguments.skip.clone());
     request.files.extend(arguments.files.clone());

@@ -28,6 +28,8 @@ async fn main() -> ExitCode {
     nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
     let ended = match Arguments::parse().command {
         Command::Run(options) => commands::run::run(*options).await,
+        Command::Explain(options) => commands::explain::explain(*options).await,
+        Command::Exec(options) => commands::exec::exec(*options).await,
         Command::Read(options) => commands::read::read(options).await,
         #[cfg(feature = "service")]
         Command::Serve(options) => commands::serve::serve(*options).await,

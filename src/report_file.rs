@@ -58,13 +58,14 @@ pub async fn load(arguments: &JobArguments, toolchains: &[&str], as_json: bool) 
 }
 
 fn overrides(arguments: &JobArguments) -> Result<Overrides> {
-    let JobRequest { files, lock, contents, .. } = job_file::of_options(arguments)?;
+    let JobRequest { files, lock, patches, explain, reduce_time, contents, .. } = job_file::of_options(arguments)?;
     let JobArguments { toolchain, good, bad, test, find, depth, gpu, timeout, budget, skip, packages, flags, .. } =
         arguments;
     let Value::Object(mut keys) = json!({
         "toolchain": toolchain, "good": good, "bad": bad, "test": test, "find": find, "depth": depth, "gpu": gpu,
         "timeout": timeout, "budget": budget, "skip": skip, "packages": packages, "flags": flags,
-        "files": files, "lock": lock, "contents": contents,
+        "files": files, "lock": lock, "patches": patches, "explain": explain, "reduce_time": reduce_time,
+        "contents": contents,
     }) else {
         return Ok(Overrides::default());
     };

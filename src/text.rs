@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use bisectrix_engine::input::InputError;
-use bisectrix_engine::report::{Behaviour, Change, ErrorKind, Outcome, Report, Side, duration, rounded};
+use bisectrix_engine::report::{Behaviour, Change, Diagnosis, ErrorKind, Outcome, Report, Side, duration, rounded};
 use bisectrix_engine::task::short;
 
 use lazy_regex::{Captures, regex};
@@ -13,6 +13,7 @@ use crate::{FOUND, OTHER_ANSWER};
 
 const RESET: &str = "\x1b[0m";
 const MOST_DIFF_LINES_SHOWN: usize = 16;
+const MOST_LINES_OF_A_REPRO: usize = 60;
 const MOST_CANDIDATES_SHOWN: usize = 8;
 const MOST_PACKAGES_SHOWN: usize = 12;
 
@@ -48,18 +49,32 @@ pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
     Ok(writeln!(io::stdout(), "{escaped}")?)
 }
 
+#[derive(PartialEq)]
+pub enum Form {
+    Text,
+    Json,
+    Markdown(String),
+}
+
 /// Prints a report with `footer` under it, and returns the exit status that it calls for.
-pub fn deliver(report: &Report, footer: &[(&str, String)], json: bool) -> Result<u8> {
+pub fn deliver(report: &Report, footer: &[(&str, String)], form: Form) -> Result<u8> {
     let footer: String = footer.iter().map(|(name, value)| field(name, value)).collect();
-    if json {
+    if form == Form::Json {
         print_json(report)?;
     }
     let reason = report.reason.clone().unwrap_or_default();
     match report.error {
         Some(ErrorKind::Input) => return Err(InputError(reason).into()),
         Some(ErrorKind::Infrastructure) => anyhow::bail!("{reason}\n{}", footer.trim_end()),
-        None if json => eprint!("{}", printable(&footer)),
-        None => print(&format!("{}\n{footer}", describe(report)))?,
+        None => {}
+    }
+    match &form {
+        Form::Text => print(&format!("{}\n{footer}", describe(report)))?,
+        Form::Markdown(text) => print(text)?,
+        Form::Json => {}
+    }
+    if form != Form::Text {
+        eprint!("{}", printable(&footer));
     }
     Ok(if report.outcome == Outcome::Found { FOUND } else { OTHER_ANSWER })
 }
@@ -92,6 +107,7 @@ pub fn describe(report: &Report) -> String {
             .iter()
             .map(|diff| format!("\nFrom the good end's output to the bad end's:\n{}", indented(diff))),
     );
+    text += &diagnosis(&report.diagnosis);
     if !report.tries_to_show().is_empty() {
         text += "\nReadings tried:\n";
     }
@@ -125,6 +141,17 @@ pub fn describe(report: &Report) -> String {
         stats.runs,
         duration(stats.seconds)
     )
+}
+
+fn diagnosis(Diagnosis { code, reduced, command, .. }: &Diagnosis) -> String {
+    let mut text = String::new();
+    let diff = code.as_ref().and_then(|code| code.diff.as_ref()).filter(|diff| !diff.is_empty());
+    text.extend(diff.map(|diff| format!("\nThe generated code:\n{}", indented(diff))));
+    if let Some(reduced) = reduced {
+        text += &format!("\nThe reduced {}:\n{}", reduced.name, start_of(&reduced.text, MOST_LINES_OF_A_REPRO));
+    }
+    text.extend(command.iter().map(|command| format!("\nTo run it by hand:\n{}", indented(command))));
+    text
 }
 
 fn change(change: &Change) -> String {
@@ -170,8 +197,12 @@ fn behaviour(behaviour: &Behaviour) -> String {
 
 /// The start of a text, set in. `--json` has the rest.
 fn indented(text: &str) -> String {
-    let more = text.lines().nth(MOST_DIFF_LINES_SHOWN).map(|_| "[more with --json]");
-    text.lines().take(MOST_DIFF_LINES_SHOWN).chain(more).map(|line| format!("    {line}\n")).collect()
+    start_of(text, MOST_DIFF_LINES_SHOWN)
+}
+
+fn start_of(text: &str, lines: usize) -> String {
+    let more = text.lines().nth(lines).map(|_| "[more with --json]");
+    text.lines().take(lines).chain(more).map(|line| format!("    {line}\n")).collect()
 }
 
 fn side(side: &Side, in_full: bool) -> String {

@@ -11,6 +11,8 @@ if [ ! -x "$PREFIX/bin/$tool" ]; then
     exit 125
 fi
 
+[ -z "$PRINT_COMMAND" ] || exec sh "$HELPERS/print_command.sh" "$tool" "$@"
+
 output=
 previous=
 for word; do
@@ -26,10 +28,10 @@ is_text() {
 }
 
 if [ -n "$output" ]; then
-    "$PREFIX/bin/$tool" "$@" || exit
+    sh "$HELPERS/llvm_tool.sh" "$tool" "$@" || exit
 else
     output=output
-    "$PREFIX/bin/$tool" "$@" -o output || exit
+    sh "$HELPERS/llvm_tool.sh" "$tool" "$@" -o output || exit
     is_text output && exec cat output
 fi
 case $JOB_HAS in *fails_with* | *passes_with* | *metric*) ;; *) exit 0 ;; esac
@@ -52,7 +54,7 @@ if ! is_text "$output"; then
     clang,* | opt,*) set -- "$@" -S ;;
     esac
     text=$(mktemp)
-    "$PREFIX/bin/$tool" "$@" -o "$text" > /dev/null 2>&1
+    sh "$HELPERS/llvm_tool.sh" "$tool" "$@" -o "$text" > /dev/null 2>&1
     is_text "$text" || "$PREFIX/bin/llvm-objdump" -d "$output" > "$text" 2> /dev/null
     output=$text
 fi

@@ -120,6 +120,17 @@ def show_code(results: list[Ran], temporary: Path) -> None:
     print("---- generated code ----", *dict.fromkeys(texts), sep="\n")
 
 
+def limited_tools(scratch: Path) -> Path:
+    """A folder whose compilers run only the passes that a search of them asks for. Without a search it is empty."""
+    folder = scratch / "bin"
+    folder.mkdir()
+    if os.environ.get("PASS_LIMIT") or os.environ.get("WITHOUT_PASS"):
+        for tool in ("llc", "opt", "clang", "clang++"):
+            (folder / tool).write_text(f'#!/bin/sh\nexec sh "$HELPERS/llvm_tool.sh" {tool} "$@"\n')
+            (folder / tool).chmod(0o755)
+    return folder
+
+
 def main(test: str) -> int:
     scratch = Path(tempfile.mkdtemp())
     temporary = Path("Output").absolute()
@@ -132,7 +143,10 @@ def main(test: str) -> int:
         # They are another project's, and the file is a source like any other.
         os.execvp("sh", ["sh", str(HELPERS / "llvm_compile.sh")])
 
-    os.environ["PATH"] = f"{TOOLS}:{os.environ['PATH']}"
+    if os.environ.get("PRINT_COMMAND"):
+        print(shlex.join(["llvm-lit", "-v", test]))
+        return 0
+    os.environ["PATH"] = f"{limited_tools(scratch)}:{TOOLS}:{os.environ['PATH']}"
     for line in lines:
         require_syntax(line)
     for program in dict.fromkeys(programs):

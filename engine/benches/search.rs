@@ -218,13 +218,7 @@ fn scale() -> Vec<String> {
         let decide_after = |count: usize| {
             let (started, mut investigation) = (Instant::now(), Investigation::new(job.clone()).unwrap());
             observations[..count].iter().for_each(|observation| investigation.observe(observation.clone()));
-            std::hint::black_box(investigation.decide(&Situation {
-                gpus: &[],
-                in_flight: &[],
-                cached: &[],
-                free: 7,
-                seconds_spent: 0.0,
-            }));
+            std::hint::black_box(investigation.decide(&Situation { free: 7, ..Situation::default() }));
             started.elapsed()
         };
         let slowest = (0..=observations.len()).map(|count| decide_after(count).min(decide_after(count))).max().unwrap();

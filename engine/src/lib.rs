@@ -19,19 +19,20 @@ mod text;
 mod verdict;
 
 pub use history::releases;
-pub use investigation::{Decision, Investigation};
+pub use investigation::{Decision, Investigation, Preparation};
 pub use spec::input;
 pub use stages::{RevisionSnapshot, Snapshot, SpaceSnapshot};
 pub use task::{Assignment, Plan, Progress, Situation};
 pub use text::clipped;
+pub use verdict::{CODE_HEADING, KnownSymptom};
 
 // Shorter paths and earlier names, which programs outside this crate rely on.
 pub use stages::{RevisionSnapshot as Tried, SpaceSnapshot as Weighed};
 
 pub mod job {
     pub use crate::spec::{
-        Check, Content, Control, Depth, Find, Job, JobLayer, JobRequest, LayerRequest, MAX_FILE_BYTES, MAX_FILES, Pick,
-        ToolchainChoice, check_file_name,
+        Check, Content, Control, Depth, Explain, ExplainStep, Find, Job, JobLayer, JobRequest, LayerRequest,
+        MAX_FILE_BYTES, MAX_FILES, Pick, ToolchainChoice, check_file_name,
     };
 }
 

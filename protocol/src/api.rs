@@ -48,6 +48,9 @@ pub struct JobView {
     pub disputed_by: Option<String>,
     /// Present once the job has finished.
     pub report: Option<Report>,
+    /// Present while the answer stands and its diagnosis is still being worked out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub report_so_far: Option<Report>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -174,4 +177,11 @@ impl ToolchainView {
         };
         catalog.names().into_iter().map(view).collect()
     }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ExplainRequest {
+    /// Default: all.
+    pub explain: Option<bisectrix_engine::job::Explain>,
 }

@@ -5,7 +5,7 @@
 //! the capabilities that it needs, and takes the keys of the others out of the job.
 
 use bisectrix_engine::job::Job;
-use bisectrix_engine::task::{Resolve, TOOLS_PIN, Task};
+use bisectrix_engine::task::{REVERT_PIN, Resolve, TOOLS_PIN, Task};
 use bisectrix_engine::toolchain::{Catalog, Recipe};
 
 use crate::work::label;
@@ -18,16 +18,20 @@ pub enum Capability {
     Inspection,
     /// A recipe's `tools` and `preferred_releases`, and the helpers of a layer.
     Tools,
+    /// The steps that explain a culprit, and patches.
+    Diagnosis,
 }
 
 impl Capability {
-    pub const ALL: &[Capability] = &[Capability::Stacks, Capability::Inspection, Capability::Tools];
+    pub const ALL: &[Capability] =
+        &[Capability::Stacks, Capability::Inspection, Capability::Tools, Capability::Diagnosis];
 
     pub fn label(self) -> &'static str {
         match self {
             Capability::Stacks => label::STACKS,
             Capability::Inspection => label::INSPECTION,
             Capability::Tools => label::TOOLS,
+            Capability::Diagnosis => label::DIAGNOSIS,
         }
     }
 
@@ -41,6 +45,7 @@ impl Capability {
             Capability::Stacks => "layers and packages",
             Capability::Inspection => "how to look for reverts",
             Capability::Tools => "build tools, preferred releases and the helpers of layers",
+            Capability::Diagnosis => "how to explain a culprit and apply patches",
         }
     }
 
@@ -51,6 +56,11 @@ impl Capability {
                 matches!(task, Task::Resolve(query) if matches!(query.split(job).1, Resolve::Inspect { .. }))
             }
             Capability::Tools => needs_tools(job, task),
+            Capability::Diagnosis => match task {
+                Task::Resolve(query) => matches!(query.split(job).1, Resolve::Revert { .. }),
+                Task::Build(build) => !build.patches.is_empty() || build.pins.contains_key(REVERT_PIN),
+                Task::Run(run) => run.stack.experiment.is_some() || job.check.statistic().is_some(),
+            },
         }
     }
 
@@ -59,6 +69,9 @@ impl Capability {
         match self {
             Capability::Stacks => recipes(job).for_each(|recipe| *recipe = std::mem::take(recipe).basic()),
             Capability::Inspection => {}
+            Capability::Diagnosis => recipes(job).for_each(|recipe| {
+                (recipe.code, recipe.passes, recipe.reduce, recipe.command) = (None, None, None, None);
+            }),
             Capability::Tools => recipes(job).for_each(|recipe| {
                 (recipe.tools, recipe.preferred_releases, recipe.subsets) = (None, None, Vec::new());
             }),
@@ -138,6 +151,10 @@ mod tests {
             libraries: Some(Libraries { name: text(), releases: text(), build: None }),
             library: Some(Library { package: text(), host: text() }),
             tools: Some(vec![text()]),
+            code: script(),
+            passes: script(),
+            reduce: script(),
+            command: script(),
             subsets: vec![Subset { repro: text(), unless: None, conda: None, env: Default::default() }],
         }
     }

@@ -111,6 +111,8 @@ pub mod label {
     pub const INSPECTION: &str = "inspection";
     /// Declares [`crate::capability::Capability::Tools`].
     pub const TOOLS: &str = "tools";
+    /// Declares [`crate::capability::Capability::Diagnosis`].
+    pub const DIAGNOSIS: &str = "diagnosis";
     pub const UNSANDBOXED: &str = "unsandboxed";
     pub const PLATFORM: &str = "platform=";
     pub const BUILDER: &str = "builder=";

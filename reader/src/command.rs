@@ -1,7 +1,7 @@
 //! The `/bisect` command in a comment.
 
 use bisectrix_engine::input::{from_toml, suggest};
-use bisectrix_engine::job::Content;
+use bisectrix_engine::job::{Content, Explain};
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
 use serde_json::{Map, Value, json};
 
@@ -10,8 +10,8 @@ use crate::overrides::{Overrides, merge};
 use crate::question::quoted;
 use crate::{Thread, document, repro};
 
-const VERBS: [&str; 6] = ["fix", "test", "cancel", "retry", "wrong", "help"];
-const KEYS: [&str; 18] = [
+const VERBS: [&str; 7] = ["fix", "test", "explain", "cancel", "retry", "wrong", "help"];
+const KEYS: [&str; 21] = [
     "toolchain",
     "repro",
     "files",
@@ -29,12 +29,15 @@ const KEYS: [&str; 18] = [
     "timeout",
     "budget",
     "confidence",
+    "explain",
+    "reduce_time",
+    "patches",
     "check",
 ];
 /// Keys that only a `toml` block can express.
 const TABLE_KEYS: [&str; 3] = ["contents", "layers", "controls"];
 const CHECK_KEYS: [&str; 8] = ["fails_with", "passes_with", "expect", "rtol", "atol", "metric", "pick", "reported"];
-const LIST_KEYS: [&str; 5] = ["skip", "files", "packages", "labels", "flags"];
+const LIST_KEYS: [&str; 6] = ["skip", "files", "patches", "packages", "labels", "flags"];
 const NUMBER_KEYS: [&str; 3] = ["confidence", "check.rtol", "check.atol"];
 
 #[derive(Debug, Clone, PartialEq)]
@@ -42,6 +45,7 @@ pub enum Command {
     Bisect(Overrides),
     Fix(Overrides),
     Test { revision: String, overrides: Overrides },
+    Explain(Explain),
     Cancel,
     Retry,
     Wrong,
@@ -102,6 +106,12 @@ fn parse_line(line: &str, blocks: &[Block], toolchains: &[&str]) -> Result<Comma
         ("retry", []) => Ok(Command::Retry),
         ("cancel" | "retry", _) => Err(format!("`{verb}` takes nothing after it.")),
         ("help" | "--help", _) => Ok(Command::Help),
+        ("explain", []) => Ok(Command::Explain(Explain::all())),
+        ("explain", steps) => {
+            let steps = Explain::Words(steps.join(","));
+            let advice = "`explain` takes nothing, or some of `code`, `pass`, `reduce`, `revert` and `newest`.";
+            steps.steps().map(|_| Command::Explain(steps)).map_err(|_| advice.to_owned())
+        }
         ("fix", rest) => overrides(rest).map(Command::Fix),
         ("test", [revision, rest @ ..]) if !revision.contains('=') && !revision.starts_with('-') => {
             Ok(Command::Test { revision: (*revision).to_owned(), overrides: overrides(rest)? })
@@ -141,6 +151,17 @@ fn overrides(words: &[&str], blocks: &[Block], toolchains: &[&str]) -> Result<Ov
         merge(&mut keys, &job);
     }
     merge(&mut keys, &typed);
+    let (patches, code): (Vec<&Block>, Vec<&Block>) =
+        code.iter().partition(|block| ["diff", "patch"].contains(&&*block.tag));
+    if !patches.is_empty() {
+        let names: Vec<String> = (1..=patches.len()).map(|number| format!("{number}.patch")).collect();
+        let files: Map<String, Value> =
+            names.iter().cloned().zip(patches.iter().map(|block| json!(block.text))).collect();
+        merge(
+            &mut keys,
+            &Map::from_iter([("patches".to_owned(), json!(names)), ("contents".to_owned(), json!(files))]),
+        );
+    }
     add_repro(&mut keys, &code);
     Ok(Overrides { keys })
 }

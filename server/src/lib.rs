@@ -4,6 +4,7 @@ mod access;
 mod api;
 mod artifacts;
 pub mod db;
+mod explain;
 mod github;
 mod metrics;
 pub mod postgres;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use axum::http::StatusCode;
-use bisectrix_engine::job::{Job, JobRequest};
+use bisectrix_engine::job::{Explain, Job, JobRequest};
 use bisectrix_engine::task::Task;
 use bisectrix_engine::toolchain::same_package;
 use bisectrix_protocol::api::{JobState, JobView};
@@ -83,6 +83,21 @@ pub async fn retry(app: &App, person: &Person, earlier: &JobRow) -> ApiResult<i6
     Ok(id)
 }
 
+pub async fn explain(app: &App, person: &Person, id: i64, steps: &Explain) -> ApiResult<()> {
+    person.require_submitter()?;
+    find_own(app, person, id).await?;
+    let mut tx = app.db.begin().await?;
+    crate::explain::reopen(app, &mut tx, id, steps, (!person.is_admin).then_some(&person.owner)).await?;
+    Ok(tx.commit().await?)
+}
+
+/// The report as an issue for the toolchain's own tracker.
+pub async fn markdown(app: &App, visibility: &Visibility, id: i64) -> ApiResult<String> {
+    let report = view(app, visibility, id).await?.report;
+    let report = report.ok_or_else(|| ApiError::new(StatusCode::CONFLICT, "the job has not finished; wait for it"))?;
+    Ok(report.to_markdown(&db::jobs::load(&app.db, id).await?))
+}
+
 pub async fn dispute(app: &App, person: &Person, id: i64) -> ApiResult<()> {
     find_own(app, person, id).await?;
     if db::jobs::dispute(&app.db, id, &person.name).await? {
@@ -105,14 +120,22 @@ pub async fn store(app: &App, tx: &mut PgConnection, new: NewJob<'_>, unlimited:
         let reused = || ApiError::invalid("this Idempotency-Key was used for a different job; use a new key");
         return if earlier.request_hash == hash { Ok(earlier.id) } else { Err(reused()) };
     }
-    let limit = app.settings.active_jobs_per_user;
-    if active >= limit && !unlimited {
-        let detail = format!("the limit is {limit} active jobs for each user; wait for one to finish, or cancel one");
-        return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, detail));
+    if !unlimited {
+        require_room(app, active)?;
     }
     let id = db::jobs::insert(tx, NewJob { job: &job, ..new }).await?;
     db::signal(tx, &[Signal::Decide]).await?;
     Ok(id)
+}
+
+/// `active` is how many unfinished jobs a user has.
+pub fn require_room(app: &App, active: i64) -> ApiResult<()> {
+    let limit = app.settings.active_jobs_per_user;
+    if active >= limit {
+        let detail = format!("the limit is {limit} active jobs for each user; wait for one to finish, or cancel one");
+        return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, detail));
+    }
+    Ok(())
 }
 
 fn require_allowed_packages(job: &Job, allowed: &[String]) -> ApiResult<()> {
@@ -161,7 +184,8 @@ pub async fn views(app: &App, rows: Vec<JobRow>) -> ApiResult<Vec<JobView>> {
     let view = |row: JobRow| {
         let (leased, queued): (Vec<_>, Vec<_>) =
             in_flight.iter().filter(|task| task.job_id == row.id).partition(|task| task.leased);
-        let job_status: Option<JobStatus> = row.progress.as_deref().map(from_json).transpose()?;
+        let mut job_status: Option<JobStatus> = row.progress.as_deref().map(from_json).transpose()?;
+        let report_so_far = job_status.as_mut().and_then(|job_status| job_status.report_so_far.take());
         let (progress, waiting_for) =
             job_status.map(|job_status| (job_status.progress, job_status.waiting_for)).unzip();
         let lack = fleet.as_ref().and_then(|fleet| queued.iter().find_map(|task| fleet.lack(&task.requires)));
@@ -188,6 +212,7 @@ pub async fn views(app: &App, rows: Vec<JobRow>) -> ApiResult<Vec<JobView>> {
             waiting_for: waiting_for.flatten().or(lack),
             queue_position: queued.iter().filter_map(|task| task.place).min().filter(|_| leased.is_empty()),
             disputed_by: row.disputed_by,
+            report_so_far,
             report: row.report.as_deref().map(from_json).transpose()?,
         })
     };

@@ -109,8 +109,8 @@ async fn bisect_on(vendor: &str, home: &Home, worker: &std::sync::Arc<Worker>) -
         "contents": { "right": test_kernel::right_output() },
     });
     let job = serde_json::from_value::<bisectrix_engine::job::JobRequest>(request)?.freeze(&home.catalog())?;
-    let logs = run::new_log_folder(&home.data.join("logs"))?;
-    let report = run::drive(job.into(), worker, &logs, 1).await?;
+    let logs = run::new_log_folder(home)?;
+    let (_, report) = run::drive(job.into(), worker, &logs, 1).await?;
     let found = report.changes.first().filter(|change| change.doubt.is_none()).map(|change| &change.after.id);
     ensure!(
         found == Some(&commits[FIRST_BAD]),

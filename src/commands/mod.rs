@@ -5,6 +5,8 @@ pub mod completions;
 #[cfg(feature = "service")]
 pub mod database;
 pub mod doctor;
+pub mod exec;
+pub mod explain;
 pub mod launch;
 pub mod machine;
 pub mod read;

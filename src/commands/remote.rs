@@ -5,16 +5,17 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use bisectrix_engine::input::InputError;
+use bisectrix_engine::job::Explain;
 use bisectrix_engine::report::Report;
 use bisectrix_protocol::api::{JobPage, JobState, JobView, TokenRequest, TokenView, ToolchainView};
 use eventsource_stream::Eventsource;
 use futures::StreamExt;
 use reqwest::Method;
 
-use crate::arguments::{Cancel, Logs, Status, Submit, Token, TokenAction};
+use crate::arguments::{Cancel, Logs, Output, Status, Submit, Token, TokenAction};
 use crate::client::Client;
 use crate::progress::Meter;
-use crate::text::{self, print, print_json};
+use crate::text::{self, Form, print, print_json};
 use crate::{FOUND, OTHER_ANSWER, job_file, report_file};
 
 /// How long `--wait` waits for a server that is away.
@@ -25,7 +26,7 @@ pub async fn submit(options: Submit) -> Result<u8> {
     let mut request = if report_file::is_report(&options.job) {
         let toolchains: Vec<ToolchainView> = client.call(client.request(Method::GET, "/toolchains")).await?;
         let names: Vec<&str> = toolchains.iter().map(|toolchain| toolchain.name.as_str()).collect();
-        let Some(request) = report_file::load(&options.job, &names, options.json).await? else {
+        let Some(request) = report_file::load(&options.job, &names, options.output.json).await? else {
             return Ok(OTHER_ANSWER);
         };
         request
@@ -33,17 +34,20 @@ pub async fn submit(options: Submit) -> Result<u8> {
         job_file::load(&options.job)?
     };
     request.issue = options.issue.or(request.issue);
+    if options.output.markdown {
+        request.explain.get_or_insert_with(Explain::all);
+    }
     let job: JobView = client.call(client.request(Method::POST, "/jobs").json(&request)).await?;
     eprintln!("Job {}: {}", job.id, job.url);
-    match (options.wait, options.json) {
-        (true, json) => return wait(&client, job, json).await,
+    match (options.wait || options.output.markdown, options.output.json) {
+        (true, _) => return wait(&client, job, &options.output).await,
         (false, true) => print_json(&job)?,
         (false, false) => print(&job.id.to_string())?,
     }
     Ok(FOUND)
 }
 
-async fn wait(client: &Client, job: JobView, json: bool) -> Result<u8> {
+pub async fn wait(client: &Client, job: JobView, output: &Output) -> Result<u8> {
     let (mut meter, mut heard) = (Meter::new(), Instant::now());
     let report = loop {
         match follow(client, job.id, &mut meter, &mut heard).await {
@@ -56,7 +60,16 @@ async fn wait(client: &Client, job: JobView, json: bool) -> Result<u8> {
         }
     };
     drop(meter);
-    text::deliver(&report, &[("Page", job.url), ("Logs", format!("bisectrix logs {}", job.id))], json)
+    let form = match (output.json, output.markdown) {
+        (true, _) => Form::Json,
+        (_, true) => Form::Markdown(markdown(client, job.id).await?),
+        _ => Form::Text,
+    };
+    text::deliver(&report, &[("Page", job.url), ("Logs", format!("bisectrix logs {}", job.id))], form)
+}
+
+async fn markdown(client: &Client, id: i64) -> Result<String> {
+    Ok(client.send(client.request(Method::GET, &format!("/jobs/{id}/report.md"))).await?.text().await?)
 }
 
 async fn follow(client: &Client, id: i64, meter: &mut Meter, heard: &mut Instant) -> Result<Report> {
@@ -93,7 +106,7 @@ pub async fn status(options: Status) -> Result<u8> {
     let client = Client::new(&options.server)?;
     let Some(id) = options.id else {
         let page: JobPage = client.call(client.request(Method::GET, "/jobs?limit=20")).await?;
-        match options.json {
+        match options.output.json {
             true => print_json(&page)?,
             false if page.jobs.is_empty() => eprintln!("There are no jobs yet; send one with `bisectrix submit`."),
             false => print(&page.jobs.iter().map(summary).collect::<Vec<_>>().join("\n"))?,
@@ -101,9 +114,13 @@ pub async fn status(options: Status) -> Result<u8> {
         return Ok(FOUND);
     };
     let job: JobView = client.call(client.request(Method::GET, &format!("/jobs/{id}"))).await?;
-    match &job.report {
-        _ if options.wait => return wait(&client, job, options.json).await,
-        _ if options.json => print_json(&job)?,
+    match job.report.as_ref().or(job.report_so_far.as_ref()) {
+        _ if options.wait => return wait(&client, job, &options.output).await,
+        _ if options.output.markdown => print(&markdown(&client, id).await?)?,
+        Some(report) if job.report.is_none() && !options.output.json => {
+            print(&format!("{}\nStill looking for the cause: {}", text::describe(report), activity(&job)))?
+        }
+        _ if options.output.json => print_json(&job)?,
         Some(report) => print(&text::describe(report))?,
         None => print(summary(&job).trim_start())?,
     }

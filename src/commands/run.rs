@@ -8,18 +8,20 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, bail};
 use bisectrix_engine::export::shell_line;
-use bisectrix_engine::job::Job;
+use bisectrix_engine::job::{Explain, Job, JobRequest};
 use bisectrix_engine::report::Report;
 use bisectrix_engine::task::{Fact, Observation, Task, short};
+use bisectrix_engine::toolchain::Catalog;
 use bisectrix_engine::{Decision, Investigation, RevisionSnapshot, Situation, Snapshot, SpaceSnapshot};
 use bisectrix_worker::cache::{Claim, Claims};
 use bisectrix_worker::{Log, Worker};
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::{Interrupts, machine};
-use crate::arguments::Run;
+use crate::arguments::{JobArguments, Run};
 use crate::home::Home;
 use crate::progress::Meter;
+use crate::text::Form;
 use crate::{OTHER_ANSWER, job_file, report_file, text};
 
 /// The logs of this many jobs are kept.
@@ -30,29 +32,40 @@ const PAUSE_AFTER_A_FAULT: Duration = Duration::from_secs(1);
 pub async fn run(options: Run) -> Result<u8> {
     let home = Home::find()?;
     let catalog = home.catalog();
-    let request = if report_file::is_report(&options.job) {
-        let Some(request) = report_file::load(&options.job, &catalog.names(), options.json).await? else {
-            return Ok(OTHER_ANSWER);
-        };
-        request
-    } else {
-        job_file::load(&options.job)?
+    let Some(mut request) = load_request(&options.job, &catalog, options.output.json).await? else {
+        return Ok(OTHER_ANSWER);
     };
+    if options.output.markdown {
+        request.explain.get_or_insert_with(Explain::all);
+    }
     let job = Arc::new(request.freeze(&catalog)?);
     let mut worker = machine::start_worker(&home, &options.machine).await?;
     prove_gpus(&mut worker, &job).await?;
     let worker = Arc::new(worker);
-    let logs = new_log_folder(&home.data.join("logs"))?;
-    let report = drive(job, &worker, &logs, options.jobs.get()).await?;
+    let logs = new_log_folder(&home)?;
+    let (job, report) = drive(job, &worker, &logs, options.jobs.get()).await?;
     worker.cache.trim_to(worker.cache.limit_bytes, Claims::Spare)?;
 
     let typed: Vec<String> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
     let command = shell_line(["bisectrix"].into_iter().chain(typed.iter().map(String::as_str)));
-    text::deliver(&report, &[("Logs", logs.display().to_string()), ("Repeat with", command)], options.json)
+    let form = match (options.output.json, options.output.markdown) {
+        (true, _) => Form::Json,
+        (_, true) => Form::Markdown(report.to_markdown(&job)),
+        _ => Form::Text,
+    };
+    text::deliver(&report, &[("Logs", logs.display().to_string()), ("Repeat with", command)], form)
+}
+
+/// Nothing, if it is a bug report that leaves a question, which is then printed.
+pub async fn load_request(arguments: &JobArguments, catalog: &Catalog, as_json: bool) -> Result<Option<JobRequest>> {
+    if report_file::is_report(arguments) {
+        return report_file::load(arguments, &catalog.names(), as_json).await;
+    }
+    job_file::load(arguments).map(Some)
 }
 
 /// Before anything is built, so that a GPU which cannot be used costs no time.
-async fn prove_gpus(worker: &mut Worker, job: &Job) -> Result<()> {
+pub async fn prove_gpus(worker: &mut Worker, job: &Job) -> Result<()> {
     let wanted: Vec<&String> = job.gpu.iter().chain(job.controls.iter().map(|control| &control.gpu)).collect();
     let mut failures = worker.keep_proved_gpus(|gpu| gpu.names().iter().any(|name| wanted.contains(&name))).await;
     if let Some(wanted) = job.gpu.as_deref().filter(|wanted| worker.gpus.matching(wanted).next().is_none()) {
@@ -68,7 +81,13 @@ async fn prove_gpus(worker: &mut Worker, job: &Job) -> Result<()> {
     Ok(())
 }
 
-pub async fn drive(mut job: Arc<Job>, worker: &Arc<Worker>, logs: &Path, slots: usize) -> Result<Box<Report>> {
+/// With the reading of the job that was searched in the end.
+pub async fn drive(
+    mut job: Arc<Job>,
+    worker: &Arc<Worker>,
+    logs: &Path,
+    slots: usize,
+) -> Result<(Arc<Job>, Box<Report>)> {
     let mut investigation = Investigation::new(job.clone())?;
     let (started, mut interrupts, mut meter) = (Instant::now(), Interrupts::new()?, Meter::new());
     let cached_for = |job: &Job| -> Vec<String> {
@@ -88,6 +107,7 @@ pub async fn drive(mut job: Arc<Job>, worker: &Arc<Worker>, logs: &Path, slots: 
             gpus: &gpus,
             free,
             seconds_spent,
+            lacks_explainer: false,
         }) {
             Decision::Finish(report) => break report,
             Decision::Continue(plan) => plan,
@@ -109,7 +129,7 @@ pub async fn drive(mut job: Arc<Job>, worker: &Arc<Worker>, logs: &Path, slots: 
         }
         for assignment in plan.start {
             number += 1;
-            let log = open_log(logs, number, &assignment.task)?;
+            let log = log_of_task(logs, number, &assignment.task)?;
             in_flight.push((
                 assignment.task.clone(),
                 running.spawn(perform(worker.clone(), job.clone(), assignment.task, claim.clone(), log)),
@@ -149,7 +169,7 @@ pub async fn drive(mut job: Arc<Job>, worker: &Arc<Worker>, logs: &Path, slots: 
         worker.cache.new_shortages().iter().for_each(|shortage| meter.note(&shortage.to_string()));
     };
     running.shutdown().await;
-    Ok(report)
+    Ok((job, report))
 }
 
 /// The revisions that lie between two others with the same verdict, which the search is unlikely to run again.
@@ -181,14 +201,18 @@ async fn perform(worker: Arc<Worker>, job: Arc<Job>, task: Task, claim: Claim, l
     Observation { task, fact, seconds }
 }
 
-fn open_log(folder: &Path, number: u32, task: &Task) -> Result<Log> {
+fn log_of_task(folder: &Path, number: u32, task: &Task) -> Result<Log> {
     let plain = |title: &str| short(title).chars().take(80).collect::<String>().replace(['/', ' '], "_");
     let revision = task.revision().map(|title| format!("-{}", plain(title))).unwrap_or_default();
-    let path = folder.join(format!("{number:03}-{}{revision}.log", task.kind()));
-    Ok(Log::to(File::create(&path).with_context(|| format!("cannot write {}", path.display()))?))
+    open_log(&folder.join(format!("{number:03}-{}{revision}.log", task.kind())))
 }
 
-pub fn new_log_folder(root: &Path) -> Result<PathBuf> {
+pub fn open_log(path: &Path) -> Result<Log> {
+    Ok(Log::to(File::create(path).with_context(|| format!("cannot write {}", path.display()))?))
+}
+
+pub fn new_log_folder(home: &Home) -> Result<PathBuf> {
+    let root = &home.data.join("logs");
     let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(':', "");
     let folder = root.join(format!("{time}-{}", std::process::id()));
     fs::create_dir_all(&folder).with_context(|| format!("cannot create {}; set BISECTRIX_HOME", folder.display()))?;

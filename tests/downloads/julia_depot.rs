@@ -131,7 +131,8 @@ impl Package {
 pub fn run(repro: &str, keys: &str) -> Ran {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("repro.jl"), repro).unwrap();
-    fs::write(folder.path().join("bisect.toml"), format!("repro = 'repro.jl'\n{FEW_RUNS}\n{keys}")).unwrap();
+    fs::write(folder.path().join("bisect.toml"), format!("repro = 'repro.jl'\nexplain = []\n{FEW_RUNS}\n{keys}"))
+        .unwrap();
     let depot = depot().display().to_string();
     let stack = ["--mount", &depot, "--env", &format!("JULIA_DEPOT_PATH={depot}"), "--env", "JULIA_PKG_SERVER="];
     bisectrix(&BENCH.join("home"))

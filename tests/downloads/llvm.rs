@@ -26,7 +26,7 @@ const NAMES_ITS_RELEASE: &str = "int release(void) { return __clang_major__; }\n
 
 fn bisect(desk: &Desk, repro: &str, text: &str, keys: &str) -> Value {
     desk.write(repro, text);
-    let ends = format!("good = '{GOOD}'\nbad = '{BAD}'\ndepth = 'release'");
+    let ends = format!("good = '{GOOD}'\nbad = '{BAD}'\ndepth = 'release'\nexplain = []");
     desk.write("bisect.toml", format!("toolchain = 'llvm'\nrepro = '{repro}'\n{ends}\n{FEW_RUNS}\n{keys}"));
     desk.call(&["run", ".", "--json", &Machine(desk.path("machine")).option()]).json()
 }

@@ -87,7 +87,8 @@ fn a_private_index_with_variants_is_searched_on_the_python_that_its_wheels_are_f
     let report = run(&index).json();
     assert_eq!(culprit(&report), "2.1+cu118");
     let logs = desk.logs();
-    let pythons: BTreeSet<&str> = logs.lines().filter_map(|line| line.strip_prefix("--- python 3.")?.get(..2)).collect();
+    let pythons: BTreeSet<&str> =
+        logs.lines().filter_map(|line| line.strip_prefix("--- python 3.")?.get(..2)).collect();
     assert_eq!(pythons, ["11"].into());
     assert!(!format!("{report}{logs}").contains("secret"), "{logs}");
 

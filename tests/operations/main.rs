@@ -5,8 +5,10 @@ mod support;
 
 mod bot_delivery;
 mod cache;
+mod explain;
 mod faults;
 mod gpus;
+mod patches;
 mod repositories;
 mod sandbox;
 mod settings;

@@ -141,11 +141,14 @@ impl Issue<'_> {
         let before = self.talk.github.comments_on(self.name).len();
         assert_eq!(deliver(&self.talk.server, "issue_comment", &self.write(author, text)), 202);
         let comments = wait_for("the bot's reply", || {
-            Some(self.talk.github.comments_on(self.name)).filter(|all| all.len() >= before + count)
+            Some(self.talk.github.comments_on(self.name)).filter(|all| {
+                all.len() >= before + count
+                    && !all[before..].iter().any(|text| text.contains("Still looking for the cause"))
+            })
         });
         let varying = [
             (
-                r"\n\n(Starting|Confirming|Finished|Waiting|\d+ revisions left).*\n\n<!-- bisectrix .*|\n\n<!-- bisectrix .*",
+                r"\n\n(Starting|Confirming|Finished|Looking|Waiting|\d+ revisions left).*\n\n<!-- bisectrix .*|\n\n<!-- bisectrix .*",
                 "",
             ),
             (r"http://127.0.0.1:\d+", "https://github.example"),

@@ -3,6 +3,7 @@
 //! A worker reports facts and judges nothing. An `Err` in this crate is a fault of the machine.
 
 pub mod agent;
+mod attempt;
 mod build;
 pub mod cache;
 mod environment;
@@ -11,8 +12,10 @@ mod files;
 pub mod gpu;
 mod host;
 mod log;
+mod reduce;
 pub mod sandbox;
 mod setup;
+mod shell;
 mod source;
 mod trial;
 

@@ -20,7 +20,7 @@ mod view;
 pub use bisection::{Bisection, Found, Readiness};
 pub use dimension::{Dimension, Pinned};
 pub use method::Method;
-pub use planner::{progress, tasks_for};
+pub use planner::{progress, tasks_for, tasks_for_stack};
 pub use space::{Period, References, SearchSpace};
 pub use view::View;
 

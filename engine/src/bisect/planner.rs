@@ -4,7 +4,7 @@ use super::bisection::Bisection;
 use crate::evidence::{BuildTarget, Evidence};
 use crate::history::short;
 use crate::search::{Probe, Probes};
-use crate::task::{Build, Layer, Progress, Run, Stack, Task};
+use crate::task::{Build, Layer, PATCHES_PIN, Progress, Run, Stack, Task};
 
 /// A stack to be run.
 struct Request<'a> {
@@ -27,15 +27,33 @@ pub fn tasks_for(bisection: &Bisection, probe: &Probe) -> Vec<Task> {
         moved_layer: space.dimension().map(|dimension| dimension.layer.as_str()),
         may_reuse_tree: !probe.fresh && bisection.view.trusts_reused_trees,
     };
-    let tasks = builds_or_run(evidence, &request, package_source);
-    if matches!(tasks[..], [Task::Run(_)])
-        && request.stack != package_source
-        && awaits_packages(evidence, package_source)
-    {
-        let title =
-            space.revision_of_stack(package_source).map_or("the bad end".into(), |revision| space.title(revision));
-        let first = Request { stack: package_source, title, times: 1, moved_layer: None, may_reuse_tree: false };
-        return builds_or_run(evidence, &first, package_source);
+    let title_of_source = space.revision_of_stack(package_source).map(|revision| space.title(revision));
+    tasks_after_packages(evidence, &request, package_source, title_of_source)
+}
+
+/// For a stack that is in no search. It keeps to the packages of `package_source`.
+pub fn tasks_for_stack(
+    evidence: &Evidence,
+    stack: &Stack,
+    title: String,
+    times: u32,
+    package_source: &Stack,
+) -> Vec<Task> {
+    let request = Request { stack, title, times, moved_layer: None, may_reuse_tree: false };
+    tasks_after_packages(evidence, &request, package_source, None)
+}
+
+fn tasks_after_packages(
+    evidence: &Evidence,
+    request: &Request,
+    source: &Stack,
+    title_of_source: Option<String>,
+) -> Vec<Task> {
+    let tasks = builds_or_run(evidence, request, source);
+    if matches!(tasks[..], [Task::Run(_)]) && request.stack != source && awaits_packages(evidence, source) {
+        let title = title_of_source.unwrap_or("the bad end".into());
+        let first = Request { stack: source, title, times: 1, moved_layer: None, may_reuse_tree: false };
+        return builds_or_run(evidence, &first, source);
     }
     tasks
 }
@@ -109,6 +127,7 @@ fn build_task(evidence: &Evidence, stack: &Stack, target: &BuildTarget) -> Optio
         git: origin.git,
         fresh: true,
         pins: layer.pins.clone(),
+        patches: if layer.pins.contains_key(PATCHES_PIN) { job.patch_texts() } else { Vec::new() },
         host,
         title: toolchain.map(|toolchain| format!("{} {}", toolchain.name, short(&layer.revision))),
         layer: name,
@@ -128,6 +147,7 @@ fn run_task(evidence: &Evidence, request: &Request, layers: Vec<Layer>, package_
         times: request.times,
         quiet: evidence.check.depends_on_speed(),
         machine,
+        reduction: None,
     }
 }
 
@@ -144,5 +164,5 @@ pub fn progress(bisection: &Bisection, probes: &Probes, workers: usize) -> Progr
     let run_seconds = probes.runs_per_probe.max(1.0) * costs.run(0.5);
     let seconds = rounds * (costs.build + run_seconds) + CONFIRMATION * run_seconds;
     let has_timings = bisection.stats.values().any(|stats| stats.attempts() > 0);
-    Progress { revisions_left: Some(left), seconds_left: has_timings.then(|| seconds.ceil()), proved: Vec::new() }
+    Progress { revisions_left: Some(left), seconds_left: has_timings.then(|| seconds.ceil()), ..Progress::default() }
 }

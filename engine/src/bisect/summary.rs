@@ -35,6 +35,8 @@ pub fn change(bisection: &Bisection, dimension: &Dimension, Found { finding, kin
         untestable: untestable_stretch(bisection, finding),
         doubt: finding.doubt.map(|doubt| describe_doubt(bisection, finding, doubt)),
         also_changed: also_changed(bisection, dimension, finding),
+        patch: None,
+        files: Vec::new(),
         inside: None,
         stopped: None,
     }

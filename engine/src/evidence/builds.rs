@@ -60,7 +60,7 @@ impl Builds {
     }
 
     /// A worker does not say which of a stack's builds is gone. Those that are not will be found in a cache.
-    pub fn forget(&mut self, layers: &[Layer]) {
+    pub fn forget(&mut self, layers: &[&Layer]) {
         for record in self.by_target.values_mut() {
             record.built.take_if(|built| layers.iter().any(|layer| layer.build == built.key));
         }

@@ -2,6 +2,7 @@
 
 mod builds;
 mod classifier;
+mod experiments;
 mod faults;
 mod indexed_history;
 mod record;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::builds::Builds;
+use super::experiments::Experiments;
 use super::faults::Faults;
 use super::runs::{Batch, Runs};
 use super::sources::{Resolved, Sources};
@@ -19,6 +20,7 @@ pub struct Evidence {
     pub sources: Sources,
     pub builds: Builds,
     pub runs: Runs,
+    pub experiments: Experiments,
     pub faults: Faults,
     /// Where the job's first run was. The others stay on machines of its kind.
     pub machine: Option<Machine>,
@@ -33,6 +35,7 @@ impl Evidence {
             sources: Sources::default(),
             builds: Builds::default(),
             runs: Runs::default(),
+            experiments: Experiments::default(),
             faults: Faults::default(),
             machine: None,
             stats: Stats::default(),
@@ -60,6 +63,10 @@ impl Evidence {
                 self.faults.add_sick_gpu(task, subject, gpu, &message);
                 return Err(message);
             }
+            (_, Fact::BuildGone) => {
+                self.builds.forget(&task.needed_builds());
+                return Err("its build vanishes each time; is the cache too small to hold it?".into());
+            }
             (Task::Resolve(query), fact) => {
                 self.sources.add(query.clone(), Resolved::new(&self.job, query, fact).ok_or(WRONG_ANSWER)?);
             }
@@ -75,13 +82,18 @@ impl Evidence {
                 self.stats.builds += 1;
                 self.builds.add_failure(BuildTarget::of_task(&self.job, build), build, message);
             }
+            (Task::Run(run), Fact::Shrunk(shrunk)) if run.reduction.is_some() => {
+                self.experiments.add_reduction(run.stack.identity(), shrunk, seconds);
+            }
+            (Task::Run(run), _) if run.reduction.is_some() => return Err(WRONG_ANSWER.into()),
+            (Task::Run(run), Fact::Ran { attempts, .. })
+                if run.stack.experiment.is_some() && are_complete(&attempts) =>
+            {
+                self.experiments.add(run.stack.identity(), attempts);
+            }
             (Task::Run(run), Fact::Ran { attempts, machine, setup }) if are_complete(&attempts) => {
                 let fresh = run.stack.layers.iter().all(|layer| self.is_fresh(&run.stack, layer));
                 self.add_runs(&run.stack, Batch { attempts, machine, setup, seconds, fresh });
-            }
-            (_, Fact::BuildGone) => {
-                self.builds.forget(task.needed_builds());
-                return Err("its build vanishes each time; is the cache too small to hold it?".into());
             }
             _ => return Err(WRONG_ANSWER.into()),
         }

@@ -8,7 +8,7 @@ use crate::history::Revision;
 use crate::history::releases::Listing;
 use crate::search::Revert;
 use crate::spec::{Job, Source};
-use crate::task::{Bump, Fact, Inspection, Layer, Resolve};
+use crate::task::{Bump, Fact, Inspection, Layer, PATCHES_PIN, Resolve, Reverted};
 
 #[derive(Default)]
 pub struct Sources {
@@ -22,6 +22,7 @@ pub enum Resolved {
     Symbols(BTreeMap<String, Vec<String>>),
     Bumps(Vec<Bump>),
     Inspection(Inspection),
+    Reverted(Reverted),
 }
 
 /// Where a worker gets a layer's revision. The fields are those of [`crate::task::Build`].
@@ -51,6 +52,7 @@ impl Resolved {
             (Resolve::Symbols { .. }, Fact::Symbols(holders)) => Some(Resolved::Symbols(holders)),
             (Resolve::Bumps { .. }, Fact::Bumps(bumps)) => Some(Resolved::Bumps(bumps)),
             (Resolve::Inspect { .. }, Fact::Inspected(commit)) => Some(Resolved::Inspection(commit)),
+            (Resolve::Revert { .. }, Fact::Reverted(reverted)) => Some(Resolved::Reverted(reverted)),
             _ => None,
         }
     }
@@ -64,6 +66,13 @@ impl Sources {
     /// The first answer to each question stands, so a job's histories are frozen.
     pub fn add(&mut self, query: Resolve, answer: Resolved) {
         self.answers.entry(query).or_insert(answer);
+    }
+
+    pub fn inspection(&self, commit: &str) -> Option<&Inspection> {
+        self.answers.values().find_map(|answer| match answer {
+            Resolved::Inspection(inspection) if inspection.commit == commit => Some(inspection),
+            _ => None,
+        })
     }
 
     /// Each inspected commit of a history, with each later one that may have undone it.
@@ -81,8 +90,9 @@ impl Sources {
 
     pub fn origin(&self, job: &Job, layer: &Layer) -> Origin {
         let is_foreign = |pin, id| self.commits(&layer.name, pin, id).any(|(_, commit)| commit.foreign);
-        let foreign =
-            is_foreign(None, &layer.revision) || layer.pins.iter().any(|(pin, id)| is_foreign(Some(pin.as_str()), id));
+        let foreign = layer.pins.contains_key(PATCHES_PIN)
+            || is_foreign(None, &layer.revision)
+            || layer.pins.iter().any(|(pin, id)| is_foreign(Some(pin.as_str()), id));
         match self.commits(&layer.name, None, &layer.revision).next() {
             Some((source, commit)) => Origin { package: commit.package.clone(), git: source.git.clone(), foreign },
             None => Origin { package: self.package_of_release(job, layer), git: None, foreign },

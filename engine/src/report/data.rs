@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::diagnosis::Diagnosis;
 use crate::spec::Try;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -31,6 +32,9 @@ pub struct Report {
     /// Present if the job was read from a report.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rehearsal: Option<Rehearsed>,
+    /// Of the first change.
+    #[serde(default, skip_serializing_if = "Diagnosis::is_empty")]
+    pub diagnosis: Diagnosis,
     /// What a reader should know beside the answer.
     pub notes: Vec<String>,
     pub flags: Flags,
@@ -88,6 +92,12 @@ pub struct Change {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub doubt: Option<String>,
     pub also_changed: Vec<PackageChange>,
+    /// For a commit that is proved: the start of its diff.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub patch: Option<String>,
+    /// The first few files that it changes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<String>,
     /// The same change one level down: a release's commit, or a commit's dependency.
     #[schema(no_recursion)]
     pub inside: Option<Box<Change>>,
@@ -296,6 +306,7 @@ impl Report {
             difference: None,
             tested: None,
             rehearsal: None,
+            diagnosis: Diagnosis::default(),
             notes: Vec::new(),
             flags: Flags::default(),
             cleared: Vec::new(),

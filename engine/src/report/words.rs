@@ -61,6 +61,14 @@ impl Change {
         remarks.into_iter()
     }
 
+    /// The page that shows what lies between its two commits, on the forges that have one at this address.
+    pub fn compare_url(&self) -> Option<String> {
+        let repository = self.repository.as_ref()?.trim_end_matches('/').trim_end_matches(".git");
+        let is_plain = lazy_regex::regex_is_match!(r"^https://[\w.:/-]+$", repository);
+        let (before, after) = (&self.before.id, &self.after.id);
+        (is_plain && is_hash(before) && is_hash(after)).then(|| format!("{repository}/compare/{before}...{after}"))
+    }
+
     pub fn unit(&self) -> &'static str {
         if self.after.subject.is_some() || is_hash(&self.after.id) { "commit" } else { "release" }
     }
@@ -107,7 +115,8 @@ impl Report {
         let controls = self.controls.iter().map(|control| ("Control", control.to_string()));
         let changed = self.rehearsal.iter().flat_map(|rehearsal| &rehearsal.changed);
         let changed = changed.map(|change| ("Adjusted", change.clone()));
-        lists.into_iter().filter(|(_, list)| !list.is_empty()).chain(controls).chain(changed).collect()
+        let lists = lists.into_iter().filter(|(_, list)| !list.is_empty());
+        self.diagnosis.facts().into_iter().chain(lists).chain(controls).chain(changed).collect()
     }
 
     /// What to ask the reporter, if the job ended with a question.
@@ -125,7 +134,10 @@ impl Report {
     pub fn headline(&self, quote: impl Fn(&str) -> String) -> String {
         let name = |side: &Side| quote(short(&side.id));
         match (self.outcome, self.changes.as_slice()) {
-            (Outcome::Found, [change]) => change.answer().headline(quote),
+            (Outcome::Found, [change]) => {
+                let doubt = self.diagnosis.doubt().map_or(String::new(), |doubt| format!(" ({doubt})"));
+                change.answer().headline(quote) + &doubt
+            }
             (Outcome::Found, [first, ..]) => self.headline_of_several(first, quote),
             (Outcome::Narrowed, [first, ..]) => {
                 if let Some(edges) = self.headline_of_edges(&quote) {

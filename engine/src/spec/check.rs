@@ -10,6 +10,10 @@ use super::content::{Content, KEPT_OUTPUT_BYTES, text_of};
 use super::input::{InputError, suggest, without_bom_or_crlf};
 use crate::refuse;
 
+/// What is counted in generated code. `metric` may be one of these in place of a regex.
+pub const STATISTICS: [&str; 7] =
+    ["registers", "scalar_registers", "spills", "scratch", "shared_memory", "instructions", "code_bytes"];
+
 /// What a right or a failing run looks like. Whatever is left out is learned from the two ends.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -72,10 +76,19 @@ pub enum Picking {
     Median,
 }
 
+impl Check {
+    pub fn statistic(&self) -> Option<&'static str> {
+        let name = self.metric.as_ref()?.trim().to_lowercase().replace([' ', '-'], "_");
+        STATISTICS.into_iter().find(|known| *known == name)
+    }
+}
+
 impl CompiledCheck {
     pub fn new(check: &Check, contents: &BTreeMap<String, Content>) -> Result<Self, InputError> {
         let tolerance = Tolerance::new(check.rtol, check.atol)?;
-        let metric = compile("metric", check.metric.as_deref())?;
+        // The worker adds this line to a run's output.
+        let counted = check.statistic().map(|name| format!(r"^counted {name}: (\d+)$"));
+        let metric = compile("metric", counted.as_deref().or(check.metric.as_deref()))?;
         if metric.is_some() && check.fails_with.is_some() {
             refuse!("`check.metric` and `check.fails_with` are two different symptoms; keep one");
         }
@@ -154,7 +167,10 @@ impl Tolerance {
 impl Metric {
     fn new(regex: Regex, pick: Option<&Pick>) -> Result<Self, InputError> {
         if regex.capture_names().skip(1).all(|name| name == Some("unit")) {
-            refuse!("`check.metric` needs a group around the number, as in 'time: ([0-9.]+)'");
+            refuse!(
+                "`check.metric` needs a group around the number, as in 'time: ([0-9.]+)', or must be one of {}",
+                STATISTICS.join(", ")
+            );
         }
         let picking = match pick {
             None => Picking::Only,

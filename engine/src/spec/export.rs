@@ -8,7 +8,10 @@ use serde_json::{Value, json};
 use super::catalog::Catalog;
 use super::check::Check;
 use super::content::Content;
-use super::job::{DEFAULT_BUDGET_SECONDS, DEFAULT_CONFIDENCE, DEFAULT_TIMEOUT_SECONDS, Depth, Find, Job};
+use super::explain::Explain;
+use super::job::{
+    DEFAULT_BUDGET_SECONDS, DEFAULT_CONFIDENCE, DEFAULT_REDUCE_SECONDS, DEFAULT_TIMEOUT_SECONDS, Depth, Find, Job,
+};
 use super::request::{JobRequest, LayerRequest};
 use super::toolchain::{Recipe, Toolchain};
 use crate::text::shell_line;
@@ -21,7 +24,7 @@ impl Recipe {
 
 impl Job {
     fn is_built_in(&self, toolchain: &Toolchain) -> bool {
-        Catalog::built_in().get(&toolchain.name).is_ok_and(|known| known.as_used_by(self) == *toolchain)
+        Catalog::built_in().get(&toolchain.name).is_ok_and(|known| known.narrowed_for(self) == *toolchain)
     }
 
     /// The request that freezes to this job on any machine.
@@ -69,6 +72,9 @@ impl Job {
             budget: time(self.budget_seconds, DEFAULT_BUDGET_SECONDS),
             confidence: Some(self.confidence).filter(|&confidence| confidence != DEFAULT_CONFIDENCE),
             check: self.check.clone(),
+            explain: Explain::words_for(&self.explain).map(Explain::Words),
+            reduce_time: self.reduce_seconds.and_then(|seconds| time(seconds, DEFAULT_REDUCE_SECONDS)),
+            patches: self.patches.clone(),
             contents,
             issue: None,
             rehearsal: None,
@@ -115,8 +121,15 @@ impl Job {
             ("--gpu", &request.gpu),
             ("--timeout", &request.timeout),
             ("--budget", &request.budget),
+            ("--explain", &Explain::words_for(&self.explain).filter(|_| !self.explain.is_empty())),
+            ("--reduce-time", &request.reduce_time),
         ];
-        let lists = [("--package", &request.packages), ("--skip", &request.skip), ("--file", &request.files)];
+        let lists = [
+            ("--package", &request.packages),
+            ("--skip", &request.skip),
+            ("--file", &request.files),
+            ("--patch", &request.patches),
+        ];
         let mut words = vec!["bisectrix", "run", "-t", &self.toolchain.name];
         for (option, value) in single {
             if let Some(value) = value {

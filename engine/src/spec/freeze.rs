@@ -2,7 +2,8 @@
 
 use super::catalog::Catalog;
 use super::check::CompiledCheck;
-use super::content::{MAX_FILE_BYTES, MAX_FILES, missing_file};
+use super::content::{MAX_FILE_BYTES, MAX_FILES, missing_file, text_of};
+use super::explain::{Explain, ExplainStep};
 use super::input::InputError;
 use super::job::{DEFAULT_BUDGET_SECONDS, DEFAULT_CONFIDENCE, DEFAULT_TIMEOUT_SECONDS, Find, Job};
 use super::layers::check_stack;
@@ -51,10 +52,17 @@ impl JobRequest {
             lock: self.lock,
             layers,
             controls,
+            explain: self.explain.as_ref().map_or(Ok(ExplainStep::DEFAULT.into()), Explain::steps)?,
+            reduce_seconds: self
+                .reduce_time
+                .as_deref()
+                .map(|time| seconds("reduce_time", Some(time), 0.0))
+                .transpose()?,
+            patches: self.patches,
             rehearsal: None,
         };
         check_stack(&job)?;
-        job.toolchain = job.toolchain.clone().as_used_by(&job);
+        job.toolchain = job.toolchain.clone().narrowed_for(&job);
         job.layers.iter_mut().for_each(|layer| layer.toolchain.recipe.subsets.clear());
         if job.find == Find::Fix && job.bad.is_none() {
             refuse!("find = \"fix\" needs `bad`; name a revision where the repro fails");
@@ -65,6 +73,10 @@ impl JobRequest {
         if !(0.5..=0.999_999).contains(&job.confidence) {
             refuse!("`confidence` is {}; give a number from 0.5 to 0.999999", job.confidence);
         }
+        if let Some(name) = job.check.statistic().filter(|_| job.script(|recipe| &recipe.code).is_none()) {
+            refuse!("`check.metric` names {name}, but the toolchain has no `code` to count that in; give a regex");
+        }
+        check_patches(&job)?;
         CompiledCheck::new(&job.check, &job.contents)?;
         Ok(job)
     }
@@ -114,6 +126,19 @@ impl JobRequest {
         }
         check_environment(&self.env)
     }
+}
+
+fn check_patches(job: &Job) -> Result<(), InputError> {
+    let recipe = &job.toolchain.recipe;
+    if !job.patches.is_empty() && recipe.library.is_none() && (recipe.git.is_none() || recipe.build.is_none()) {
+        refuse!("`patches` need a toolchain that is built from source, and {} is not", job.toolchain.name);
+    }
+    for name in &job.patches {
+        if !lazy_regex::regex_is_match!(r"(?m)^\u{feff}?(?:diff --git |\+\+\+ )", text_of(&job.contents, name)?) {
+            refuse!("`patches`: {name} is not a patch; make it with `git diff` or `git format-patch`");
+        }
+    }
+    Ok(())
 }
 
 fn seconds(key: &str, text: Option<&str>, default: f64) -> Result<f64, InputError> {

@@ -7,14 +7,17 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::check::Check;
-use super::content::Content;
+use super::content::{Content, text_of};
+use super::explain::ExplainStep;
+use super::input::without_bom_or_crlf;
 use super::names::package_name;
 use super::rehearsal::{Certainty, Try};
-use super::toolchain::{Pin, Toolchain};
+use super::toolchain::{Pin, Recipe, Toolchain};
 
 pub const DEFAULT_TIMEOUT_SECONDS: f64 = 600.0;
 pub const DEFAULT_BUDGET_SECONDS: f64 = 12.0 * 3600.0;
 pub const DEFAULT_CONFIDENCE: f64 = 0.999;
+pub const DEFAULT_REDUCE_SECONDS: f64 = 300.0;
 
 /// A checked job that holds everything it needs, so that later edits elsewhere cannot change it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -46,6 +49,13 @@ pub struct Job {
     pub layers: Vec<JobLayer>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub controls: Vec<Control>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub explain: Vec<ExplainStep>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reduce_seconds: Option<f64>,
+    /// The names of files in `contents`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub patches: Vec<String>,
     /// Present if the job was read from a report. Workers have no use for it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rehearsal: Option<Box<Rehearsal>>,
@@ -152,6 +162,22 @@ impl Job {
     pub fn runner(&self) -> (&str, &Toolchain) {
         let host = self.host().filter(|_| self.toolchain.recipe.library.is_some());
         host.unwrap_or((&self.toolchain.name, &self.toolchain))
+    }
+
+    /// One of the keys that explain a culprit. A library that lacks it has its host's.
+    pub fn script<'a>(&'a self, key: impl Fn(&'a Recipe) -> &'a Option<String>) -> Option<&'a str> {
+        key(&self.toolchain.recipe).as_deref().or(key(&self.runner().1.recipe).as_deref())
+    }
+
+    pub fn patch_texts(&self) -> Vec<String> {
+        // A patch of a file with CRLF has those only in its hunks, so in its headers they came from an editor.
+        let as_made = |text: &str| {
+            let was_converted = lazy_regex::regex_is_match!(r"(?m)^\+\+\+ .*\r$", text);
+            let text =
+                if was_converted { without_bom_or_crlf(text) } else { text.trim_start_matches('\u{feff}').to_owned() };
+            if text.ends_with('\n') { text } else { text + "\n" }
+        };
+        self.patches.iter().filter_map(|name| text_of(&self.contents, name).ok()).map(as_made).collect()
     }
 
     /// Whether `setup` runs. For a toolchain with `libraries`, it does only if the job asks for a package.

@@ -3,6 +3,7 @@
 mod catalog;
 mod check;
 mod content;
+mod explain;
 mod export;
 mod freeze;
 pub mod input;
@@ -16,10 +17,11 @@ mod subset;
 mod toolchain;
 
 pub use catalog::Catalog;
-pub use check::{Check, Pick};
+pub use check::{Check, Pick, STATISTICS};
 pub(crate) use check::{CompiledCheck, Metric, Picking, Tolerance};
 pub use content::{Content, KEPT_OUTPUT_BYTES, MAX_FILE_BYTES, MAX_FILES};
-pub use job::{Control, Depth, Find, Job, JobLayer, Rehearsal, Source};
+pub use explain::{Explain, ExplainStep};
+pub use job::{Control, DEFAULT_REDUCE_SECONDS, Depth, Find, Job, JobLayer, Rehearsal, Source};
 pub use names::{GPU_VENDORS, check_file_name, is_local_path, package_name, prefix_variable, same_package};
 pub use rehearsal::{Certainty, Fit, KEYS_OF_A_READING, MOST_READINGS, ReadingRequest, RehearsalRequest, Try};
 pub use request::{JobRequest, LayerRequest};

@@ -9,6 +9,7 @@ use utoipa::ToSchema;
 use super::catalog::Catalog;
 use super::check::Check;
 use super::content::{Content, text_of};
+use super::explain::Explain;
 use super::input::InputError;
 use super::job::{Control, Depth, Find};
 use super::rehearsal::RehearsalRequest;
@@ -57,6 +58,15 @@ pub struct JobRequest {
     pub confidence: Option<f64>,
     #[serde(default)]
     pub check: Check,
+    /// What to find out about the culprit. Default: `code` and `pass`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub explain: Option<Explain>,
+    /// How long the repro is reduced for. Default: 5 minutes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reduce_time: Option<String>,
+    /// Files that are applied to each commit before it is built, or with `test`, to that one alone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub patches: Vec<String>,
     /// The job's files, by name.
     #[serde(default)]
     pub contents: BTreeMap<String, Content>,

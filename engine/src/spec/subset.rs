@@ -19,7 +19,7 @@ impl Subset {
 impl Toolchain {
     /// As the job uses it: with the first subset that serves the job applied, if it is the job's own toolchain, and
     /// with none left to choose from.
-    pub(super) fn as_used_by(mut self, job: &Job) -> Toolchain {
+    pub(super) fn narrowed_for(mut self, job: &Job) -> Toolchain {
         let subsets = std::mem::take(&mut self.recipe.subsets);
         if let Some(subset) = subsets.into_iter().find(|subset| self.name == job.toolchain.name && subset.serves(job)) {
             self.recipe.conda = subset.conda.or(self.recipe.conda);

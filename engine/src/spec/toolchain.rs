@@ -60,6 +60,18 @@ pub struct Recipe {
     /// A job has none: the one that serves it is already applied.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub subsets: Vec<Subset>,
+    /// A script that prints the code generated for the repro.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code: Option<String>,
+    /// A regex for the lines that a run prints under `$PASS_LIMIT`, with the groups `number`, `name` and perhaps `unit`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub passes: Option<String>,
+    /// A script that shrinks `$REPRO` in place, calling `$INTERESTING`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reduce: Option<String>,
+    /// A script that prints how to run the repro by hand.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
 }
 
 /// A dependency whose revision is written in a file.
@@ -218,7 +230,14 @@ impl Recipe {
         let keeps_subsets = self.subsets.is_empty()
             && !own_releases
             && [&self.build, &self.smoke, &self.compile, &self.run].iter().all(|script| script.is_none());
+        // These describe how the base runs a repro.
+        let runs_alike = self.compile.is_none() && self.run.is_none();
+        let inherited = |script: Option<String>| script.filter(|_| runs_alike);
         Recipe {
+            code: self.code.or(inherited(base.code)),
+            passes: self.passes.or(inherited(base.passes)),
+            reduce: self.reduce.or(inherited(base.reduce)),
+            command: self.command.or(inherited(base.command)),
             tools: self.tools.or(base.tools.filter(|_| self.build.is_none())),
             subsets: if keeps_subsets { base.subsets } else { self.subsets },
             description: self.description.or(base.description),
@@ -261,6 +280,13 @@ impl Recipe {
         for tool in self.tools.iter().flatten() {
             if !regex_is_match!(r"^\w[\w.-]*(?:[ =<>!~][\w .*,|=<>!~]+)?$", tool) {
                 refuse!("`tools` has {tool:?}; write each as a package of conda-forge, as \"ninja\" or \"cmake <4\"");
+            }
+        }
+        if let Some(pattern) = &self.passes {
+            let regex = regex::Regex::new(pattern)
+                .map_err(|error| InputError(format!("`passes` is not a valid regex\n{error}")))?;
+            if ["number", "name"].iter().any(|group| regex.capture_names().all(|name| name != Some(group))) {
+                refuse!("`passes` needs the groups `number` and `name`, as in 'pass (?<number>\\d+): (?<name>.+)'");
             }
         }
         for subset in &self.subsets {

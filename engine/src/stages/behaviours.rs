@@ -6,9 +6,11 @@ use crate::bisect::SearchSpace;
 use crate::evidence::Resolved;
 use crate::report::{Behaviour, Verdict};
 use crate::task::{Inspection, Resolve};
+use crate::text::clipped;
 
 /// Patches are looked up for so many of the commits where a behaviour begins.
 const MOST_PATCHES: usize = 4;
+const MOST_CHARACTERS: usize = 8000;
 
 /// Lists the behaviours of these searched spaces, one after another.
 pub fn record(cx: &mut Context, spaces: &[SearchSpace]) -> Answer<()> {
@@ -39,7 +41,8 @@ fn add_patches(cx: &Context, space: &SearchSpace, behaviours: &mut [Behaviour]) 
         proved.drain(MOST_PATCHES / 2..proved.len() - MOST_PATCHES / 2);
     }
     for behaviour in proved {
-        behaviour.patch = inspect(cx, space, &behaviour.from, &behaviour.from)?.map(|commit| commit.patch.clone());
+        behaviour.patch =
+            inspect(cx, space, &behaviour.from, &behaviour.from)?.map(|commit| clipped(&commit.patch, MOST_CHARACTERS));
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! What every stage is given: the job, the evidence, ways to ask for more, and a place for results.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use super::results::Results;
@@ -9,6 +10,7 @@ use crate::answer::{Answer, Cause, NoAnswer, StopReason};
 use crate::bisect::{Bisection, Method, SearchSpace, View, method_for};
 use crate::evidence::{Classifier, Evidence, IndexedHistory, ReferencePair, Resolved};
 use crate::history::releases::Positions;
+use crate::report::code_difference;
 use crate::search::Probes;
 use crate::spec::{Job, Source};
 use crate::task::{Resolve, Situation, Task};
@@ -28,9 +30,16 @@ pub struct Context<'a> {
 pub struct Caches {
     classifiers: BTreeMap<ReferencePair, Classifier>,
     pub releases: BTreeMap<(Source, Positions), Arc<IndexedHistory>>,
+    /// By the hash of what was compared.
+    code_differences: BTreeMap<u64, String>,
 }
 
 impl Caches {
+    pub fn code_difference(&mut self, titles: [&str; 2], before: &str, after: &str) -> String {
+        let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one((titles, before, after));
+        self.code_differences.entry(hash).or_insert_with(|| code_difference(titles, before, after)).clone()
+    }
+
     fn classifier(&mut self, evidence: &Evidence, reference: &ReferencePair) -> &Classifier {
         let classifier =
             self.classifiers.entry(reference.clone()).or_insert_with(|| Classifier::new(reference.clone()));

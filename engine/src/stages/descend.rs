@@ -1,5 +1,6 @@
 //! Follows a change down: from a release to its commits, and from a commit to the dependency that came with it.
 
+use super::behaviours::inspect;
 use super::context::Context;
 use super::culprit::Culprit;
 use super::histories::{self, NamedEnds};
@@ -15,6 +16,8 @@ pub struct Descent {
     pub change: Change,
     /// The deepest of them that is proved, or else the outermost.
     pub deepest: Culprit,
+    /// The change and those inside it, outermost first.
+    pub levels: Vec<Culprit>,
     /// The last space that was searched, whether or not its change is proved.
     pub innermost: SearchSpace,
 }
@@ -26,16 +29,29 @@ pub fn descend(cx: &mut Context, mut culprit: Culprit) -> Answer<Descent> {
         inside_commit(cx, &mut culprit)
     };
     let mut change = culprit.change.clone();
+    // The inspection that looked for a revert has the commit's diff, unless the commit is an end.
+    if !matches!(inside, Err(NoAnswer::NeedsWork(_))) && change.doubt.is_none() {
+        let id = &change.after.id;
+        let known = cx
+            .evidence
+            .sources
+            .inspection(id)
+            .map_or_else(|| inspect(cx, &culprit.space, id, id), |known| Ok(Some(known)))?;
+        (change.patch, change.files) =
+            known.map(|known| (Some(known.patch.clone()), known.files.clone())).unwrap_or_default();
+    }
+    let mut levels = vec![culprit.clone()];
     match inside {
         Ok(inner) => {
             let below = descend(cx, inner)?;
             change.inside = Some(Box::new(below.change));
             let deepest = if below.deepest.change.doubt.is_none() { below.deepest } else { culprit };
-            Ok(Descent { change, deepest, innermost: below.innermost })
+            levels.extend(below.levels);
+            Ok(Descent { change, deepest, levels, innermost: below.innermost })
         }
         Err(NoAnswer::Stopped(reason)) => {
             change.stopped = Some(reason.message);
-            Ok(Descent { change, innermost: culprit.space.clone(), deepest: culprit })
+            Ok(Descent { change, levels, innermost: culprit.space.clone(), deepest: culprit })
         }
         Err(needs_work) => Err(needs_work),
     }

@@ -13,7 +13,7 @@ use crate::history::releases::Release;
 use crate::history::short;
 use crate::refuse;
 use crate::spec::{Find, JobLayer};
-use crate::task::{Layer, Stack};
+use crate::task::{Layer, PATCHES_PIN, Stack};
 
 /// How many series of a host are tried before its libraries are taken to suit none.
 const MOST_HOSTS: usize = 9;
@@ -75,7 +75,10 @@ impl Ends {
 pub fn resolve(cx: &mut Context) -> Answer<Ends> {
     let job = cx.job;
     let layers = job.toolchains().map(|(name, _)| Layer { name: name.to_owned(), ..Layer::default() }).collect();
-    let stack = Stack { layers, flags: job.flags.clone(), env: job.env.clone(), ..Stack::default() };
+    let mut stack = Stack { layers, flags: job.flags.clone(), env: job.env.clone(), ..Stack::default() };
+    if !job.patches.is_empty() && job.test.is_none() {
+        stack.layers[0].pins.insert(PATCHES_PIN.into(), "yes".into());
+    }
     let mut ends = Ends { stacks: GoodAndBad { good: stack.clone(), bad: stack }, layers: Vec::new() };
 
     let main = Dimension::of_layer(job, &job.toolchain.name);
@@ -110,7 +113,9 @@ fn is_open_host(layer: &JobLayer) -> bool {
 
 fn main_range(cx: &mut Context, main: &Dimension) -> Answer<Arc<IndexedHistory>> {
     let job = cx.job;
-    let named = NamedEnds { good: job.good.as_deref(), bad: job.bad.as_deref(), test: job.test.as_deref() };
+    // A patched revision is built from source, which the ends need not be.
+    let test = job.test.as_deref().filter(|_| job.patches.is_empty());
+    let named = NamedEnds { good: job.good.as_deref(), bad: job.bad.as_deref(), test };
     if job.find != Find::Fix {
         return histories::between(cx, main, NamedEnds { good: named.good.or(named.bad), ..named });
     }

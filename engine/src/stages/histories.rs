@@ -30,7 +30,9 @@ impl<'a> NamedEnds<'a> {
 
 /// Releases where the toolchain has them and the ends are written like releases, and else commits.
 pub fn between(cx: &mut Context, dimension: &Dimension, ends: NamedEnds) -> Answer<Arc<IndexedHistory>> {
-    let are_releases = has_releases(cx.job, dimension) && ends.all().all(|name| is_like_release(cx.job, name));
+    let is_patched = dimension.is_main && !cx.job.patches.is_empty() && cx.job.test.is_none();
+    let are_releases =
+        !is_patched && has_releases(cx.job, dimension) && ends.all().all(|name| is_like_release(cx.job, name));
     if !are_releases && may_have_commits(cx.job, dimension) {
         return list_commits(cx, dimension, ends, skips(cx.job, dimension).to_vec());
     }

@@ -10,6 +10,7 @@ mod controls;
 mod culprit;
 mod descend;
 mod ends;
+mod explain;
 mod first_changes;
 mod flags;
 mod histories;
@@ -20,6 +21,7 @@ mod minimal;
 mod nearest_releases;
 mod packages;
 mod pins;
+mod prepare_run;
 mod rehearsal;
 mod report;
 mod results;
@@ -33,10 +35,11 @@ mod try_reading;
 mod variant;
 
 pub use context::{Caches, Context};
+pub use prepare_run::prepare_run;
 pub use report::report;
 pub use snapshot::{RevisionSnapshot, Snapshot, SpaceSnapshot, snapshot};
 
-use crate::answer::{Answer, stop};
+use crate::answer::{Answer, NoAnswer, stop};
 use crate::spec::Find;
 
 /// Runs the stages in order. Each writes what it learns into `cx.results`.
@@ -46,27 +49,37 @@ pub fn run(cx: &mut Context) -> Answer<()> {
     if cx.job.test.is_some() {
         return test_revision::test(cx, &ends);
     }
-    let mut culprits = first_changes::find(cx, &ends)?;
+    let mut culprits = match first_changes::find(cx, &ends) {
+        Err(NoAnswer::Stopped(reason)) => {
+            explain::explain_bad_end(cx, &ends, reason.outcome)?;
+            return Err(reason.into());
+        }
+        found => found?,
+    };
     if cx.job.find == Find::All {
         let later = later::find(cx, &culprits, &ends.stacks.bad)?;
         culprits.extend(later);
     }
-    let mut deepest = Vec::new();
+    let mut first = None;
     let mut listed: Vec<_> = culprits.iter().map(|culprit| culprit.space.clone()).collect();
     for culprit in &culprits {
         let descent = descend::descend(cx, culprit.clone())?;
         cx.results.report.changes.push(descent.change);
-        deepest.push(descent.deepest);
+        first.get_or_insert((descent.deepest, descent.levels));
         // Several changes are seen together only in the outermost history.
         if culprits.len() == 1 {
             listed = vec![descent.innermost];
         }
     }
     behaviours::record(cx, &listed)?;
-    let Some(culprit) = deepest.first() else { return stop("no change was found") };
+    let Some((culprit, levels)) = &first else { return stop("no change was found") };
     report::record_packages(cx, &culprit.space, culprit.finding.after);
 
     // These stages explain the first change, at its deepest: it may be in a pin or a package. None may pass a stop on.
+    if culprit.change.doubt.is_none() {
+        explain::announce(cx);
+    }
     flags::find_needed(cx, culprit)?;
-    controls::try_all(cx, culprit)
+    controls::try_all(cx, culprit)?;
+    explain::explain_change(cx, &ends, levels)
 }

@@ -20,6 +20,13 @@ pub fn report(mut cx: Context, stopped: Option<StopReason>) -> Report {
     let trials = trials(&mut cx);
     let mut report = cx.results.report;
     report.trials = trials;
+    let unfinished = cx.results.unfinished_step.map(|step| step.name());
+    report.notes.extend(unfinished.map(|step| format!("The job ended before the step `{step}` of its diagnosis did.")));
+    if !evidence.job.patches.is_empty() && evidence.job.test.is_none() {
+        report
+            .notes
+            .push("Each commit was built with the job's patches, so the symptom may come from them too.".into());
+    }
 
     if let Some(reason) = stopped {
         report.outcome = reason.outcome;

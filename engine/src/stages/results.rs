@@ -2,11 +2,16 @@
 
 use crate::bisect::{References, SearchSpace};
 use crate::report::{Behaviour, Change, Outcome, Report};
+use crate::spec::ExplainStep;
 
 pub struct Results {
     pub report: Report,
     /// A line for each change that is proved, to show while the job goes on.
     pub proved: Vec<String>,
+    /// See [`crate::task::Progress::steps_explained`].
+    pub steps_explained: Option<u32>,
+    /// The step of the diagnosis that could start no more work.
+    pub unfinished_step: Option<ExplainStep>,
     pub visits: Vec<Visit>,
     /// The references of the space that was asked last. The report reads every trial by their symptom.
     pub references: Option<References>,
@@ -25,7 +30,14 @@ pub struct Visit {
 
 impl Results {
     pub fn new() -> Self {
-        Results { report: Report::bare(Outcome::Found, None), proved: Vec::new(), visits: Vec::new(), references: None }
+        Results {
+            report: Report::bare(Outcome::Found, None),
+            proved: Vec::new(),
+            steps_explained: None,
+            unfinished_step: None,
+            visits: Vec::new(),
+            references: None,
+        }
     }
 
     pub fn visit(&mut self, space: &SearchSpace) -> &mut Visit {

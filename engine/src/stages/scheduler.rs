@@ -47,6 +47,23 @@ impl<'a> Scheduler<'a> {
         }
     }
 
+    /// A plan with these tasks, for which all others in flight give way.
+    pub fn request_only(&self, tasks: Vec<Task>) -> NoAnswer {
+        let subjects: Vec<Subject> = tasks.iter().map(|task| Subject::of(&self.evidence.job, task)).collect();
+        let has_failed = |subject: &Subject| match subject {
+            Subject::Build(target) => self.evidence.builds.get(target).is_some_and(|record| record.failed_builds > 1),
+            _ => false,
+        };
+        if subjects.is_empty() || subjects.iter().any(has_failed) {
+            return StopReason::inconclusive("a build that it needs fails").into();
+        }
+        let cancel = (0..self.in_flight.len()).filter(|&at| !subjects.contains(&self.in_flight[at])).collect();
+        match self.plan(tasks.into_iter().map(|task| Assignment { task, speculative: false }), cancel) {
+            Ok(plan) => NoAnswer::NeedsWork(plan),
+            Err(reason) => NoAnswer::Stopped(reason),
+        }
+    }
+
     /// A plan to go on with another job, or why that may not start.
     pub fn request_job(&self, job: Arc<Job>) -> NoAnswer {
         match self.plan([], Vec::new()) {

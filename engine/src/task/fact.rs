@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::experiment::Passes;
+use super::step::Step;
 use super::work::Task;
 use crate::history::History;
 use crate::history::releases::{Listing, Release};
-use crate::spec::KEPT_OUTPUT_BYTES;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Observation {
@@ -28,6 +29,8 @@ pub enum Fact {
     Bumps(Vec<Bump>),
     Symbols(BTreeMap<String, Vec<String>>),
     Inspected(Inspection),
+    Reverted(Reverted),
+    Shrunk(Shrunk),
     /// The job names something that does not exist.
     Refused(String),
     Built(Built),
@@ -63,6 +66,11 @@ impl fmt::Display for Fact {
             }
             Fact::Symbols(symbols) => write!(f, "{} symbols found", symbols.len()),
             Fact::Inspected(commit) => write!(f, "{} later commits may undo it", commit.undone_at.len()),
+            Fact::Reverted(revert) => write!(f, "{} files conflict", revert.conflicts.len()),
+            Fact::Shrunk(Shrunk { text: Some(text), tries, .. }) => {
+                write!(f, "{} lines are left after {tries} tries", text.lines().count())
+            }
+            Fact::Shrunk(Shrunk { tries, .. }) => write!(f, "nothing smaller in {tries} tries"),
             Fact::Built(Built { cached: true, .. }) => write!(f, "found in the cache"),
             Fact::Built(Built { prebuilt: true, .. }) => write!(f, "downloaded"),
             Fact::Built(_) => write!(f, "built"),
@@ -103,6 +111,26 @@ pub struct Inspection {
     pub patch: String,
     /// Later commits that may no longer have its change, by their messages or their diffs.
     pub undone_at: Vec<String>,
+    /// The first few files that it changes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<String>,
+}
+
+/// A commit taken out of a later one.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Reverted {
+    /// Of the files that do not conflict. Absent if none of those changes.
+    pub patch: Option<String>,
+    pub conflicts: Vec<String>,
+}
+
+/// What came of a [`super::Reduction`].
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Shrunk {
+    /// Absent if nothing smaller than the repro would do.
+    pub text: Option<String>,
+    pub tries: u32,
+    pub timed_out: bool,
 }
 
 /// The packages that a run had.
@@ -158,85 +186,7 @@ impl Machine {
 pub struct Attempt {
     pub steps: Vec<Step>,
     pub seconds: f64,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Step {
-    pub phase: Phase,
-    pub exit: Exit,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-impl Step {
-    /// Whether the worker left out the middle of an output that was too long.
-    pub fn was_cut(&self) -> bool {
-        let is_cut = |text: &String| text.len() > KEPT_OUTPUT_BYTES && text.contains(" bytes left out, digest ");
-        is_cut(&self.stdout) || is_cut(&self.stderr)
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Phase {
-    Smoke,
-    Setup,
-    Compile,
-    Run,
-}
-
-impl fmt::Display for Phase {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Phase::Smoke => "the smoke test",
-            Phase::Setup => "setup",
-            Phase::Compile => "compile",
-            Phase::Run => "run",
-        })
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Exit {
-    Code(i32),
-    Signal(i32),
-    TimedOut,
-    MemoryLimit,
-    ProcessLimit,
-    DiskLimit,
-    OutputLimit,
-}
-
-impl Exit {
-    pub const SUCCESS: Exit = Exit::Code(0);
-    pub const CANNOT_TEST: Exit = Exit::Code(125);
-
-    /// Shells and the sandbox both report death by a signal as 128 plus its number.
-    pub fn decoded(self) -> Exit {
-        match self {
-            Exit::Code(code @ 129..=159) => Exit::Signal(code - 128),
-            other => other,
-        }
-    }
-}
-
-impl fmt::Display for Exit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.decoded() {
-            Exit::Code(code) => write!(f, "exits with status {code}"),
-            Exit::Signal(4) => write!(f, "crashes with SIGILL"),
-            Exit::Signal(5) => write!(f, "crashes with SIGTRAP"),
-            Exit::Signal(6) => write!(f, "crashes with SIGABRT"),
-            Exit::Signal(7) => write!(f, "crashes with SIGBUS"),
-            Exit::Signal(8) => write!(f, "crashes with SIGFPE"),
-            Exit::Signal(11) => write!(f, "crashes with SIGSEGV"),
-            Exit::Signal(signal) => write!(f, "crashes with signal {signal}"),
-            Exit::TimedOut => write!(f, "hangs (timed out)"),
-            Exit::MemoryLimit => write!(f, "goes over the memory limit"),
-            Exit::ProcessLimit => write!(f, "goes over the process limit"),
-            Exit::DiskLimit => write!(f, "goes over the disk limit"),
-            Exit::OutputLimit => write!(f, "goes over the output limit"),
-        }
-    }
+    /// Under a limit on passes: the lines that told of them, which are taken out of the output.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub passes: Option<Passes>,
 }

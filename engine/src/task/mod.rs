@@ -2,15 +2,19 @@
 //!
 //! The service stores tasks and facts, and sends them to and from workers: add fields with defaults, and rename none.
 
+mod experiment;
 mod fact;
 mod plan;
 mod stack;
+mod step;
 mod work;
 
-pub use fact::{Attempt, Built, Bump, Exit, Fact, Inspection, Machine, Observation, Package, Phase, Setup, Step};
+pub use experiment::{ALL_PASSES, Experiment, Pass, Passes};
+pub use fact::{Attempt, Built, Bump, Fact, Inspection, Machine, Observation, Package, Reverted, Setup, Shrunk};
 pub use plan::{Assignment, Plan, Progress, Situation};
-pub use stack::{Layer, Stack, TOOLS_PIN, build_name};
-pub use work::{Build, Resolve, Run, Task};
+pub use stack::{Layer, PATCHES_PIN, REVERT_PIN, Stack, TOOLS_PIN, build_name};
+pub use step::{Exit, Phase, Step};
+pub use work::{Build, KnownRuns, Reduction, Resolve, Run, RunsOfSide, Task};
 
 pub use crate::history::{is_hash, short};
 pub use crate::spec::{KEPT_OUTPUT_BYTES, Source};

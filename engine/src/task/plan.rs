@@ -19,6 +19,8 @@ pub struct Situation<'a> {
     /// How many more tasks could start now.
     pub free: usize,
     pub seconds_spent: f64,
+    /// The workers that could run the repro are all too old to explain a culprit.
+    pub lacks_explainer: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -47,4 +49,7 @@ pub struct Progress {
     /// A line for each level that is proved already.
     #[serde(default)]
     pub proved: Vec<String>,
+    /// Once the answer stands: how many of the steps that explain it are done.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub steps_explained: Option<u32>,
 }

@@ -4,10 +4,15 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::experiment::Experiment;
 use crate::history::short;
 
 /// A pin of this name has the commit whose date chooses a build's tools, in place of the build's own.
 pub const TOOLS_PIN: &str = "build tools";
+/// A pin of this name has a commit to revert before the build.
+pub const REVERT_PIN: &str = "reverted commit";
+/// A layer with a pin of this name is built with the job's patches.
+pub const PATCHES_PIN: &str = "with patches";
 
 /// The stages choose the revisions, the flags and the control. The fields marked "planned" stay empty until the
 /// stack goes into a task, and [`Stack::identity`] empties them again.
@@ -24,6 +29,8 @@ pub struct Stack {
     /// Which of the job's controls supplies the repro and the packages.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub control: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub experiment: Option<Experiment>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

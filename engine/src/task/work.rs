@@ -6,6 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::stack::{Layer, Stack};
+use super::step::Step;
 use crate::history::short;
 use crate::spec::{Job, Source};
 
@@ -50,6 +51,11 @@ pub enum Resolve {
         commit: String,
         until: String,
     },
+    /// The patch that takes `commit` out of `onto`.
+    Revert {
+        commit: String,
+        onto: String,
+    },
     /// The same about another part of the stack.
     Of(Box<Source>, Box<Resolve>),
 }
@@ -78,6 +84,9 @@ pub struct Build {
     /// A build that takes longer has hung, and counts as failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub limit_seconds: Option<f64>,
+    /// The texts of patches to apply first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub patches: Vec<String>,
     /// What people see it as, when that is not its revision.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub title: Option<String>,
@@ -94,6 +103,33 @@ pub struct Run {
     /// What people see it as, when that is not its first layer's revision.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub title: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reduction: Option<Box<Reduction>>,
+}
+
+/// Has a run shrink the repro, for as long as its stack shows the symptom and the good one does not.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Reduction {
+    pub good: Option<Stack>,
+    pub good_is_older: bool,
+    pub known: KnownRuns,
+    pub seconds: f64,
+    /// For one try.
+    pub timeout_seconds: f64,
+}
+
+/// What the two sides of a change did with the repro as it was given, which tells the symptom.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct KnownRuns {
+    pub good: RunsOfSide,
+    pub bad: RunsOfSide,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct RunsOfSide {
+    pub revision: String,
+    /// Each different run, with how often it came.
+    pub runs: Vec<(Vec<Step>, u32)>,
 }
 
 impl Resolve {
@@ -133,11 +169,14 @@ impl Task {
     }
 
     /// The builds that it runs on.
-    pub fn needed_builds(&self) -> &[Layer] {
+    pub fn needed_builds(&self) -> Vec<&Layer> {
         match self {
-            Task::Resolve(_) => &[],
-            Task::Build(build) => build.host.as_deref().map_or(&[], std::slice::from_ref),
-            Task::Run(run) => &run.stack.layers,
+            Task::Resolve(_) => Vec::new(),
+            Task::Build(build) => build.host.as_deref().into_iter().collect(),
+            Task::Run(run) => {
+                let good = run.reduction.as_ref().and_then(|reduction| reduction.good.as_ref());
+                good.into_iter().chain([&run.stack]).flat_map(|stack| &stack.layers).collect()
+            }
         }
     }
 
@@ -162,6 +201,7 @@ impl fmt::Display for Resolve {
             Resolve::Symbols { .. } => write!(f, "looking up symbols"),
             Resolve::Bumps { .. } => write!(f, "comparing dependencies"),
             Resolve::Inspect { commit, .. } => write!(f, "reading {}", short(commit)),
+            Resolve::Revert { commit, .. } => write!(f, "reverting {}", short(commit)),
             Resolve::Of(source, query) => write!(f, "{query} of {}", source.pin.as_ref().unwrap_or(&source.layer)),
         }
     }

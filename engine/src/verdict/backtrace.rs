@@ -22,6 +22,11 @@ pub fn running_pass(stderr: &str) -> Option<String> {
     Some(found[1].trim().to_owned())
 }
 
+pub fn unit_of_running_pass(stderr: &str) -> Option<String> {
+    let line = stderr.lines().rfind(|line| line.contains("Running pass "))?;
+    Some(regex!(r#" on (?:function|module|loop) ['"][@%]?([^'"]+)"#).captures(line)?[1].to_owned())
+}
+
 /// The place in one of the job's own files that a line names. Unlike the toolchain's, it never moves.
 pub fn place_in_repro(line: &str, own_files: &[String]) -> Option<String> {
     let places = regex!(r#"([\w.+-]+\.\w+)(?::|", line |\(| line )(\d+)"#).captures_iter(line);

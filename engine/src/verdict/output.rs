@@ -10,7 +10,7 @@ pub fn without_colour(text: &str) -> String {
 }
 
 /// What a recipe prints before generated code that the job did not ask to see.
-const CODE_HEADING: &str = "---- generated code ----\n";
+pub const CODE_HEADING: &str = "---- generated code ----\n";
 
 pub fn without_code(steps: &[Step]) -> Vec<Step> {
     let cut = |step: &Step| {

@@ -47,6 +47,7 @@ impl Driver<'_> {
                 gpus: self.gpus,
                 free: self.workers - running.len(),
                 seconds_spent: now,
+                ..Situation::default()
             };
             let plan = match investigation.decide(&situation) {
                 Decision::Continue(plan) => plan,

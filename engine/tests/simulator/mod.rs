@@ -183,8 +183,11 @@ impl<'a> World<'a> {
             }
             Task::Run(run) => {
                 let fresh = run.stack.layers[0].build == "true";
-                let attempts = (0..run.times)
-                    .map(|_| Attempt { steps: vec![(self.behaviour)(index(), fresh, rng)], seconds: RUN_COST });
+                let attempts = (0..run.times).map(|_| Attempt {
+                    steps: vec![(self.behaviour)(index(), fresh, rng)],
+                    seconds: RUN_COST,
+                    passes: None,
+                });
                 (
                     Fact::Ran { attempts: attempts.collect(), machine: Machine::default(), setup: None },
                     f64::from(run.times) * RUN_COST,

@@ -196,6 +196,7 @@ impl<'a> StackWorld<'a> {
         let end = |name: &Option<String>| name.as_deref().map_or(NEWEST, commit_of);
         let has_pins = project == "kernelc" && !self.submodules.is_empty();
         match query {
+            Resolve::Revert { .. } => unreachable!("no simulated job asks for a revert"),
             Resolve::Of(source, query) => self.resolve(source.pin.as_ref().unwrap_or(&source.layer), query),
             Resolve::Releases if self.unlisted.contains(&project) => Fact::Fault("the index does not answer".into()),
             Resolve::Releases => Fact::Listed(releases(project, self.has_patch_releases)),
@@ -241,7 +242,7 @@ impl<'a> StackWorld<'a> {
         let conditions = self.conditions(&run.stack);
         let machine =
             Machine { gpu: run.stack.gpu.as_ref().map(|gpu| format!("a card by {gpu}")), ..Machine::default() };
-        let attempt = |step| Attempt { steps: vec![step], seconds: RUN_COST };
+        let attempt = |step| Attempt { steps: vec![step], seconds: RUN_COST, passes: None };
         if (self.cannot_be_set_up)(&conditions) {
             let failed = Step { phase: Phase::Setup, ..ran(Exit::Code(1), "", "error: unsatisfiable requirements") };
             return Fact::Ran { attempts: vec![attempt(failed)], machine, setup: None };

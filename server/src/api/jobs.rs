@@ -8,9 +8,9 @@ use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
-use bisectrix_engine::job::JobRequest;
+use bisectrix_engine::job::{Explain, JobRequest};
 use bisectrix_engine::report::Outcome;
-use bisectrix_protocol::api::{JobPage, JobState, JobView};
+use bisectrix_protocol::api::{ExplainRequest, JobPage, JobState, JobView};
 use futures::{Stream, StreamExt, stream};
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -121,6 +121,47 @@ pub async fn cancel(State(app): State<App>, person: Person, Path(id): Path<i64>)
 pub async fn retry(State(app): State<App>, person: Person, Path(id): Path<i64>) -> ApiResult<Response> {
     let earlier = submission::find_own(&app, &person, id).await?;
     created(&app, &person, submission::retry(&app, &person, &earlier).await?).await
+}
+
+/// Work out more of a finished job's diagnosis
+///
+/// The job runs again until that is done, and meanwhile has its answer in `report_so_far`. The body may be left out.
+#[utoipa::path(
+    post, path = "/api/v1/jobs/{id}/explain", tag = "jobs", operation_id = "explain_job",
+    params(("id" = i64, Path)),
+    request_body = Option<ExplainRequest>,
+    responses((status = 200, body = JobView, description = "The job")),
+)]
+pub async fn explain(
+    State(app): State<App>,
+    person: Person,
+    Path(id): Path<i64>,
+    body: Bytes,
+) -> ApiResult<Json<JobView>> {
+    let request = if body.is_empty() || body == "null" { ExplainRequest::default() } else { json_body(&body)? };
+    submission::explain(&app, &person, id, &request.explain.unwrap_or_else(Explain::all)).await?;
+    Ok(Json(submission::view(&app, &person.visibility(), id).await?))
+}
+
+/// Read a finished job's report as an issue for the toolchain's own tracker
+#[utoipa::path(
+    get, path = "/api/v1/jobs/{id}/report.md", tag = "jobs", operation_id = "get_markdown",
+    params(("id" = i64, Path)),
+    responses((status = 200, content_type = "text/plain", body = String, description = "Markdown")),
+)]
+pub async fn markdown(State(app): State<App>, reader: Reader, Path(id): Path<i64>) -> ApiResult<String> {
+    submission::markdown(&app, &reader.visibility(), id).await
+}
+
+/// Read a job as a job file that holds its own files
+#[utoipa::path(
+    get, path = "/api/v1/jobs/{id}/bisect.toml", tag = "jobs", operation_id = "get_job_file",
+    params(("id" = i64, Path)),
+    responses((status = 200, content_type = "text/plain", body = String, description = "TOML")),
+)]
+pub async fn file(State(app): State<App>, reader: Reader, Path(id): Path<i64>) -> ApiResult<String> {
+    submission::find(&app, &reader.visibility(), id).await?;
+    Ok(db::jobs::load(&app.db, id).await?.to_toml())
 }
 
 /// Mark a job's answer as wrong

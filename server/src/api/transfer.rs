@@ -34,7 +34,7 @@ impl FromRequestParts<App> for Granted {
         let key = key.ok_or_else(|| ApiError::not_found("build"))?;
         let scope = db::tasks::scope(&app.queue_db, fence).await?.ok_or_else(lease_is_over)?;
         let needed =
-            scope.task.needed_builds().iter().find(|layer| layer.build == key).filter(|_| parts.method != "PUT");
+            scope.task.needed_builds().into_iter().find(|layer| layer.build == key).filter(|_| parts.method != "PUT");
         let (layer, revision) = match (needed, &scope.task) {
             (Some(layer), _) => (&layer.name, build_name(&layer.revision, &layer.pins)),
             (None, Task::Build(build)) => {

@@ -174,6 +174,10 @@ pub async fn save_progress(tx: &mut PgConnection, job: &HeldJob, progress: &str,
     Ok(())
 }
 
+pub async fn progress(tx: &mut PgConnection, job: i64) -> Result<Option<String>> {
+    sqlx::query_scalar!("SELECT progress FROM jobs WHERE id = $1", job).fetch_one(tx).await
+}
+
 /// Makes another reading the job. It is decided again at once, with none of the observations so far.
 pub async fn restart_with(tx: &mut PgConnection, id: i64, job: &Job) -> Result<()> {
     query!(

@@ -2,6 +2,7 @@
 
 use bisectrix_engine::job::Job;
 use bisectrix_engine::releases::Listing;
+use bisectrix_engine::report::Report;
 use bisectrix_engine::task::Fact;
 use chrono::{DateTime, Utc};
 use sqlx::{FromRow, PgConnection, PgPool, Postgres, QueryBuilder, Result, query, query_as, query_scalar};
@@ -218,4 +219,25 @@ pub async fn list(db: &PgPool, visibility: &Visibility, filter: &Filter, limit: 
         .persistent(filter.words.is_empty())
         .fetch_all(db)
         .await
+}
+
+/// The report of a job that has finished. No one else can take the job up again until the transaction ends.
+pub async fn hold_finished(tx: &mut PgConnection, id: i64) -> Result<Option<Report>> {
+    let report =
+        query_scalar!("SELECT report FROM jobs WHERE id = $1 FOR NO KEY UPDATE", id).fetch_optional(tx).await?;
+    report.flatten().as_deref().map(from_json).transpose()
+}
+
+/// The time since it finished does not count against its budget.
+pub async fn reopen(tx: &mut PgConnection, id: i64, job: &Job, progress: &str) -> Result<()> {
+    query!(
+        "UPDATE jobs SET spec = $2, progress = $3, started_at = started_at + (now() - finished_at),
+                         finished_at = NULL, report = NULL, outcome = NULL, wake_at = now() WHERE id = $1",
+        id,
+        to_json(&Job { contents: Default::default(), ..job.clone() })?,
+        progress
+    )
+    .execute(tx)
+    .await?;
+    Ok(())
 }

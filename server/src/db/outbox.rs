@@ -12,7 +12,6 @@ const BETWEEN_EDITS: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone, Copy)]
 pub enum Kind {
-    Answer(i64),
     Progress(i64),
     Reply,
 }
@@ -34,13 +33,30 @@ pub struct PendingComment {
 
 pub async fn add(tx: &mut PgConnection, issue: &str, kind: Kind, body: &str) -> Result<()> {
     let (kind, job) = match kind {
-        Kind::Answer(job) => ("answer", Some(job)),
         Kind::Progress(job) => ("progress", Some(job)),
         Kind::Reply => ("reply", None),
     };
     query!("INSERT INTO outbox (job_id, issue, kind, body) VALUES ($1, $2, $3, $4)", job, issue, kind, storable(body))
         .execute(&mut *tx)
         .await?;
+    super::signal(tx, &[Signal::Outbox]).await
+}
+
+/// Queues the job's answer, or an edit of it. `status` is its last line, while it is not final.
+pub async fn set_answer(tx: &mut PgConnection, job: i64, issue: &str, body: &str, status: Option<&str>) -> Result<()> {
+    query!(
+        "WITH edited AS (
+             UPDATE outbox SET body = $3, status = $4, send_at = coalesce(send_at, now())
+             WHERE job_id = $1 AND kind = 'answer' AND (body, status) IS DISTINCT FROM ($3, $4))
+         INSERT INTO outbox (job_id, issue, kind, body, status) SELECT $1, $2, 'answer', $3, $4
+         WHERE NOT EXISTS (SELECT FROM outbox WHERE job_id = $1 AND kind = 'answer')",
+        job,
+        issue,
+        storable(body),
+        status
+    )
+    .execute(&mut *tx)
+    .await?;
     super::signal(tx, &[Signal::Outbox]).await
 }
 
@@ -78,12 +94,14 @@ pub async fn take(db: &PgPool, hold: Duration) -> Result<Option<PendingComment>>
 pub async fn sent(db: &PgPool, pending: &PendingComment, comment: i64) -> Result<()> {
     query!(
         "UPDATE outbox SET comment_id = $2, attempts = 0, error = NULL, sent_at = now(),
-                           send_at = CASE WHEN status IS DISTINCT FROM $3 THEN now() + $4::interval END
+                           send_at = CASE WHEN (status, body) IS NOT DISTINCT FROM ($3, $5) THEN NULL
+                                          WHEN kind = 'answer' THEN now() ELSE now() + $4::interval END
          WHERE id = $1",
         pending.id,
         comment,
         pending.status,
-        BETWEEN_EDITS as _
+        BETWEEN_EDITS as _,
+        pending.body
     )
     .execute(db)
     .await?;

@@ -1,11 +1,11 @@
 //! A report as a comment.
 
 use bisectrix_engine::job::Job;
+use bisectrix_engine::report::markdown::{block, cell, code, folded};
 use bisectrix_engine::report::{Behaviour, Change, Report, Side};
 use bisectrix_engine::spec::Try;
 use bisectrix_engine::task::short;
 
-use super::markdown::{block, cell, code, folded};
 use super::replies::WHO_MAY_REPLY;
 use super::{IssueName, Settings};
 use crate::web::format::output_difference;
@@ -41,6 +41,8 @@ pub fn comment(report: &Report, job: Option<&Job>, page: &str, github: &Settings
     });
     let notes = report.notes.iter().map(|note| format!("- Note: {}", code(note)));
     parts.push(changes.chain(facts).chain(notes).collect::<Vec<_>>().join("\n"));
+    parts.extend(report.diagnosis.reduced_in_markdown());
+    parts.extend(report.diagnosis.command.as_ref().map(|command| block("sh", command, 2000)));
     let shown = report.behaviours_to_show();
     let repository = report.changes.first().and_then(|change| change.levels().last()?.repository.as_deref());
     let source = source_repository(repository, github);
@@ -48,6 +50,7 @@ pub fn comment(report: &Report, job: Option<&Job>, page: &str, github: &Settings
         let lines = shown.iter().take(MOST_TRIALS).map(|own| behaviour(own, source.as_deref(), github));
         parts.push(format!("Behaviours, oldest first:\n\n{}", lines.collect::<Vec<_>>().join("\n")));
     }
+    parts.extend(report.diagnosis.folded_parts(repository.is_some()));
     if !report.tries_to_show().is_empty() {
         let tries = report.tries_to_show().iter().enumerate().map(|(at, tried)| reading_tried(at + 1, tried));
         parts.push(folded("The readings that were tried", &tries.collect::<Vec<_>>().join("\n\n")));

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use axum::http::Method;
-use bisectrix_engine::job::Job;
+use bisectrix_engine::job::{Explain, Job};
 use bisectrix_engine::spec::KEYS_OF_A_READING;
 use bisectrix_engine::toolchain::Catalog;
 use bisectrix_reader::{Command, Overrides, parse_command};
@@ -27,6 +27,7 @@ pub enum Action {
     Cancel(Vec<i64>),
     WithdrawQuestion,
     Dispute(i64),
+    Explain(i64, Explain),
 }
 
 pub struct Order<'a> {
@@ -121,7 +122,19 @@ impl Order<'_> {
                     None => reply(replies::nothing_to("dispute")),
                 };
             }
-            Command::Bisect(_) | Command::Retry if !active.is_empty() => return Ok(self.already_running(active[0])),
+            Command::Bisect(_) | Command::Retry | Command::Explain(_) if !active.is_empty() => {
+                return Ok(self.already_running(active[0]));
+            }
+            Command::Explain(steps) => {
+                let has_culprit = |job: &&JobRow| {
+                    let report = job.report.as_deref().and_then(|report| db::from_json(report).ok());
+                    report.as_ref().is_some_and(crate::explain::can_be_explained)
+                };
+                return match jobs.iter().find(has_culprit) {
+                    Some(job) => Ok(Action::Explain(job.id, steps)),
+                    None => reply(replies::nothing_to("explain")),
+                };
+            }
             Command::Retry => {
                 let Some(latest) = jobs.first() else { return reply(replies::nothing_to("retry")) };
                 let job = db::jobs::load(&self.app.db, latest.id).await?.rewound();

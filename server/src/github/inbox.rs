@@ -82,6 +82,15 @@ async fn act(app: &App, github: &Github, delivery: &Delivery) -> Result<()> {
             db::jobs::dispute(&mut *tx, job, &author.login).await?;
             Some((Kind::Reply, replies::disputed(&submission::page_url(app, job))))
         }
+        Action::Explain(job, steps) => {
+            match crate::explain::reopen(app, &mut tx, job, &steps, Some(&owner(author))).await {
+                Ok(()) => Some((Kind::Reply, replies::explaining(&submission::page_url(app, job)))),
+                Err(refusal) if refusal.status.is_client_error() => {
+                    Some((Kind::Reply, replies::cannot_start(&refusal.detail)))
+                }
+                Err(error) => anyhow::bail!(error.detail),
+            }
+        }
         Action::Start(job, so_far) => {
             let owner = so_far.as_ref().map_or_else(|| owner(author), |so_far| so_far.owner.clone());
             let new = NewJob {

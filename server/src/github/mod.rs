@@ -4,7 +4,6 @@ pub mod answer;
 pub mod client;
 mod commands;
 pub mod inbox;
-mod markdown;
 pub mod missed;
 mod new_job;
 pub mod outbox;

@@ -4,7 +4,7 @@ use std::collections::hash_map::{Entry, HashMap};
 
 use anyhow::Result;
 use bisectrix_engine::input;
-use bisectrix_engine::job::JobRequest;
+use bisectrix_engine::job::{Explain, JobRequest};
 use bisectrix_engine::toolchain::Catalog;
 use bisectrix_reader::{MOST_TEXT_BYTES, Overrides, Thread, parse_command, read_with_links};
 use serde_json::{Map, Value, json};
@@ -91,7 +91,11 @@ fn refuse_recipes(overrides: &Overrides) -> Option<Action> {
 }
 
 fn start(keys: &Map<String, Value>, catalog: &Catalog, so_far: Option<SoFar>) -> Action {
-    match input::from_json::<JobRequest>(Value::Object(keys.clone())).and_then(|request| request.freeze(catalog)) {
+    let freeze = |mut request: JobRequest| {
+        request.explain.get_or_insert_with(Explain::all);
+        request.freeze(catalog)
+    };
+    match input::from_json(Value::Object(keys.clone())).and_then(freeze) {
         Ok(job) => Action::Start(Box::new(job), so_far),
         Err(error) => Action::Reply(replies::invalid(&error.0, keys)),
     }

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use anyhow::Result;
 use axum::http::{Method, StatusCode};
-use bisectrix_engine::report::Report;
 use serde_json::{Value, json};
 
 use super::client::{Called, Comment, Github, Reply};
@@ -130,7 +129,8 @@ impl Posting<'_> {
 async fn with_pull_request(app: &App, github: &Github, pending: &PendingComment, issue: &IssueName) -> Option<String> {
     let id = pending.job_id.filter(|_| pending.kind == "answer")?;
     let row = crate::submission::find(app, &Visibility { everything: true, ..Visibility::default() }, id).await.ok()?;
-    let (job, mut report) = (db::jobs::load(&app.db, id).await.ok()?, db::from_json::<Report>(&row.report?).ok()?);
+    let view = crate::submission::view_of(app, row).await.ok()?;
+    let (job, mut report) = (db::jobs::load(&app.db, id).await.ok()?, view.report.or(view.report_so_far)?);
     let first = report.changes.first_mut()?;
     let depth = first.levels().position(|level| std::ptr::eq(level, first.answer()))?;
     let change = (0..depth).try_fold(first, |level, _| level.inside.as_deref_mut())?;

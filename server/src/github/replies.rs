@@ -2,10 +2,10 @@
 
 use bisectrix_engine::export::shell_line;
 use bisectrix_engine::job::{Find, Job};
+use bisectrix_engine::report::markdown::{block, cell, code, folded};
 use bisectrix_engine::report::{Outcome, Report, duration};
 use serde_json::{Map, Value, json};
 
-use super::markdown::{block, cell, code, folded};
 use crate::scheduler::JobStatus;
 
 pub const FINISHED: &str = "Finished. The result is in a comment below.";
@@ -27,11 +27,12 @@ pub fn help(mistake: Option<&str>, toolchains: &[&str]) -> String {
 /bisect TOOLCHAIN good=A bad=B -- FLAGS
 /bisect fix                   find what fixed it
 /bisect test REVISION         one verdict, for a candidate fix or pull/NUMBER
+/bisect explain               find the pass, reduce the repro and try a revert
 /bisect retry                 run the last job again
 /bisect cancel
 /bisect wrong                 mark the answer as disputed";
     let keys = "Any job key can be given as `key=value`, and overrides what is read from the issue. \
-                In the command's own comment, a `toml` block is a job and any other code block is the repro.";
+                In the command's own comment, a `toml` block is a job, a `diff` block is a patch, and any other code block is the repro.";
     let toolchains =
         format!("Toolchains: {}.", toolchains.iter().map(|name| code(name)).collect::<Vec<_>>().join(", "));
     let parts = [mistake.unwrap_or("These are the commands."), &block("text", commands, 2000), keys, &toolchains];
@@ -40,6 +41,13 @@ pub fn help(mistake: Option<&str>, toolchains: &[&str]) -> String {
 
 pub fn nothing_to(verb: &str) -> String {
     format!("This issue has no job to {verb}. `/bisect` starts one.")
+}
+
+/// It ends an answer until its diagnosis is complete.
+pub const EXPLAINING: &str = "Still looking for the cause. This comment is edited as more is known.";
+
+pub fn explaining(page: &str) -> String {
+    format!("Looking for the cause in [the last job]({page}). Its answer is edited as more is known.")
 }
 
 pub fn already_running(page: &str) -> String {
@@ -82,7 +90,8 @@ pub fn understood(job: &Job, page: &str) -> String {
     };
     let mut keys = json!(job.to_request());
     (keys["toolchain"], keys["contents"]) = (json!(job.toolchain.name), json!(job.contents));
-    let keys = keys.as_object().cloned().unwrap_or_default();
+    let mut keys = keys.as_object().cloned().unwrap_or_default();
+    keys.retain(|key, value| key != "explain" || value != "all");
     let mut parts = vec![
         format!(
             "**{task} {}.** [Follow it here]({page}). If this is not what you meant, send `/bisect cancel`.",
@@ -106,6 +115,7 @@ pub fn status(job_status: &JobStatus) -> String {
         (Some(lack), ..) => format!("Waiting for {}.", code(lack)),
         (None, Some(1), _) => "Confirming the result.".into(),
         (None, Some(left), Some(seconds)) => format!("{left} revisions left, about {} to go.", duration(seconds)),
+        _ if job_status.progress.steps_explained.is_some() => "Looking for the cause.".into(),
         _ if job_status.progress.proved.is_empty() => "Starting.".into(),
         _ => "Looking further.".into(),
     };

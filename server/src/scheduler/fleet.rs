@@ -106,6 +106,12 @@ impl Fleet {
             .map(|slot| slot.worker)
     }
 
+    /// Whether workers for the job's runs are connected, and none of them can explain a culprit.
+    pub fn lacks_explainer(&self, job: &Job) -> bool {
+        let needs = run_needs(job);
+        self.can_do(&needs) && !self.can_do(&[needs, vec![Capability::Diagnosis.label().to_owned()]].concat())
+    }
+
     pub fn can_do(&self, requires: &[String]) -> bool {
         self.able(requires).next().is_some()
     }

@@ -34,6 +34,8 @@ pub struct JobStatus {
     pub progress: Progress,
     /// Set while it has no task, because no worker could run what would be built.
     pub waiting_for: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub report_so_far: Option<Report>,
 }
 
 pub fn start_deciders(app: &App, loops: &mut JoinSet<()>) {
@@ -86,7 +88,11 @@ async fn set_aside(app: &App, job: i64, error: anyhow::Error) -> Result<()> {
     let mut tx = app.queue_db.begin().await?;
     if let Some(held) = db::decisions::hold_unfinished(&mut tx, job).await? {
         let reason = format!("the server could not decide the next step: {error:#}");
-        let report = Report { error: Some(ErrorKind::Infrastructure), ..Report::bare(Outcome::Error, Some(reason)) };
+        let stored = db::decisions::progress(&mut tx, job).await?;
+        let report = match stored.and_then(|stored| db::from_json::<JobStatus>(&stored).ok()?.report_so_far) {
+            Some(answer) => Report { notes: [&answer.notes[..], &[format!("Later, {reason}")]].concat(), ..answer },
+            None => Report { error: Some(ErrorKind::Infrastructure), ..Report::bare(Outcome::Error, Some(reason)) },
+        };
         conclude(app, &mut tx, &held, None, &report).await?;
     }
     Ok(tx.commit().await?)
@@ -112,8 +118,16 @@ async fn decide(app: &App, memory: &Memory, tx: &mut PgConnection, held: &mut He
     let share = builders.div_ceil(fleet.active_jobs.max(1)).clamp(1, app.settings.tasks_per_job);
     let (free, seconds_spent) = (share.saturating_sub(in_flight.len()), held.seconds_spent.unwrap_or(0.0));
     let gpus = fleet.gpus_for_controls(&job, held.platform.as_ref());
+    let lacks_explainer = fleet.lacks_explainer(&job);
     let question = move |investigation: &mut Investigation| {
-        investigation.decide(&Situation { in_flight: &in_flight, cached: &cached, gpus: &gpus, free, seconds_spent })
+        investigation.decide(&Situation {
+            in_flight: &in_flight,
+            cached: &cached,
+            gpus: &gpus,
+            free,
+            seconds_spent,
+            lacks_explainer,
+        })
     };
     let (engine, mut decision) = engine.ask(question.clone()).await?;
     if matches!(decision, Decision::Finish(_)) {
@@ -137,10 +151,48 @@ async fn decide(app: &App, memory: &Memory, tx: &mut PgConnection, held: &mut He
         }
         Decision::Continue(plan) => {
             memory.keep(held.id, engine);
-            carry_out(tx, held, &job, &fleet, &tasks, plan).await?;
+            let report_so_far = show_answer(app, tx, held, &job, &plan.progress).await?;
+            carry_out(tx, held, &job, &fleet, &tasks, plan, report_so_far).await?;
         }
     }
     Ok(())
+}
+
+/// Posts the answer once it stands, and edits it after each step of its diagnosis.
+async fn show_answer(
+    app: &App,
+    tx: &mut PgConnection,
+    held: &HeldJob,
+    job: &Job,
+    progress: &Progress,
+) -> Result<Option<Report>> {
+    if progress.steps_explained.is_none() {
+        return Ok(None);
+    }
+    let stored: Option<JobStatus> =
+        db::decisions::progress(tx, held.id).await?.as_deref().map(db::from_json).transpose()?;
+    if let Some(unchanged) = stored.filter(|stored| stored.progress.steps_explained == progress.steps_explained) {
+        return Ok(unchanged.report_so_far);
+    }
+    let seconds_spent = held.seconds_spent.unwrap_or(0.0);
+    let (_, report) =
+        Engine::load(tx, held.id, true).await?.ask(move |engine| engine.report_so_far(seconds_spent)).await?;
+    post_answer(app, tx, held, Some(job), &report, Some(github::replies::EXPLAINING)).await?;
+    Ok(Some(*report))
+}
+
+async fn post_answer(
+    app: &App,
+    tx: &mut PgConnection,
+    held: &HeldJob,
+    job: Option<&Job>,
+    report: &Report,
+    status: Option<&str>,
+) -> sqlx::Result<()> {
+    let Some(issue) = &held.issue else { return Ok(()) };
+    let comment =
+        github::answer::comment(report, job, &crate::submission::page_url(app, held.id), &app.settings.github);
+    db::outbox::set_answer(tx, held.id, issue, &comment, status).await
 }
 
 async fn carry_out(
@@ -150,6 +202,7 @@ async fn carry_out(
     fleet: &Fleet,
     tasks: &[TaskRow],
     plan: Plan,
+    report_so_far: Option<Report>,
 ) -> sqlx::Result<()> {
     let in_flight = tasks.iter().filter(|task| task.spec.is_some()).enumerate();
     let (dropped, kept): (Vec<_>, Vec<_>) = in_flight.partition(|(at, _)| plan.cancel.contains(at));
@@ -166,7 +219,7 @@ async fn carry_out(
     // workers' time, and one job's quick runs do not each wait behind another's hour-long build.
     let last = tasks.iter().max_by_key(|task| task.observation).and_then(|task| task.seconds);
     let delay = Duration::from_secs_f64(last.unwrap_or(0.0));
-    let mut job_status = JobStatus { progress: plan.progress, waiting_for: None };
+    let mut job_status = JobStatus { progress: plan.progress, waiting_for: None, report_so_far };
     let mut signals = vec![Signal::JobChanged(held.id)];
     let placement =
         held.builder.clone().zip(held.platform.clone()).map(|(builder, platform)| Placement { builder, platform });
@@ -187,8 +240,9 @@ async fn carry_out(
         signals.push(Signal::Queued(routing));
     }
     let budget_left = (job.budget_seconds - held.seconds_spent.unwrap_or(0.0)).max(0.0);
-    // A control is given up when its worker leaves.
-    let watches_fleet = job_status.waiting_for.is_some() || !job.controls.is_empty();
+    // A control or a diagnosis is given up when the worker that could do it leaves.
+    let watches_fleet =
+        job_status.waiting_for.is_some() || job_status.report_so_far.is_some() || !job.controls.is_empty();
     let wake_in = if watches_fleet { budget_left.min(RECHECK_SECONDS) } else { budget_left };
     if held.issue.is_some() {
         db::outbox::set_status(tx, held.id, &github::replies::status(&job_status)).await?;
@@ -230,12 +284,10 @@ async fn conclude(
     report: &Report,
 ) -> sqlx::Result<()> {
     db::decisions::finish(tx, held.id, report).await?;
-    if let Some(issue) = &held.issue {
-        let comment =
-            github::answer::comment(report, job, &crate::submission::page_url(app, held.id), &app.settings.github);
+    if held.issue.is_some() {
         db::outbox::set_status(tx, held.id, github::replies::FINISHED).await?;
-        db::outbox::add(tx, issue, db::outbox::Kind::Answer(held.id), &comment).await?;
     }
+    post_answer(app, tx, held, job, report, None).await?;
     tracing::info!(job = held.id, outcome = report.outcome.as_str(), "finished a job");
     app.metrics.jobs_finished.get_or_create(&[("outcome", report.outcome.as_str().to_owned())]).inc();
     db::signal(tx, &[Signal::JobChanged(held.id)]).await

@@ -7,8 +7,8 @@ use axum::http::header;
 use axum::response::IntoResponse;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use bisectrix_engine::export::shell_line;
-use bisectrix_engine::job::{Content, Job};
-use bisectrix_engine::report::{Change, Trial, duration, rounded};
+use bisectrix_engine::job::{Content, Explain, ExplainStep, Job};
+use bisectrix_engine::report::{Change, Report, Row, Trial, code_rows, duration, rounded};
 use bisectrix_engine::task::short;
 use bisectrix_engine::{Investigation, Snapshot};
 use bisectrix_protocol::api::{JobView, TaskView};
@@ -18,6 +18,7 @@ use super::format::{Badge, activity, ago, output_difference, range, time_left};
 use super::picture::{self, Picture};
 use super::session::{Frame, Proof, Visitor};
 use super::{Page, render, see};
+use crate::explain::can_be_explained;
 use crate::github::{IssueName, Settings, answer, replies};
 use crate::problem::ApiError;
 use crate::scheduler::memory::Engine;
@@ -32,6 +33,10 @@ struct JobPage<'a> {
     frame: Frame,
     job: &'a JobView,
     spec: &'a Job,
+    /// The report, or what there is of it while the diagnosis goes on.
+    shown: Option<&'a Report>,
+    code_rows: Vec<Row<'a>>,
+    may_explain: bool,
     badge: Badge,
     may_steer: bool,
     may_dispute: bool,
@@ -61,7 +66,13 @@ pub async fn show(State(app): State<App>, visitor: Visitor, Path(id): Path<i64>)
     let engine = Engine::load(&mut *app.db.acquire().await?, id, true).await?;
     let (engine, snapshot) = engine.ask(Investigation::snapshot).await?;
     let (spec, github) = (engine.investigation.job(), &app.settings.github);
-    let changes = job.report.iter().flat_map(|report| &report.changes).flat_map(Change::levels);
+    let shown = job.report.as_ref().or(job.report_so_far.as_ref());
+    let listings = shown
+        .and_then(|report| report.diagnosis.code.as_ref())
+        .and_then(|code| code.good.as_ref().zip(code.bad.as_ref()));
+    let rows = listings.map(|(good, bad)| tokio::task::block_in_place(|| code_rows(&good.text, &bad.text)));
+    let has_steps_left = spec.explain != ExplainStep::ALL && job.report.as_ref().is_some_and(can_be_explained);
+    let changes = shown.iter().flat_map(|report| &report.changes).flat_map(Change::levels);
     let changes = changes.filter(|change| change.candidates.len() == 1 && change.doubt.is_none());
     let answers: Vec<&str> = changes.map(|change| change.after.id.as_str()).collect();
     let issue = job.issue.as_deref().and_then(|issue| issue.parse::<IssueName>().ok());
@@ -70,7 +81,10 @@ pub async fn show(State(app): State<App>, visitor: Visitor, Path(id): Path<i64>)
     render(JobPage {
         frame: visitor.frame("jobs"),
         badge: Badge::of_job(&job),
+        shown,
+        code_rows: rows.unwrap_or_default(),
         may_steer,
+        may_explain: may_steer && has_steps_left,
         may_dispute: may_steer && job.disputed_by.is_none() && job.report.clone().is_some_and(replies::is_an_answer),
         issue_url: issue.map(|issue| format!("{}/{}/issues/{}", github.web_url, issue.repository, issue.number)),
         github,
@@ -86,6 +100,14 @@ pub async fn show(State(app): State<App>, visitor: Visitor, Path(id): Path<i64>)
 }
 
 impl JobPage<'_> {
+    /// The excerpt of such an output would only repeat a part of the listings.
+    fn is_output_the_code(&self, change: &Change) -> bool {
+        let is_line_of_code =
+            |line: &str| self.code_rows.iter().any(|row| row.after.is_some_and(|(_, own)| own == line));
+        let lines: Vec<&str> = change.after.output.iter().flat_map(|output| output.lines()).collect();
+        2 * lines.iter().filter(|line| is_line_of_code(line)).count() > lines.len()
+    }
+
     fn source_url(&self, change: &Change) -> Option<String> {
         // Older reports name no repository, and have only the job's own toolchain.
         let own = self.spec.toolchain.recipe.git.as_deref().filter(|_| change.toolchain == self.spec.toolchain.name);
@@ -145,6 +167,7 @@ fn settings(job: &Job) -> Vec<(&'static str, String)> {
         ("Layers", Some(layers.collect::<Vec<_>>().join(", "))),
         ("GPU", job.gpu.clone()),
         ("Skipped", words(&job.skip)),
+        ("Patches", words(&job.patches)),
         ("Fails with", check.fails_with.clone()),
         ("Passes with", check.passes_with.clone()),
         ("Right output", check.expect.clone()),
@@ -181,6 +204,10 @@ pub async fn file(State(app): State<App>, visitor: Visitor, Path(id): Path<i64>)
     Ok((headers, db::jobs::load(&app.db, id).await?.to_toml()).into_response())
 }
 
+pub async fn markdown(State(app): State<App>, visitor: Visitor, Path(id): Path<i64>) -> Page {
+    Ok(submission::markdown(&app, &visitor.visibility(), id).await?.into_response())
+}
+
 pub async fn act(
     State(app): State<App>,
     visitor: Visitor,
@@ -192,6 +219,7 @@ pub async fn act(
     match action.as_str() {
         "cancel" => scheduler::cancel(&app, id).await?,
         "dispute" => submission::dispute(&app, person, id).await?,
+        "explain" => submission::explain(&app, person, id, &Explain::all()).await?,
         "retry" => return see(&format!("/jobs/{}", submission::retry(&app, person, &job).await?)),
         _ => return Err(ApiError::not_found("action").into()),
     }

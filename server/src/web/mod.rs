@@ -31,6 +31,7 @@ pub fn router(app: &App) -> Router<App> {
         .route("/jobs/{id}", get(job::show))
         .route("/jobs/{id}/events", get(job::events))
         .route("/jobs/{id}/bisect.toml", get(job::file))
+        .route("/jobs/{id}/report.md", get(job::markdown))
         .route("/jobs/{id}/{action}", post(job::act))
         .route("/jobs/{id}/tasks/{task}", get(log::show))
         .route("/new", get(new_job::blank).post(new_job::posted))

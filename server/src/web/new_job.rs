@@ -10,7 +10,7 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use bisectrix_engine::export::shell_line;
 use bisectrix_engine::input::{self, InputError};
-use bisectrix_engine::job::{Content, JobRequest};
+use bisectrix_engine::job::{Content, Explain, JobRequest};
 use bisectrix_engine::releases::version_key;
 use bisectrix_protocol::api::ToolchainView;
 use bisectrix_reader::{MOST_TEXT_BYTES, Overrides, Reading, Thread, Topic, read_with_links};
@@ -170,6 +170,10 @@ fn field_of(message: &str) -> &'static str {
     })
 }
 
+fn explained_in_full(request: JobRequest) -> JobRequest {
+    JobRequest { explain: request.explain.clone().or(Some(Explain::all())), ..request }
+}
+
 /// Nothing, if no issue was pasted.
 async fn read_issue(app: &App, page: &NewJobPage) -> anyhow::Result<Option<Reading>> {
     let text = page.value("issue").to_owned();
@@ -209,7 +213,7 @@ pub async fn posted(State(app): State<App>, visitor: Visitor, form: Multipart) -
     }
     page.error = Some(match page.job(reading) {
         Err(error) => error,
-        Ok(request) => match submission::submit(&app, person, request, None).await {
+        Ok(request) => match submission::submit(&app, person, explained_in_full(request), None).await {
             Ok(id) => return see(&format!("/jobs/{id}")),
             Err(error) if error.status.is_client_error() && error.status != StatusCode::TOO_MANY_REQUESTS => {
                 (field_of(&error.detail), error.detail)

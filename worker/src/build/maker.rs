@@ -11,6 +11,7 @@ use bisectrix_engine::task::{Build, Exit, Package, TOOLS_PIN};
 use bisectrix_engine::toolchain::Toolchain;
 
 use super::error::{BuildResult, unbuildable};
+use super::patches::{self, Patches};
 use super::{conda_release, prefix_of, tools};
 use crate::cache::{Access, Entry, key_of};
 use crate::environment::{self, prefix_name};
@@ -133,7 +134,9 @@ impl Maker<'_> {
             None if toolchain.recipe.library.is_some() => COPY_FILES,
             None => return unbuildable("it has no prebuilt archive, and the toolchain has no `build`"),
         };
-        let checkout = Checkout::gather(&worker.cache, url, &build.revision, &build.pins, self.log).await?;
+        let patches = Patches::of(build, &worker.cache, url, self.log).await?;
+        let has_patches = patches.mount(&mut command, scratch.path())?;
+        let checkout = Checkout::gather(&worker.cache, url, &build.revision, &patches.pins, self.log).await?;
 
         // A foreign commit gets its `$CACHE` and its work tree in its scratch folder, so that it leaves no trace.
         let (mut shared_cache, mut tree) = (None, None);
@@ -157,7 +160,7 @@ impl Maker<'_> {
         }
         environment::add_environment(worker, &mut command, toolchain, "PREFIX").await?;
 
-        let compiled = self.check_out_and_compile(&mut command, &checkout, script).await;
+        let compiled = self.check_out_and_compile(&mut command, &checkout, has_patches, script).await;
         if let Some(shared_cache) = &shared_cache {
             shared_cache.complete(format!("{} $CACHE", toolchain.name), None).await?;
         }
@@ -177,10 +180,14 @@ impl Maker<'_> {
         &self,
         command: &mut SandboxCommand<'_>,
         checkout: &Checkout,
+        has_patches: bool,
         script: &str,
     ) -> BuildResult<()> {
         let repositories = checkout.mount(command);
         self.run_step(command, checkout::SCRIPT, &repositories).await?;
+        if has_patches {
+            self.run_step(command, patches::APPLY, &[]).await?;
+        }
         let Build { revision, pins, .. } = self.build;
         for (pin, revision) in pins::overrides(checkout.mirror(), &self.toolchain.recipe, revision, pins).await? {
             command.env.insert("PIN".into(), revision.clone());

@@ -3,6 +3,7 @@
 mod conda_release;
 mod error;
 mod maker;
+mod patches;
 pub mod tools;
 mod verify;
 
@@ -139,6 +140,9 @@ async fn key_of_build(maker: &Maker<'_>, ingredients: &Ingredients, fresh: bool)
     if !pins.is_empty() || host.is_some() || archive.is_some() {
         let overrides = if pins.is_empty() { &[][..] } else { &maker.toolchain.recipe.pins };
         revision += &key_of(&(pins, overrides, host.as_ref().map(|host| &host.build), archive));
+    }
+    if !maker.build.patches.is_empty() {
+        revision += &key_of(&maker.build.patches);
     }
     Ok(key_of(&(&maker.family, &revision, &ingredients.packages, python, fresh)))
 }

@@ -35,7 +35,7 @@ struct Needs {
 
 pub fn revisions_of(task: &Task) -> Revisions {
     let built = if let Task::Build(build) = task { Some(&build.revision) } else { None };
-    task.needed_builds().iter().map(|layer| &layer.revision).chain(built).cloned().collect()
+    task.needed_builds().into_iter().map(|layer| &layer.revision).chain(built).cloned().collect()
 }
 
 impl Claim {

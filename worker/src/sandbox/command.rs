@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -10,8 +11,8 @@ use bisectrix_engine::task::Exit;
 use nix::unistd::{getegid, geteuid};
 use tokio::process::Command;
 
-use super::watch::{self, Ended, Limits};
-use super::{INSIDE, SYSTEM_PATH, Sandbox, bubblewrap};
+use super::watch::{self, Ended, Limits, Output};
+use super::{INSIDE, PassLog, SYSTEM_PATH, Sandbox, bubblewrap};
 use crate::gpu::Gpu;
 use crate::{Log, files, host};
 
@@ -33,6 +34,7 @@ pub struct SandboxCommand<'a> {
     pub folder: PathBuf,
     pub network: bool,
     pub gpu: Option<&'a Gpu>,
+    pub pass_log: Option<PassLog>,
 }
 
 impl<'a> SandboxCommand<'a> {
@@ -46,6 +48,7 @@ impl<'a> SandboxCommand<'a> {
             folder: PathBuf::new(),
             network: false,
             gpu: None,
+            pass_log: None,
         };
         files::own_folder(&scratch.join("tmp"), user)?;
         let tmp = command.mount(&scratch.join("tmp"), Path::new("/tmp"), true);
@@ -93,14 +96,23 @@ impl<'a> SandboxCommand<'a> {
         let limits = self.sandbox.settings.limits;
         let limits = Limits { output_bytes: if self.network { u64::MAX } else { limits.output_bytes }, ..limits };
         let written = self.mounts.iter().filter(|mount| mount.writable).map(|mount| mount.host.clone()).collect();
-        let ended = watch::supervise(self.process(script, arguments), self.user, limits, written, timeout, log).await?;
+        let (process, output) =
+            (self.process(watch::ANNOUNCE_START, script, arguments), Output::new(self.pass_log.clone()));
+        let ended = watch::supervise(process, output, self.user, limits, written, timeout, log).await?;
         if ended.exit != Exit::SUCCESS {
             host::require_free_disk(&self.scratch)?;
         }
         Ok(ended)
     }
 
-    fn process(&self, script: &str, arguments: &[String]) -> Command {
+    /// Runs a script on this process's own streams, with no limit on its time. Returns its exit status.
+    pub async fn run_attached(&self, script: &str, arguments: &[String]) -> Result<i32> {
+        let status = self.process(r#"exec "$@""#, script, arguments).kill_on_drop(true).status().await?;
+        Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1))
+    }
+
+    /// `starter` is a script that ends by running its arguments.
+    fn process(&self, starter: &str, script: &str, arguments: &[String]) -> Command {
         let limits = self.sandbox.settings.limits;
         let mut words: Vec<OsString> = Vec::new();
         if let Some(program) = &self.sandbox.bubblewrap {
@@ -115,7 +127,7 @@ impl<'a> SandboxCommand<'a> {
             words.push(format!("--nproc={}", (limits.processes * 2).min(most)).into());
         }
         // The job's variables are set last, so that LD_PRELOAD and its like never reach the steps before.
-        words.extend(["--", "/bin/sh", "-c", watch::ANNOUNCE_START, "sh", "env", "-i"].map(OsString::from));
+        words.extend(["--", "/bin/sh", "-c", starter, "sh", "env", "-i"].map(OsString::from));
         words.extend(self.env.iter().map(|(name, value)| format!("{name}={value}").into()));
         words.extend(["/bin/sh", "-c", script, "sh"].map(OsString::from));
         words.extend(arguments.iter().map(OsString::from));

@@ -4,6 +4,7 @@ mod bubblewrap;
 mod capture;
 mod command;
 mod out_of_memory;
+mod pass_log;
 mod processes;
 mod watch;
 
@@ -17,6 +18,7 @@ use tokio::process::Command;
 use crate::cache::Cache;
 use crate::{Log, Settings, host};
 pub use command::{Mount, SandboxCommand, SandboxCommand as Room};
+pub use pass_log::PassLog;
 pub use watch::{Ended, Limits};
 
 /// Where the sandbox's own folders appear inside it.

@@ -18,6 +18,7 @@ use tokio::time::sleep;
 
 use super::capture::Capture;
 use super::out_of_memory::{KillWatch, kills_on_machine};
+use super::pass_log::PassLog;
 use super::processes::{descendants, usage};
 use crate::files::disk_usage;
 use crate::{Log, host};
@@ -47,6 +48,8 @@ pub struct Ended {
     pub exit: Exit,
     pub stdout: String,
     pub stderr: String,
+    /// The command's own, with what it has read since.
+    pub pass_log: Option<PassLog>,
 }
 
 /// Kills a process and all that descend from it when dropped.
@@ -70,14 +73,29 @@ impl Drop for Tree {
 }
 
 #[derive(Default)]
-struct Output {
+pub struct Output {
     stdout: Capture,
     stderr: Capture,
     started: bool,
+    pass_log: Option<PassLog>,
+}
+
+impl Output {
+    pub fn new(pass_log: Option<PassLog>) -> Self {
+        Output { pass_log, ..Output::default() }
+    }
+
+    fn push(&mut self, is_stderr: bool, bytes: &[u8], log: &Log) {
+        let filtered = self.pass_log.as_mut().map(|passes| passes.filter(usize::from(is_stderr), bytes));
+        let bytes = filtered.as_deref().unwrap_or(bytes);
+        if is_stderr { &mut self.stderr } else { &mut self.stdout }.push(bytes);
+        log.bytes(bytes);
+    }
 }
 
 pub async fn supervise(
     mut command: Command,
+    mut output: Output,
     user: Option<u32>,
     limits: Limits,
     written: Vec<PathBuf>,
@@ -92,7 +110,6 @@ pub async fn supervise(
     let root = child.id().context("the sandbox has no process id")?;
     let mut tree = Tree { root: Some(root), _group: host::Group(Some(root)) };
 
-    let mut output = Output::default();
     let exit = {
         let reading = read(&mut stdout, &mut stderr, &mut output, limits.output_bytes, log);
         tokio::pin!(reading);
@@ -137,7 +154,7 @@ pub async fn supervise(
     if kill_watch.explains(exit, [&stdout, &stderr]) {
         bail!("the machine ran out of memory; run fewer tasks at once, or lower --memory");
     }
-    Ok(Ended { exit, stdout, stderr })
+    Ok(Ended { exit, stdout, stderr, pass_log: output.pass_log })
 }
 
 /// The pipe belongs to the sandbox's user, or `/dev/stderr` could not be opened inside.
@@ -156,8 +173,7 @@ async fn read(stdout: &mut Receiver, stderr: &mut Receiver, output: &mut Output,
             count = stdout.read(&mut out_buffer), if out_open => {
                 let bytes = &out_buffer[..count.unwrap_or(0)];
                 out_open = !bytes.is_empty();
-                output.stdout.push(bytes);
-                log.bytes(bytes);
+                output.push(false, bytes, log);
             }
             count = stderr.read(&mut err_buffer), if err_open => {
                 let mut bytes = &err_buffer[..count.unwrap_or(0)];
@@ -166,8 +182,7 @@ async fn read(stdout: &mut Receiver, stderr: &mut Receiver, output: &mut Output,
                     output.started = true;
                     bytes = &bytes[at + 1..];
                 }
-                output.stderr.push(bytes);
-                log.bytes(bytes);
+                output.push(true, bytes, log);
             }
             else => return true,
         }

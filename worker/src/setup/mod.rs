@@ -93,6 +93,20 @@ pub async fn prepare(ready: &ReadyStack<'_>) -> SetupResult<Prepared> {
     Ok(prepared)
 }
 
+/// For a stack that is of no use without its packages. Nothing, if the job has none.
+pub async fn require(ready: &ReadyStack<'_>) -> Result<Option<Prepared>> {
+    if !ready.job.needs_setup() {
+        return Ok(None);
+    }
+    match prepare(ready).await {
+        Ok(prepared) => Ok(Some(prepared)),
+        Err(SetupError::ScriptFailed(step)) => {
+            bail!("its packages cannot be installed: {}", host::last_lines(&step.stderr, 3))
+        }
+        Err(SetupError::Fault(error)) => Err(error),
+    }
+}
+
 /// The start of a file that `setup` left.
 fn read_left(deps: &Entry, name: &str, most_bytes: u64) -> Option<String> {
     let (path, mut bytes) = (deps.path.join("files").join(name), Vec::new());
@@ -203,7 +217,7 @@ impl Installer<'_> {
             };
             entry.require_held()?;
             check_exit(&ended)?;
-            let Ended { exit, stdout, stderr } = ended;
+            let Ended { exit, stdout, stderr, .. } = ended;
             if exit != Exit::SUCCESS {
                 return Err(SetupError::ScriptFailed(Step { phase: Phase::Setup, exit, stdout, stderr }));
             }

@@ -7,7 +7,7 @@ use git2::{Diff, DiffFormat, DiffOptions, ErrorCode, Oid, Repository};
 
 use super::objects::{Objects, object_id};
 
-const MOST_PATCH_BYTES: usize = 8000;
+const MOST_PATCH_BYTES: usize = 100_000;
 const MOST_PATHS: usize = 50;
 /// A larger file is compared as a whole, like a binary one.
 const MOST_FILE_BYTES: i64 = 4 << 20;

@@ -16,6 +16,7 @@ pub mod prebuilt;
 pub mod pypi;
 mod python_versions;
 pub mod remote;
+pub mod revert;
 mod reverts;
 mod submodules;
 mod tags;
@@ -23,8 +24,9 @@ mod tags;
 use anyhow::{Context, Result, bail};
 use bisectrix_engine::history::History;
 use bisectrix_engine::job::Job;
+use bisectrix_engine::refuse;
 use bisectrix_engine::releases::Listing;
-use bisectrix_engine::task::{Fact, Inspection, Resolve, Source};
+use bisectrix_engine::task::{Fact, Inspection, KEPT_OUTPUT_BYTES, Resolve, Reverted, Source};
 use bisectrix_engine::toolchain::{Recipe, Toolchain, same_package};
 
 use crate::{Log, Worker};
@@ -78,8 +80,19 @@ pub async fn resolve(worker: &Worker, job: &Job, query: &Resolve, log: &Log) -> 
             Fact::Inspected(Inspection {
                 commit: commit.clone(),
                 patch: diffs::patch(&mirror.objects(), commit).await?,
+                files: diffs::changed_paths(&mirror.objects(), commit).await?,
                 undone_at: reverts::undone_at(&mirror, commit, until).await?,
             })
+        }
+        Resolve::Revert { commit, onto } => {
+            let mirror = mirror_of(worker, recipe).await?;
+            mirror.require(onto, log).await?;
+            let revert::Revert { patch, conflicts, .. } = revert::revert(&mirror.objects(), commit, onto).await?;
+            if patch.len() > KEPT_OUTPUT_BYTES {
+                refuse!("its patch is over the limit of 1 MiB");
+            }
+            let patch = Some(String::from_utf8_lossy(&patch).into_owned()).filter(|patch| !patch.is_empty());
+            Fact::Reverted(Reverted { patch, conflicts })
         }
         Resolve::Of(..) => bail!("a question names two sources"),
     })

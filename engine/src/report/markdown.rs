@@ -1,6 +1,6 @@
 //! Puts outside text in a comment as text. GitHub leaves code alone: no mention, link or markup works there.
 
-use bisectrix_engine::clipped;
+use crate::text::clipped;
 
 fn longest_run_of_backticks(text: &str) -> usize {
     text.split(|c| c != '`').map(str::len).max().unwrap_or(0)

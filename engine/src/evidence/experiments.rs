@@ -1,0 +1,39 @@
+//! The runs that explain a culprit. They are kept apart, so that none of them bears on the search.
+
+use std::collections::BTreeMap;
+
+use crate::task::{Attempt, Shrunk, Stack};
+
+#[derive(Default)]
+pub struct Experiments {
+    attempts: BTreeMap<Stack, Vec<Attempt>>,
+    /// With the seconds that it took.
+    reductions: BTreeMap<Stack, (Shrunk, f64)>,
+}
+
+impl Experiments {
+    pub fn of(&self, stack: &Stack) -> &[Attempt] {
+        self.attempts.get(stack).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn add(&mut self, stack: Stack, attempts: Vec<Attempt>) {
+        self.attempts.entry(stack).or_default().extend(attempts);
+    }
+
+    pub fn reduction(&self, stack: &Stack) -> Option<&(Shrunk, f64)> {
+        self.reductions.get(stack)
+    }
+
+    pub fn add_reduction(&mut self, stack: Stack, shrunk: Shrunk, seconds: f64) {
+        self.reductions.entry(stack).or_insert((shrunk, seconds));
+    }
+
+    /// What the runs under a limit on passes have taken.
+    pub fn seconds_on_passes(&self) -> f64 {
+        let limited = self
+            .attempts
+            .iter()
+            .filter(|(stack, _)| stack.experiment.as_ref().is_some_and(|how| how.pass_limit().is_some()));
+        limited.flat_map(|(_, attempts)| attempts).map(|attempt| attempt.seconds).sum()
+    }
+}

@@ -1,0 +1,17 @@
+#!/bin/sh
+# Runs $REPRO with the job's packages.
+#
+# usage: julia_run.sh [FLAG...]
+
+if [ -n "$DEPS" ]; then
+    export JULIA_DEPOT_PATH="$HOME/.julia:$COMPILED:$DEPS/depot:"
+    export JULIA_PROJECT="$DEPS/environment" JULIA_LOAD_PATH="@:$DEPS/environment:@stdlib"
+    for file in $SETUP_FILES; do
+        if [ -f "$file" ] && [ ! -f "$JULIA_PROJECT/$file" ]; then
+            echo "error: this worker is too old to use $file; upgrade it" >&2
+            exit 125
+        fi
+    done
+fi
+if [ -n "$PASS_LIMIT" ]; then export JULIA_LLVM_ARGS="${JULIA_LLVM_ARGS:+$JULIA_LLVM_ARGS }-opt-bisect-limit=$PASS_LIMIT"; fi
+exec sh "$HELPERS/with_script.sh" "$PREFIX/bin/julia" "$@"
