@@ -105,6 +105,15 @@ fn no_pass_is_named_for_a_bug_that_needs_none_or_a_symptom_that_half_the_passes_
 }
 
 #[test]
+fn a_check_that_unoptimised_code_fails_on_any_revision_still_leads_to_the_pass() {
+    let folds = "[ $pass != fold ] || size=5";
+    assert_eq!(
+        pass_and_notes([folds, &format!("{folds}; [ $pass != sink ] || size=7")], "check.passes_with = 'size 5'").0,
+        "sink"
+    );
+}
+
+#[test]
 fn a_measurement_is_compared_at_the_same_pass_and_a_later_pass_is_not_blamed_for_an_earlier_one() {
     // Few passes give more than the bad end measures, on both revisions.
     let shrinks = "[ $pass != select ] || size=$((size / 5))";

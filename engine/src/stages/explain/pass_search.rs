@@ -52,13 +52,11 @@ impl<'a, 'b> PassSearch<'a, 'b> {
 
     fn by_verdict(&self) -> Answer<(Pass, &'static str)> {
         let (bad, quick, sure) = (&self.case.bad, self.case.runs_to_search(), self.case.runs_to_prove(self.cx));
-        if self.verdict(bad, 0, quick)? == Verdict::Bad {
-            return stop("the symptom shows even when every pass that can be skipped is");
-        }
+        let start = if self.verdict(bad, 0, quick)? == Verdict::Bad { self.any_good_limit()? } else { 0 };
         if self.verdict(bad, ALL_PASSES, quick)? != Verdict::Bad {
             return stop("the symptom does not show while the passes are counted");
         }
-        let number = self.last_edge(|limit| {
+        let number = self.last_edge(start, |limit| {
             Ok(match self.verdict(bad, limit, quick)? {
                 Verdict::Bad => Some(true),
                 Verdict::Good => Some(false),
@@ -77,6 +75,26 @@ impl<'a, 'b> PassSearch<'a, 'b> {
         Ok((self.named(number)?, "bad with it, and good without"))
     }
 
+    /// For a symptom that shows with no pass at all. If the good revision has it there too, that is only because the
+    /// check does not fit unoptimised code, and a later limit may be good.
+    fn any_good_limit(&self) -> Answer<u32> {
+        let runs = self.case.runs_to_search();
+        let of_good = self.case.good.as_ref().map(|good| self.verdict(good, 0, runs)).transpose()?;
+        if of_good != Some(Verdict::Bad) {
+            return stop("the symptom shows even with no pass that can be skipped");
+        }
+        // The middle first, then the quarters, and so on.
+        for parts in [2, 4, 8, 16, 32] {
+            for part in (1..parts).rev().step_by(2) {
+                let limit = (u64::from(self.passes.count) * part / parts) as u32;
+                if self.verdict(&self.case.bad, limit, runs)? == Verdict::Good {
+                    return Ok(limit);
+                }
+            }
+        }
+        stop("the good code needs the later passes, so stopping early never gives it; try a `check.metric`")
+    }
+
     /// Fewer passes make worse code on any revision, so the two are compared with each stopped at the same pass.
     fn by_measurement(&self) -> Answer<(Pass, &'static str)> {
         let (Some((good, limits)), Some(whole)) = (self.good_limits()?, self.case.symptom.gap()) else {
@@ -88,13 +106,14 @@ impl<'a, 'b> PassSearch<'a, 'b> {
             Ok(bad.zip(measure(&self.limited(good, limits[limit as usize])?)?).map(|(bad, good)| (bad - good) / whole))
         };
         let Some(at_first) = share_of_gap(0)?.filter(|share| share.abs() < 0.5) else {
-            return stop("the two revisions differ even when every pass that can be skipped is");
+            return stop("the two revisions differ even with no pass that can be skipped");
         };
         if share_of_gap(self.passes.count)?.is_none_or(|share| share < 0.5) {
             return stop("the difference does not show while the passes are counted");
         }
         let noise = if self.case.symptom.is_steady() { 1e-9 } else { 0.25 };
-        let first = self.last_edge(|limit| Ok(share_of_gap(limit)?.map(|share| (share - at_first).abs() > noise)))?;
+        let first =
+            self.last_edge(0, |limit| Ok(share_of_gap(limit)?.map(|share| (share - at_first).abs() > noise)))?;
         let is_one_step = limits[first as usize] - limits[first as usize - 1] <= 1;
         if is_one_step && share_of_gap(first)?.is_some_and(|share| share >= 0.5) {
             return Ok((self.named(first)?, "the two revisions measure alike before it, and differ after it"));
@@ -108,7 +127,7 @@ impl<'a, 'b> PassSearch<'a, 'b> {
         };
         let mut cure = cured_without(first)?;
         if cure.is_none() {
-            cure = cured_without(self.last_edge(|limit| Ok(share_of_gap(limit)?.map(|share| share >= 0.5)))?)?;
+            cure = cured_without(self.last_edge(0, |limit| Ok(share_of_gap(limit)?.map(|share| share >= 0.5)))?)?;
         }
         match cure {
             Some(pass) => Ok((pass, "bad with it, and good with it alone left out")),
@@ -119,8 +138,8 @@ impl<'a, 'b> PassSearch<'a, 'b> {
     }
 
     /// The pass from which `is_bad` holds to the end. A symptom that comes early and goes again is not the one sought.
-    fn last_edge(&self, is_bad: impl Fn(u32) -> Answer<Option<bool>>) -> Answer<u32> {
-        let (mut good, count) = (0, self.passes.count);
+    fn last_edge(&self, start: u32, is_bad: impl Fn(u32) -> Answer<Option<bool>>) -> Answer<u32> {
+        let (mut good, count) = (start, self.passes.count);
         loop {
             let mut bad = count;
             while bad - good > 1 {
