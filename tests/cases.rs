@@ -48,7 +48,42 @@ fn as_it_is(case: &str) -> Value {
 
 #[test]
 fn nvptx_ldg_i1_crash_whose_top_frame_is_a_wild_jump() {
-    assert_eq!(culprit(&as_it_is("nvptx-ldg-i1-crash")), "17.0.6");
+    let (desk, case) = (Desk::new(), format!("{SHARED}/cases/nvptx-ldg-i1-crash"));
+    let read = |file| std::fs::read_to_string(format!("{case}/{file}")).unwrap();
+    let function = |n| format!("define i32 @f{n}(i32 %x) {{\n  %y = mul i32 %x, {n}\n  ret i32 %y\n}}\n\n");
+    desk.write("kernel.ll", read("kernel.ll") + &(0..100).map(function).collect::<String>());
+    desk.write("bisect.toml", read("bisect.toml"));
+    let report = desk.call(&["run", ".", "--json", "--explain=pass,reduce"]).json();
+    // It is the first 17 of `llvm-tools`.
+    assert_eq!((culprit(&report), pass(&report)), ("17.0.3", Some("NVPTX DAG->DAG Pattern Instruction Selection")));
+    let diagnosis = &report["diagnosis"];
+    assert!(diagnosis["reduced"]["text"].as_str().unwrap().lines().count() < 20, "{diagnosis:#}");
+    assert_eq!(diagnosis["command"], "llc -mcpu=sm_80 kernel.ll");
+}
+
+fn pass(report: &Value) -> Option<&str> {
+    report["diagnosis"]["pass"]["name"].as_str()
+}
+
+#[test]
+fn wrong_and_worse_code_lead_to_their_passes_or_rightly_to_none() {
+    let desk = Desk::new();
+    let cases = [
+        ("amdgpu-dot4-swallows-xor", "17.0.6", "18.1.4", Some("AMDGPU DAG->DAG Pattern Instruction Selection")),
+        ("amdgpu-late-repacks-bytes", "18.1.8", "19.1.0", Some("AMDGPU IR late optimizations")),
+        ("nvptx-misaligned-v16i8", "17.0.6", "18.1.4", None),
+    ];
+    for (case, good, bad, guilty) in cases {
+        let case = format!("{SHARED}/cases/{case}");
+        let report = desk.call(&["run", &case, "--good", good, "--bad", bad, "--find=cause", "--json"]).json();
+        assert_eq!((culprit(&report), pass(&report)), (bad, guilty), "{report:#}");
+    }
+}
+
+#[test]
+#[ignore = "it installs several releases of clang"]
+fn amdgpu_slp_loses_dot4_whose_harm_shows_only_in_a_later_pass() {
+    assert_eq!(pass(&as_it_is("amdgpu-slp-loses-dot4")), Some("SLPVectorizerPass"));
 }
 
 #[test]
@@ -75,8 +110,10 @@ fn amdgpu_registers_as_a_job_a_lit_test_and_a_report() {
         let file = format!("{case}/{file}");
         desk.call(&[&["run", &file, "--depth=release", "--json"], options].concat()).json()
     };
-    assert_eq!(culprit(&run("bisect.toml", &[])), "22.1.0");
-    assert_eq!(culprit(&run("lit.ll", &["-t", "llvm", "--good", "21.1.8", "--bad", "22.1.2"])), "22.1.0");
+    for report in [run("bisect.toml", &[]), run("lit.ll", &["-t", "llvm", "--good", "21.1.8", "--bad", "22.1.2"])] {
+        assert_eq!((culprit(&report), pass(&report)), ("22.1.0", Some("amdgpu-promote-alloca")));
+        assert_eq!(report["diagnosis"]["code"]["statistics"][0], json!({ "name": "registers", "good": 3, "bad": 34 }));
+    }
     assert_eq!(culprit(&run("issue.md", &[])), "22.1.0");
 }
 
@@ -88,6 +125,7 @@ fn pocl_min_reduction_wrong_through_a_separate_worker() {
     job(&desk, "pocl-min-reduction-wrong", "3.1", "6.0", &format!("find = 'all'\n{FEW_RUNS}"));
     let report = server.client(&desk, &server.token("user"), &["submit", ".", "--wait", "--json"]).json();
     assert_eq!(changes(&report), [("regression", "5.0"), ("fix", "7.1")]);
+    assert!(report["diagnosis"]["code"]["diff"].as_str().unwrap().contains("\n+"), "{report:#}");
     let is_llvm = |package: &&Value| package["name"] == "libllvm";
     let llvm = report["changes"][0]["also_changed"].as_array().unwrap().iter().find(is_llvm).unwrap();
     assert_eq!(["before", "after"].map(|side| &llvm[side].as_str().unwrap()[..3]), ["14.", "15."]);
@@ -115,7 +153,7 @@ fn julia_cartesian_typeintersect_from_an_issue_as_it_was_written() {
         "gpu-org/kernels#581",
         ("Invalid IR from a CartesianIndex of mixed integers", &body),
         "writer",
-        &format!("/bisect {FEW_RUNS}"),
+        &format!("/bisect {FEW_RUNS} explain=none"),
     );
     assert_eq!(deliver(&server, "issue_comment", &command), 202);
     let comments = || github.comments_on("gpu-org/kernels#581");
@@ -139,6 +177,7 @@ fn julia_cartesian_typeintersect_from_a_report_of_a_package_with_no_good_version
     desk.write("issue.md", text);
     let report = desk.call(&["run", "issue.md", "--depth=release", "--json", JULIA_FROM_CONDA]).json();
     assert_eq!(answer(&report), ("julia", "1.9.1"));
+    assert!(report["diagnosis"]["code"]["diff"].as_str().unwrap().contains("@ijl_invoke("), "{report:#}");
 }
 
 #[test]

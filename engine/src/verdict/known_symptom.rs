@@ -145,7 +145,7 @@ impl KnownSymptom {
             Exit::SUCCESS => true,
             Exit::Code(_) => {
                 let is_failed_check =
-                    lazy_regex::regex_is_match!(r"(?i)assert|wrong|mismatch|test failed", &run.output());
+                    lazy_regex::regex_is_match!(r"(?i)AssertionError|wrong|mismatch|test failed", &run.output());
                 run.last().phase == Phase::Run && is_failed_check || run.output().contains("CHECK")
             }
             _ => false,
