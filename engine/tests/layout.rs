@@ -33,6 +33,11 @@ fn parts() -> BTreeMap<String, PathBuf> {
     parts
 }
 
+/// The path itself, or every file under it.
+fn files(path: &Path) -> Vec<PathBuf> {
+    if path.is_dir() { entries(path).values().flat_map(|entry| files(entry)).collect() } else { vec![path.into()] }
+}
+
 /// What a file names right after `root::`, outside its comments and its tests.
 fn named_under(root: &str, file: &Path) -> BTreeSet<String> {
     let text = fs::read_to_string(file).unwrap();
@@ -51,27 +56,45 @@ fn named_under(root: &str, file: &Path) -> BTreeSet<String> {
 fn each_folder_uses_only_those_before_it() {
     for (part, path) in parts() {
         let at = ORDER.iter().position(|known| *known == part).unwrap_or_else(|| panic!("add {part} to ORDER"));
-        let files = if path.is_dir() { entries(&path).into_values().collect() } else { vec![path] };
-        for file in files {
+        for file in files(&path) {
+            let is_nested = file.parent().and_then(Path::parent) == Some(&path);
+            let allowed = &ORDER[..at + usize::from(is_nested)];
             // The macro `refuse!` belongs to `spec`, but Rust exports macros from the crate's root.
             for used in named_under("crate", &file).into_iter().filter(|name| name != "refuse") {
-                assert!(ORDER[..at].contains(&used.as_str()), "{} may not use crate::{used}", file.display());
+                assert!(allowed.contains(&used.as_str()), "{} may not use crate::{used}", file.display());
             }
         }
+    }
+}
+
+/// What a file or an inner folder uses of the folder `part` that holds it.
+fn siblings_used(part: &str, entry: &Path) -> BTreeSet<String> {
+    if entry.is_file() {
+        return named_under("super", entry);
+    }
+    let by_full_path = files(entry).into_iter().flat_map(|file| named_under(&format!("crate::{part}"), &file));
+    by_full_path.chain(named_under("super", &entry.join("mod.rs"))).collect()
+}
+
+fn assert_no_cycle(part: &str, folder: &Path) {
+    let mut entries = entries(folder);
+    entries.remove("mod");
+    let mut uses: BTreeMap<String, BTreeSet<String>> =
+        entries.iter().map(|(name, entry)| (name.clone(), siblings_used(part, entry))).collect();
+    let mut placed = BTreeSet::new();
+    while let Some(next) = uses.iter().find(|(_, used)| used.is_subset(&placed)).map(|(name, _)| name.clone()) {
+        uses.remove(&next);
+        placed.insert(next);
+    }
+    assert!(uses.is_empty(), "in {part}, these are in a cycle, or use something of mod.rs: {uses:#?}");
+    for (name, inner) in entries.iter().filter(|(_, entry)| entry.is_dir()) {
+        assert_no_cycle(&format!("{part}::{name}"), inner);
     }
 }
 
 #[test]
 fn the_files_of_a_folder_have_no_cycle() {
     for (part, path) in parts().into_iter().filter(|(_, path)| path.is_dir()) {
-        let files = entries(&path).into_iter().filter(|(name, _)| name != "mod");
-        let mut uses: BTreeMap<String, BTreeSet<String>> =
-            files.map(|(name, file)| (name, named_under("super", &file))).collect();
-        let mut placed = BTreeSet::new();
-        while let Some(next) = uses.iter().find(|(_, used)| used.is_subset(&placed)).map(|(name, _)| name.clone()) {
-            uses.remove(&next);
-            placed.insert(next);
-        }
-        assert!(uses.is_empty(), "in {part}, these are in a cycle, or use something of mod.rs: {uses:#?}");
+        assert_no_cycle(&part, &path);
     }
 }

@@ -12,8 +12,10 @@ fn compiler(first: &str, last: &str) -> String {
 /// The report of a history with a good commit, its culprit, and then a commit with these files.
 fn revert_under(later: &[(&str, &str)]) -> Value {
     let desk = Desk::new();
-    let good = desk.repo.commit("Start", &[("kernelc", &compiler(WORKS, "")), ("tests/list", "a")]);
-    let broken = desk.repo.commit("Break it", &[("kernelc", &compiler(BREAKS, "")), ("tests/list", "b")]);
+    let commit = |subject, first_line, rest| {
+        desk.repo.commit(subject, &[("kernelc", &compiler(first_line, "")), ("tests/list", rest), ("arm.c", rest)])
+    };
+    let (good, broken) = (commit("Start", WORKS, "a"), commit("Break it", BREAKS, "b"));
     desk.repo.commit("Go on", later);
     let report = desk.bisect(&good, "main", &format!("{FEW_RUNS}\nexplain = ['revert']"));
     assert_eq!(culprit(&report), broken);
@@ -28,9 +30,10 @@ fn revert_under(later: &[(&str, &str)]) -> Value {
 }
 
 #[test]
-fn a_revert_cures_or_does_not_or_conflicts_and_a_conflict_in_tests_is_left_out() {
+fn a_revert_cures_or_does_not_or_conflicts_and_a_conflict_in_unused_files_is_left_out() {
     assert_eq!(revert_under(&[("kernelc", &compiler(BREAKS, "true"))]), json!(["cures", []]));
     assert_eq!(revert_under(&[("tests/list", "c")]), json!(["cures", ["tests/list"]]));
+    assert_eq!(revert_under(&[("arm.c", "c")]), json!(["cures", ["arm.c"]]));
     assert_eq!(revert_under(&[("kernelc", &compiler(BREAKS, BREAKS))]), json!(["does_not_cure", []]));
     assert_eq!(
         revert_under(&[("kernelc", &compiler(&format!("{BREAKS} # why"), ""))]),

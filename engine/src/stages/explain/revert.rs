@@ -30,7 +30,7 @@ pub fn try_revert(cx: &mut Context, ends: &Ends, levels: &[Culprit]) -> Answer<(
     };
     let (patch, conflicts) = (reverted.patch.clone(), reverted.conflicts.clone());
     let mut revert = Revert { result: RevertResult::Conflicts, onto: onto.clone(), patch, conflicts, detail: None };
-    if revert.patch.is_some() && revert.conflicts.iter().all(|path| is_seldom_built(path)) {
+    if revert.patch.as_ref().is_some_and(|patch| is_worth_building(patch, &revert.conflicts)) {
         let mut unreverted = culprit.stack_after();
         dimension.set(&mut unreverted, &onto);
         let (judge, title) = (Judge { in_report: false, ..Judge::by_sides_of(culprit) }, dimension.title(short(&onto)));
@@ -76,6 +76,14 @@ fn with_revert(mut stack: Stack, layer: &str, commit: &str) -> Stack {
         layer.pins.insert(REVERT_PIN.into(), commit.to_owned());
     }
     stack
+}
+
+/// A file that conflicts may be one that this build does not use, such as another target's. That is likely enough if
+/// as many of the commit's sources do revert.
+fn is_worth_building(patch: &str, conflicts: &[String]) -> bool {
+    let reverted = patch.lines().filter_map(|line| line.strip_prefix("+++ b/")).filter(|path| !is_seldom_built(path));
+    let conflicting = conflicts.iter().filter(|path| !is_seldom_built(path)).count();
+    conflicting == 0 || conflicting <= reverted.count()
 }
 
 /// Tests and notes change so often that they conflict where the code does not.
