@@ -59,6 +59,8 @@ fn nvptx_ldg_i1_crash_whose_top_frame_is_a_wild_jump() {
     let diagnosis = &report["diagnosis"];
     assert!(diagnosis["reduced"]["text"].as_str().unwrap().lines().count() < 20, "{diagnosis:#}");
     assert_eq!(diagnosis["command"], "llc -mcpu=sm_80 kernel.ll");
+    let markdown = desk.call(&["run", ".", "--markdown", "--explain=pass"]).stdout;
+    assert!(markdown.contains("/llvm-project/compare/llvmorg-16.0.6...llvmorg-17.0.3>"), "{markdown}");
 }
 
 fn pass(report: &Value) -> Option<&str> {

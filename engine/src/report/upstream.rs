@@ -3,7 +3,7 @@
 use super::data::{Change, ChangeKind, Outcome, Report};
 use super::diagnosis::Diagnosis;
 use super::markdown::{block, cell, code, folded};
-use crate::history::short;
+use crate::history::{is_hash, short};
 use crate::spec::{Content, Job};
 use crate::text::clipped;
 
@@ -27,12 +27,14 @@ impl Report {
         let bad = answer.map(|change| if change.kind == ChangeKind::Fix { &change.before } else { &change.after });
         let output =
             bad.and_then(|side| side.output.as_ref()).filter(|_| diagnosis.code.is_none() || diagnosis.has_no_diff());
-        parts.extend(output.map(|output| folded("The output, before any reduction", &block("text", output, 4000))));
+        let summary = if diagnosis.reduced.is_some() { "The output, before reduction" } else { "The output" };
+        parts.extend(output.map(|output| folded(summary, &block("text", output, 4000))));
 
         let mut facts: Vec<String> =
             self.symptom.iter().map(|symptom| format!("- Symptom: {}", code(symptom))).collect();
         for level in self.changes.iter().flat_map(Change::levels) {
             facts.extend(sides(level));
+            facts.extend(compare_url(job, level).map(|url| format!("- Compare: <{url}>")));
         }
         facts.extend(self.stack_facts().iter().map(|(name, value)| format!("- {name}: {}", code(value))));
         let environment = &self.environment;
@@ -76,8 +78,22 @@ fn sides(change: &Change) -> Vec<String> {
         let subject = side.subject.as_ref().map_or(String::new(), |subject| format!(" {}", code(subject)));
         lines.push(format!("- {name} {} of {}: {}{subject}", change.unit(), code(&change.toolchain), code(&side.id)));
     }
-    lines.extend(change.compare_url().map(|url| format!("- Compare: <{url}>")));
     lines
+}
+
+/// The page that shows what lies between two commits, or between two releases whose tags the recipe tells.
+fn compare_url(job: &Job, change: &Change) -> Option<String> {
+    let ids = [&change.before.id, &change.after.id];
+    let (repository, [before, after]) = if ids.iter().all(|id| is_hash(id)) {
+        (change.repository.as_ref()?, ids.map(String::clone))
+    } else {
+        let mut toolchains = [&job.toolchain].into_iter().chain(job.layers.iter().map(|layer| &layer.toolchain));
+        let toolchain = toolchains.find(|toolchain| toolchain.name == change.toolchain)?;
+        let tag = toolchain.recipe.tag.as_ref()?;
+        (toolchain.recipe.git.as_ref()?, ids.map(|id| tag.replace("{version}", id)))
+    };
+    let url = format!("{}/compare/{before}...{after}", repository.trim_end_matches('/').trim_end_matches(".git"));
+    lazy_regex::regex_is_match!(r"^https://[\w.:/+-]+$", &url).then_some(url)
 }
 
 fn source_block(name: &str, text: &str) -> String {

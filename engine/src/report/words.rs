@@ -61,14 +61,6 @@ impl Change {
         remarks.into_iter()
     }
 
-    /// The page that shows what lies between its two commits, on the forges that have one at this address.
-    pub fn compare_url(&self) -> Option<String> {
-        let repository = self.repository.as_ref()?.trim_end_matches('/').trim_end_matches(".git");
-        let is_plain = lazy_regex::regex_is_match!(r"^https://[\w.:/-]+$", repository);
-        let (before, after) = (&self.before.id, &self.after.id);
-        (is_plain && is_hash(before) && is_hash(after)).then(|| format!("{repository}/compare/{before}...{after}"))
-    }
-
     pub fn unit(&self) -> &'static str {
         if self.after.subject.is_some() || is_hash(&self.after.id) { "commit" } else { "release" }
     }
