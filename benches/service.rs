@@ -124,6 +124,7 @@ fn simulate(lease: &Lease) -> Fact {
             fresh: true,
             seconds: 1.0,
             packages: BTreeMap::new(),
+            content: None,
         }),
         Task::Run(run) => {
             let is_bad = number(&run.stack.layers[0].revision) >= guilty;

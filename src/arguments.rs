@@ -28,7 +28,9 @@ pub enum Command {
     /// Bisect on this machine, with no server or database
     Run(Box<Run>),
     /// Find the pass, reduce the repro and try a revert. JOB may be the number of a service's finished job
-    Explain(Box<Explain>),
+    Explain(Box<Further>),
+    /// Go on from a guilty release into its commits. JOB may be the number of a service's finished job
+    Continue(Box<Further>),
     /// Open a shell, or run a command, in the sandbox of one revision's run
     Exec(Box<Exec>),
     /// Show the job in an issue's text, or the question to ask about it
@@ -48,6 +50,8 @@ pub enum Command {
     Logs(Logs),
     /// Cancel a job
     Cancel(Cancel),
+    /// Have a service build a toolchain's commits before any job needs them, or list or stop such follows
+    Follow(Follow),
     /// Make, list and revoke a service's tokens
     Token(Token),
     /// List the toolchains that a job can name, or show one
@@ -143,7 +147,7 @@ pub struct Output {
 }
 
 #[derive(Args)]
-pub struct Explain {
+pub struct Further {
     #[command(flatten)]
     pub run: Run,
     #[command(flatten)]
@@ -375,6 +379,33 @@ pub struct Logs {
 #[derive(Args)]
 pub struct Cancel {
     pub id: i64,
+    #[command(flatten)]
+    pub server: Server,
+}
+
+#[derive(Args)]
+pub struct Follow {
+    /// One of the service's toolchains, or a job file or folder with a recipe [default: list the follows]
+    #[arg(requires = "since")]
+    pub toolchain: Option<String>,
+    /// The first revision to build, or a date as 2026-01-31
+    #[arg(long, value_name = "REVISION", requires = "toolchain")]
+    pub since: Option<String>,
+    /// [default: the repository's own]
+    #[arg(long, requires = "toolchain")]
+    pub branch: Option<String>,
+    /// Build only the commits that change this file or folder
+    #[arg(long = "path", alias = "paths", value_name = "PATH", value_delimiter = ',', requires = "toolchain")]
+    pub paths: Vec<String>,
+    /// Build each nth commit
+    #[arg(long, value_name = "N", requires = "toolchain")]
+    pub every: Option<u32>,
+    /// Stop the follow with this number
+    #[arg(long, value_name = "ID", conflicts_with = "toolchain")]
+    pub stop: Option<i64>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
     #[command(flatten)]
     pub server: Server,
 }

@@ -28,7 +28,8 @@ async fn main() -> ExitCode {
     nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
     let ended = match Arguments::parse().command {
         Command::Run(options) => commands::run::run(*options).await,
-        Command::Explain(options) => commands::explain::explain(*options).await,
+        Command::Explain(options) => commands::further::explain(*options).await,
+        Command::Continue(options) => commands::further::continue_into_commits(*options).await,
         Command::Exec(options) => commands::exec::exec(*options).await,
         Command::Read(options) => commands::read::read(options).await,
         #[cfg(feature = "service")]
@@ -39,6 +40,7 @@ async fn main() -> ExitCode {
         Command::Status(options) => commands::remote::status(options).await,
         Command::Logs(options) => commands::remote::logs(options).await,
         Command::Cancel(options) => commands::remote::cancel(options).await,
+        Command::Follow(options) => commands::follow::follow(options).await,
         Command::Token(options) => commands::remote::token(options).await,
         Command::Toolchains(options) => commands::machine::toolchains(options),
         Command::Cache(options) => commands::cache::cache(options),

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::time::Duration;
 
 use bisectrix_engine::Progress;
-use bisectrix_engine::report::duration;
+use bisectrix_engine::task::{Suspect, short};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::text::printable;
@@ -13,6 +13,8 @@ pub struct Meter {
     bar: ProgressBar,
     last: String,
     proved: Vec<String>,
+    /// The first suspect that was last printed, with its reasons.
+    leader: Option<(String, Vec<String>)>,
 }
 
 impl Meter {
@@ -21,7 +23,7 @@ impl Meter {
             .unwrap_or(ProgressStyle::default_spinner());
         let bar = ProgressBar::new_spinner().with_style(style);
         bar.enable_steady_tick(Duration::from_millis(120));
-        Meter { bar, last: String::new(), proved: Vec::new() }
+        Meter { bar, last: String::new(), proved: Vec::new(), leader: None }
     }
 
     pub fn show(&mut self, doing: &[String], progress: &Progress) {
@@ -29,18 +31,31 @@ impl Meter {
             self.note(&format!("Proved so far: {line}"));
         }
         self.proved.clone_from(&progress.proved);
-        let revisions = progress
-            .revisions_left
-            .map(|left| format!("{left} {} left", if left == 1 { "revision" } else { "revisions" }));
-        let time = progress.seconds_left.map(|seconds| format!("about {} to go", duration(seconds)));
+        self.show_suspects(&progress.suspects);
         let activity = doing.join(", ");
-        let line = [Some(activity.clone()), revisions, time].into_iter().flatten().filter(|part| !part.is_empty());
+        let line = [activity.clone()].into_iter().chain(progress.estimates()).filter(|part| !part.is_empty());
         let line = printable(&line.collect::<Vec<_>>().join(" · "));
         if self.bar.is_hidden() && activity != self.last && !activity.is_empty() {
             self.note(&line);
         }
         self.bar.set_message(line);
         self.last = activity;
+    }
+
+    /// They are printed again when another takes the lead, or its reasons change.
+    fn show_suspects(&mut self, suspects: &[Suspect]) {
+        const MOST_SHOWN: usize = 3;
+        let Some(leader) = suspects.first().map(|leader| (leader.id.clone(), leader.reasons.clone())) else { return };
+        if self.leader.replace(leader.clone()) == Some(leader) {
+            return;
+        }
+        let mut text = "Leading suspects, not yet proved:".to_owned();
+        for suspect in suspects.iter().take(MOST_SHOWN) {
+            let subject = suspect.subject.as_deref().unwrap_or_default();
+            text += &format!("\n  {:>4}  {} {subject}", suspect.percent(), short(&suspect.id));
+            text.extend(suspect.reasons.iter().take(2).map(|reason| format!("\n          It {reason}.")));
+        }
+        self.note(&text);
     }
 
     pub fn note(&self, text: &str) {

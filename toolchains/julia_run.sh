@@ -13,5 +13,11 @@ if [ -n "$DEPS" ]; then
         fi
     done
 fi
+if [ -n "$COVERAGE" ] && [ -n "$PACKAGE" ]; then
+    # Julia before 1.8 cannot keep to one folder.
+    scope=@$DEPS/commits/$PACKAGE
+    "$PREFIX/bin/julia" --code-coverage="$scope" --version > /dev/null 2>&1 || scope=user
+    set -- --code-coverage="$scope" --code-coverage="$COVERAGE_DATA/%p.info" "$@"
+fi
 if [ -n "$PASS_LIMIT" ]; then export JULIA_LLVM_ARGS="${JULIA_LLVM_ARGS:+$JULIA_LLVM_ARGS }-opt-bisect-limit=$PASS_LIMIT"; fi
 exec sh "$HELPERS/with_script.sh" "$PREFIX/bin/julia" "$@"

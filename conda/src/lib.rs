@@ -11,7 +11,7 @@ use rattler_conda_types::{
 };
 use rattler_repodata_gateway::{Gateway, RepoData};
 use rattler_solve::{SolverImpl, SolverTask, resolvo};
-use rattler_virtual_packages::{Override, VirtualPackageOverrides, VirtualPackages};
+use rattler_virtual_packages::{Archspec, Override, VirtualPackageOverrides, VirtualPackages};
 
 const CHANNEL: &str = "conda-forge";
 
@@ -63,7 +63,13 @@ impl Target {
         let is_kept = |package: &GenericVirtualPackage| {
             ["__unix", "__linux", "__glibc", "__archspec", "__cuda"].contains(&package.name.as_normalized())
         };
-        Ok(VirtualPackages::detect(&overrides, None)?.into_generic_virtual_packages().filter(is_kept).collect())
+        let machine = VirtualPackages::detect(&overrides, None)?;
+        // A package may name only a level, such as x86_64_v2, and not each processor that has it.
+        let mut older = Vec::new();
+        if let Some(Archspec::Microarchitecture(processor)) = &machine.archspec {
+            older.extend(processor.ancestors().iter().map(|older| Archspec::Microarchitecture(older.clone()).into()));
+        }
+        Ok(machine.into_generic_virtual_packages().filter(is_kept).chain(older).collect())
     }
 }
 

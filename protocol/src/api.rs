@@ -1,7 +1,7 @@
 //! The bodies of the REST API.
 
 use bisectrix_engine::Progress;
-use bisectrix_engine::report::Report;
+use bisectrix_engine::report::{Report, duration};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -44,6 +44,9 @@ pub struct JobView {
     pub waiting_for: Option<String>,
     /// Its next task's place in the queue, from 1, while no worker has one of its tasks.
     pub queue_position: Option<i64>,
+    /// About how long until a worker takes that task. `progress.seconds_left` includes it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wait_seconds: Option<f64>,
     /// Who marked the answer as wrong.
     pub disputed_by: Option<String>,
     /// Present once the job has finished.
@@ -51,6 +54,25 @@ pub struct JobView {
     /// Present while the answer stands and its diagnosis is still being worked out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub report_so_far: Option<Report>,
+}
+
+impl JobView {
+    /// No worker has one of its tasks, and it needs one.
+    pub fn is_waiting(&self) -> bool {
+        self.doing.is_empty() && (self.waiting_for.is_some() || self.queue_position.is_some())
+    }
+
+    /// What an unfinished job is doing, or waiting for.
+    pub fn activity(&self) -> String {
+        let wait = self.wait_seconds.map(|seconds| format!(", for about {}", duration(seconds))).unwrap_or_default();
+        match (&self.waiting_for, self.queue_position) {
+            _ if !self.doing.is_empty() => self.doing.join(", "),
+            (Some(lack), _) => format!("waiting for {lack}"),
+            (None, Some(1)) => format!("waiting, next in the queue{wait}"),
+            (None, Some(place)) => format!("waiting, number {place} in the queue{wait}"),
+            (None, None) => "choosing the next step".into(),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -98,7 +120,7 @@ pub struct WorkerView {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct WorkerTask {
-    /// Absent for a job that the reader may not see.
+    /// Absent for a follow, and for a job that the reader may not see.
     pub job: Option<i64>,
     pub doing: String,
 }

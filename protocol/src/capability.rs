@@ -20,11 +20,21 @@ pub enum Capability {
     Tools,
     /// The steps that explain a culprit, and patches.
     Diagnosis,
+    /// Coverage, and ranking commits by their diffs.
+    Ranking,
+    /// Listing the commits of a toolchain that is followed.
+    Follows,
 }
 
 impl Capability {
-    pub const ALL: &[Capability] =
-        &[Capability::Stacks, Capability::Inspection, Capability::Tools, Capability::Diagnosis];
+    pub const ALL: &[Capability] = &[
+        Capability::Stacks,
+        Capability::Inspection,
+        Capability::Tools,
+        Capability::Diagnosis,
+        Capability::Ranking,
+        Capability::Follows,
+    ];
 
     pub fn label(self) -> &'static str {
         match self {
@@ -32,6 +42,8 @@ impl Capability {
             Capability::Inspection => label::INSPECTION,
             Capability::Tools => label::TOOLS,
             Capability::Diagnosis => label::DIAGNOSIS,
+            Capability::Ranking => label::RANKING,
+            Capability::Follows => label::FOLLOWS,
         }
     }
 
@@ -46,6 +58,8 @@ impl Capability {
             Capability::Inspection => "how to look for reverts",
             Capability::Tools => "build tools, preferred releases and the helpers of layers",
             Capability::Diagnosis => "how to explain a culprit and apply patches",
+            Capability::Ranking => "how to rank suspects",
+            Capability::Follows => "how to follow a toolchain",
         }
     }
 
@@ -61,6 +75,8 @@ impl Capability {
                 Task::Build(build) => !build.patches.is_empty() || build.pins.contains_key(REVERT_PIN),
                 Task::Run(run) => run.stack.experiment.is_some() || job.check.statistic().is_some(),
             },
+            Capability::Ranking => task.is_for_ranking(job),
+            Capability::Follows => matches!(task, Task::Resolve(Resolve::Follow(_))),
         }
     }
 
@@ -68,7 +84,11 @@ impl Capability {
     fn remove_keys(self, job: &mut Job) {
         match self {
             Capability::Stacks => recipes(job).for_each(|recipe| *recipe = std::mem::take(recipe).basic()),
-            Capability::Inspection => {}
+            Capability::Inspection | Capability::Follows => {}
+            Capability::Ranking => recipes(job).for_each(|recipe| {
+                recipe.coverage = None;
+                recipe.libraries.iter_mut().for_each(|libraries| libraries.coverage = None);
+            }),
             Capability::Diagnosis => recipes(job).for_each(|recipe| {
                 (recipe.code, recipe.passes, recipe.reduce, recipe.command) = (None, None, None, None);
             }),
@@ -148,13 +168,14 @@ mod tests {
             precompile: script(),
             pins: vec![Pin { name: None, file: text(), pattern: text(), toolchain: text().into(), r#override: text() }],
             packages_from: script(),
-            libraries: Some(Libraries { name: text(), releases: text(), build: None }),
+            libraries: Some(Libraries { name: text(), releases: text(), build: None, coverage: script() }),
             library: Some(Library { package: text(), host: text() }),
             tools: Some(vec![text()]),
             code: script(),
             passes: script(),
             reduce: script(),
             command: script(),
+            coverage: script(),
             subsets: vec![Subset { repro: text(), unless: None, conda: None, env: Default::default() }],
         }
     }
@@ -208,6 +229,8 @@ mod tests {
             restrict(&mut job, &labels);
             assert_eq!(keys(&job.toolchain.recipe), words(of_recipe), "with {labels:?}");
             assert_eq!(keys(&job.layers[0].toolchain.recipe), words(of_recipe), "with {labels:?}");
+            let of_libraries = job.toolchain.recipe.libraries.as_ref().map(keys);
+            assert_eq!(of_libraries, (!labels.is_empty()).then(|| words("name releases build")));
             assert_eq!(keys(&job.check), words(of_check), "with {labels:?}");
         }
     }

@@ -4,5 +4,6 @@
 
 pub mod api;
 pub mod capability;
+pub mod follow;
 pub mod queue;
 pub mod work;

@@ -10,10 +10,15 @@
 //! | `POST …/finish` | [`Finish`] | 204 |
 //! | `POST …/release` | | 204 |
 //! | `GET …/builds/{key}` | | [`StoredBuild`], or 404 |
-//! | `PUT …/builds/{key}/archive` | tar.zst | [`Upload`] |
+//! | `PUT …/builds/{key}/archive` | tar.zst, or a difference | [`Upload`] |
 //! | `PUT …/builds/{key}` | [`StoredBuild`] | 204 |
 //! | `GET …/builds/{key}/archive` | | tar.zst |
 //! | `DELETE …/builds/{key}?hash=` | | 204 |
+//! | `GET …/builds/{key}?deltas=true` | | [`Chain`], or 404 |
+//! | `POST …/builds/{key}/base` | [`Place`] | [`Chain`] of the build to send a difference from, or 404 |
+//! | `GET …/builds/{key}/archive?link={key}` | | a build of either chain, as it is stored |
+//!
+//! A build that is stored as a difference is made whole for a worker that asks without `deltas`.
 //!
 //! Under `/leases`, 409 means that the lease is no longer this worker's, and it drops the task.
 
@@ -78,6 +83,9 @@ pub struct Lease {
     pub task: Task,
     /// Its files come only with a run.
     pub job: Job,
+    /// It is a follow's, and is taken back as soon as a job needs the slot.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub gives_way: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -99,6 +107,41 @@ pub struct StoredBuild {
     pub hash: String,
     pub family: String,
     pub built: Built,
+    /// The hash of its archive before that was compressed. Absent if an earlier release stored it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tar_hash: Option<String>,
+    /// The key of the build that it is a difference from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base: Option<String>,
+    /// Absent if it may be the base of no other, as when it has a job's own patches.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub place: Option<Place>,
+}
+
+/// Builds of one series are the more alike, the nearer their positions are.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Place {
+    pub series: String,
+    pub position: i64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Chain {
+    #[serde(flatten)]
+    pub build: StoredBuild,
+    /// Its base, that one's base, and so on to one that is whole.
+    #[serde(default)]
+    pub bases: Vec<StoredBuild>,
+    /// The stored size of the one that is whole.
+    #[serde(default)]
+    pub whole_bytes: u64,
+}
+
+impl Chain {
+    /// The build, and then its bases.
+    pub fn links(&self) -> impl Iterator<Item = &StoredBuild> {
+        [&self.build].into_iter().chain(&self.bases)
+    }
 }
 
 /// The labels that Bisectrix itself gives to slots and requires of them.
@@ -113,6 +156,10 @@ pub mod label {
     pub const TOOLS: &str = "tools";
     /// Declares [`crate::capability::Capability::Diagnosis`].
     pub const DIAGNOSIS: &str = "diagnosis";
+    /// Declares [`crate::capability::Capability::Ranking`].
+    pub const RANKING: &str = "ranking";
+    /// Declares [`crate::capability::Capability::Follows`].
+    pub const FOLLOWS: &str = "follows";
     pub const UNSANDBOXED: &str = "unsandboxed";
     pub const PLATFORM: &str = "platform=";
     pub const BUILDER: &str = "builder=";

@@ -10,7 +10,7 @@ use crate::overrides::{Overrides, merge};
 use crate::question::quoted;
 use crate::{Thread, document, repro};
 
-const VERBS: [&str; 7] = ["fix", "test", "explain", "cancel", "retry", "wrong", "help"];
+const VERBS: [&str; 8] = ["fix", "test", "explain", "continue", "cancel", "retry", "wrong", "help"];
 const KEYS: [&str; 21] = [
     "toolchain",
     "repro",
@@ -46,6 +46,7 @@ pub enum Command {
     Fix(Overrides),
     Test { revision: String, overrides: Overrides },
     Explain(Explain),
+    Continue,
     Cancel,
     Retry,
     Wrong,
@@ -104,7 +105,8 @@ fn parse_line(line: &str, blocks: &[Block], toolchains: &[&str]) -> Result<Comma
     match (verb.as_str(), words.get(1..).unwrap_or_default()) {
         ("cancel", []) => Ok(Command::Cancel),
         ("retry", []) => Ok(Command::Retry),
-        ("cancel" | "retry", _) => Err(format!("`{verb}` takes nothing after it.")),
+        ("continue", []) => Ok(Command::Continue),
+        ("cancel" | "retry" | "continue", _) => Err(format!("`{verb}` takes nothing after it.")),
         ("help" | "--help", _) => Ok(Command::Help),
         ("explain", []) => Ok(Command::Explain(Explain::all())),
         ("explain", steps) => {

@@ -21,6 +21,11 @@ use crate::problem::{ApiError, ApiResult};
 const PART_BYTES: usize = 8 << 20;
 const TIME_FOR_A_PROBE: Duration = Duration::from_secs(30);
 
+/// Each upload has its own, so that no two write to one object.
+pub fn object_name(key: &str) -> String {
+    format!("{key}-{:016x}.tar.zst", rand::random::<u64>())
+}
+
 pub struct Store(Arc<dyn ObjectStore>);
 
 impl Store {

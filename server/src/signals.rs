@@ -35,6 +35,9 @@ pub struct Signals {
     pub decide: Notify,
     pub outbox: Notify,
     pub inbox: Notify,
+    /// No slot of this server was idle for a new task.
+    pub task_untaken: Notify,
+    pub store_grew: Notify,
     pub jobs: broadcast::Sender<i64>,
     /// Slots with an open claim, longest waiting first.
     idle: Mutex<Vec<Idle>>,
@@ -58,6 +61,8 @@ impl Default for Signals {
             decide: Notify::new(),
             outbox: Notify::new(),
             inbox: Notify::new(),
+            task_untaken: Notify::new(),
+            store_grew: Notify::new(),
             jobs: broadcast::Sender::new(1024),
             idle: Mutex::default(),
         }
@@ -128,9 +133,11 @@ async fn relay(app: &App) -> sqlx::Result<()> {
                 app.signals.decide.notify_one();
             }
             Signal::Queued(task) => {
-                if !app.signals.offer(&task, |worker| task.prefers.is_empty() || task.prefers.contains(&worker))
-                    && !task.prefers.is_empty()
-                {
+                if app.signals.offer(&task, |worker| task.prefers.is_empty() || task.prefers.contains(&worker)) {
+                    continue;
+                }
+                app.signals.task_untaken.notify_one();
+                if !task.prefers.is_empty() {
                     let app = Arc::clone(app);
                     tokio::spawn(async move {
                         tokio::time::sleep(HEAD_START).await;

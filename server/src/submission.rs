@@ -3,20 +3,21 @@
 use std::borrow::Cow;
 
 use axum::http::StatusCode;
-use bisectrix_engine::job::{Explain, Job, JobRequest};
+use bisectrix_engine::job::{Job, JobRequest};
 use bisectrix_engine::task::Task;
 use bisectrix_engine::toolchain::same_package;
 use bisectrix_protocol::api::{JobState, JobView};
 use sqlx::PgConnection;
 
-use crate::App;
 use crate::access::Person;
 use crate::db::jobs::{Filter, JobRow, NewJob, Visibility};
 use crate::db::{self, from_json};
 use crate::github::IssueName;
 use crate::problem::{ApiError, ApiResult};
+use crate::reopening::{self, Further};
 use crate::scheduler::JobStatus;
 use crate::signals::Signal;
+use crate::{App, follows};
 
 pub fn page_url(app: &App, job: i64) -> String {
     format!("{}/jobs/{job}", app.settings.url)
@@ -28,10 +29,10 @@ pub async fn submit(app: &App, person: &Person, request: JobRequest, key: Option
     }
     person.require_submitter()?;
     let issue = request.issue.as_deref().map(str::parse::<IssueName>).transpose()?;
-    let service = app.clone();
+    let catalog = follows::catalog(app).await?;
     let check = move || {
         let hash = blake3::hash(&serde_json::to_vec(&request).unwrap_or_default()).to_hex();
-        request.freeze(&(service.settings.catalog)()).map(|job| (job, hash))
+        request.freeze(&catalog).map(|job| (job, hash))
     };
     let (job, hash) = tokio::task::spawn_blocking(check).await.map_err(anyhow::Error::from)??;
     let private = match (&issue, app.github().await?) {
@@ -83,11 +84,11 @@ pub async fn retry(app: &App, person: &Person, earlier: &JobRow) -> ApiResult<i6
     Ok(id)
 }
 
-pub async fn explain(app: &App, person: &Person, id: i64, steps: &Explain) -> ApiResult<()> {
+pub async fn reopen(app: &App, person: &Person, id: i64, further: &Further) -> ApiResult<()> {
     person.require_submitter()?;
     find_own(app, person, id).await?;
     let mut tx = app.db.begin().await?;
-    crate::explain::reopen(app, &mut tx, id, steps, (!person.is_admin).then_some(&person.owner)).await?;
+    reopening::reopen(app, &mut tx, id, further, (!person.is_admin).then_some(&person.owner)).await?;
     Ok(tx.commit().await?)
 }
 
@@ -186,10 +187,20 @@ pub async fn views(app: &App, rows: Vec<JobRow>) -> ApiResult<Vec<JobView>> {
             in_flight.iter().filter(|task| task.job_id == row.id).partition(|task| task.leased);
         let mut job_status: Option<JobStatus> = row.progress.as_deref().map(from_json).transpose()?;
         let report_so_far = job_status.as_mut().and_then(|job_status| job_status.report_so_far.take());
-        let (progress, waiting_for) =
+        let (mut progress, waiting_for) =
             job_status.map(|job_status| (job_status.progress, job_status.waiting_for)).unzip();
         let lack = fleet.as_ref().and_then(|fleet| queued.iter().find_map(|task| fleet.lack(&task.requires)));
+        let wait = fleet
+            .as_ref()
+            .and_then(|fleet| fleet.waits.get(&row.id))
+            .filter(|_| leased.is_empty() && !queued.is_empty());
+        // In steps, so that the job does not seem to change every second.
+        let wait_seconds = wait.filter(|seconds| **seconds >= 1.0).map(|seconds| (seconds / 5.0).ceil() * 5.0);
+        if let Some(seconds) = progress.as_mut().and_then(|progress| progress.seconds_left.as_mut()) {
+            *seconds += wait_seconds.unwrap_or(0.0);
+        }
         Ok(JobView {
+            wait_seconds,
             id: row.id,
             state: match row.finished_at {
                 Some(_) => JobState::Finished,

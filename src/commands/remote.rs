@@ -65,7 +65,11 @@ pub async fn wait(client: &Client, job: JobView, output: &Output) -> Result<u8> 
         (_, true) => Form::Markdown(markdown(client, job.id).await?),
         _ => Form::Text,
     };
-    text::deliver(&report, &[("Page", job.url), ("Logs", format!("bisectrix logs {}", job.id))], form)
+    let mut footer = vec![("Page", job.url), ("Logs", format!("bisectrix logs {}", job.id))];
+    footer.extend(
+        report.can_continue_into_commits().then(|| ("Find the commit with", format!("bisectrix continue {}", job.id))),
+    );
+    text::deliver(&report, &footer, form)
 }
 
 async fn markdown(client: &Client, id: i64) -> Result<String> {
@@ -85,17 +89,18 @@ async fn follow(client: &Client, id: i64, meter: &mut Meter, heard: &mut Instant
 }
 
 fn activity(job: &JobView) -> String {
-    match (&job.report, &job.waiting_for) {
-        (Some(report), _) => report.headline(str::to_owned),
-        _ if !job.doing.is_empty() => job.doing.join(", "),
-        (None, Some(lack)) => format!("waiting for {lack}"),
-        (None, None) => String::new(),
+    match &job.report {
+        Some(report) => report.headline(str::to_owned),
+        // A task is queued for a moment between any two steps.
+        None if job.doing.is_empty() && job.waiting_for.is_none() && job.wait_seconds.is_none() => String::new(),
+        None => job.activity(),
     }
 }
 
 fn summary(job: &JobView) -> String {
     let state = match job.state {
         JobState::Queued => "queued",
+        JobState::Running if job.is_waiting() => "waiting",
         JobState::Running => "running",
         JobState::Finished => "finished",
     };

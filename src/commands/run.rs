@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use bisectrix_engine::export::shell_line;
 use bisectrix_engine::job::{Explain, Job, JobRequest};
 use bisectrix_engine::report::Report;
-use bisectrix_engine::task::{Fact, Observation, Task, short};
+use bisectrix_engine::task::{Fact, Observation, Task, is_hash, short};
 use bisectrix_engine::toolchain::Catalog;
 use bisectrix_engine::{Decision, Investigation, RevisionSnapshot, Situation, Snapshot, SpaceSnapshot};
 use bisectrix_worker::cache::{Claim, Claims};
@@ -47,13 +47,15 @@ pub async fn run(options: Run) -> Result<u8> {
     worker.cache.trim_to(worker.cache.limit_bytes, Claims::Spare)?;
 
     let typed: Vec<String> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
-    let command = shell_line(["bisectrix"].into_iter().chain(typed.iter().map(String::as_str)));
+    let command = |verb: &str| shell_line(["bisectrix", verb].into_iter().chain(typed[1..].iter().map(String::as_str)));
+    let mut footer = vec![("Logs", logs.display().to_string()), ("Repeat with", command(&typed[0]))];
+    footer.extend(report.can_continue_into_commits().then(|| ("Find the commit with", command("continue"))));
     let form = match (options.output.json, options.output.markdown) {
         (true, _) => Form::Json,
         (_, true) => Form::Markdown(report.to_markdown(&job)),
         _ => Form::Text,
     };
-    text::deliver(&report, &[("Logs", logs.display().to_string()), ("Repeat with", command)], form)
+    text::deliver(&report, &footer, form)
 }
 
 /// Nothing, if it is a bug report that leaves a question, which is then printed.
@@ -91,9 +93,17 @@ pub async fn drive(
     let mut investigation = Investigation::new(job.clone())?;
     let (started, mut interrupts, mut meter) = (Instant::now(), Interrupts::new()?, Meter::new());
     let cached_for = |job: &Job| -> Vec<String> {
-        job.toolchains().flat_map(|(_, toolchain)| worker.cached_revisions(toolchain)).collect()
+        job.toolchains()
+            .flat_map(|(_, toolchain)| worker.cached_builds(toolchain))
+            .map(|build| build.revision)
+            .collect()
     };
     let mut cached = cached_for(&job);
+    let compiled = worker
+        .cached_builds(&job.toolchain)
+        .into_iter()
+        .filter(|build| is_hash(&build.revision) && !build.built.prebuilt);
+    let usual_build_seconds = compiled.map(|build| build.built.seconds).next_back();
     let gpus = job.controls.iter().map(|control| control.gpu.clone());
     let gpus: Vec<String> = gpus.filter(|wanted| worker.gpus.matching(wanted).next().is_some()).collect();
     let (mut running, mut in_flight) = (JoinSet::new(), Vec::<(Task, AbortHandle)>::new());
@@ -107,7 +117,8 @@ pub async fn drive(
             gpus: &gpus,
             free,
             seconds_spent,
-            lacks_explainer: false,
+            usual_build_seconds,
+            ..Situation::default()
         }) {
             Decision::Finish(report) => break report,
             Decision::Continue(plan) => plan,

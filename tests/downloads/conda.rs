@@ -8,11 +8,11 @@ use crate::support::{Desk, FEW_RUNS, culprit};
 async fn a_release_has_its_cuda_build_only_where_a_driver_is_assumed() {
     let folder = tempfile::tempdir().unwrap();
     let conda = Conda::new(folder.path());
-    for (cuda, expected) in [(None, "cpu"), (Some("12.9".to_owned()), "cuda12")] {
+    // Which build wins where both would do depends on the channel's build numbers, so the CUDA one is named.
+    for (cuda, is_installable) in [(None, false), (Some("12.9".to_owned()), true)] {
         let target = Target { cuda, ..Target::default() };
-        let solution = conda.solve(&["libxgboost ==3.2.0".into()], &target).await.unwrap().unwrap();
-        let (.., build) = solution.packages().find(|(name, ..)| *name == "libxgboost").unwrap();
-        assert!(build.starts_with(expected), "{build}");
+        let solved = conda.solve(&["libxgboost 3.2.0 cuda12*".into()], &target).await.unwrap();
+        assert_eq!(solved.is_ok(), is_installable);
     }
 }
 

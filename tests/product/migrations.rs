@@ -40,4 +40,6 @@ fn stored_data_opens_after_every_migration() {
             .contains("/jobs/1")
     );
     assert!(server.get("/jobs/1", ADMIN).text.contains("a user has marked this answer as wrong"));
+    let follow = server.get("/api/v1/follows/1", ADMIN).json();
+    assert_eq!((&follow["built"], &follow["total"]), (&1.into(), &2.into()));
 }

@@ -17,7 +17,7 @@ use crate::sandbox::{PassLog, SandboxCommand};
 use crate::setup::Prepared;
 
 /// A job may set a tight time-out to catch a hang, which should not fail the toolchain's own test.
-const LEAST_SMOKE_TIME: Duration = Duration::from_secs(120);
+pub const LEAST_SMOKE_TIME: Duration = Duration::from_secs(120);
 
 /// The job's keys that a recipe may go by. One that only compiles prints its code only for a check that searches it.
 fn keys_in_use(job: &Job) -> String {

@@ -6,6 +6,7 @@ pub mod agent;
 mod attempt;
 mod build;
 pub mod cache;
+mod coverage;
 mod environment;
 mod examine;
 mod files;
@@ -103,11 +104,11 @@ impl Worker {
         })
     }
 
-    /// The revisions of a toolchain that this worker need not build.
-    pub fn cached_revisions(&self, toolchain: &Toolchain) -> Vec<String> {
+    /// The builds of a toolchain that this worker has.
+    pub fn cached_builds(&self, toolchain: &Toolchain) -> Vec<cache::StoredBuild> {
         let family = build::family(self, toolchain);
         let builds = self.cache.list().into_iter().filter_map(|listing| listing.manifest?.build);
-        builds.filter(|build| build.family == family).map(|build| build.revision).collect()
+        builds.filter(|build| build.family == family).collect()
     }
 
     /// Workers with the same name for it make the same builds.

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bisectrix_engine::job::Job;
-use bisectrix_engine::task::{Attempt, Exit, Fact, Layer, Machine, Phase, Run, Stack};
+use bisectrix_engine::task::{Attempt, Exit, Experiment, Fact, Layer, Machine, Phase, Run, Stack};
 
 use crate::agent::store::Store;
 use crate::cache::{Access, Entry};
 use crate::environment::ReadyStack;
 use crate::gpu::Gpu;
 use crate::setup::{self, Prepared, SetupError};
-use crate::{Log, Worker, build, host, reduce};
+use crate::{Log, Worker, build, coverage, host, reduce};
 
 /// Keeps the stack's builds from eviction. Nothing, if one of them is gone.
 pub async fn hold_builds<'a>(
@@ -41,9 +41,10 @@ pub async fn run(worker: &Worker, job: &Job, run: &Run, log: &Log, store: Option
     let gpu = held_gpu.as_ref().map(|(gpu, _)| *gpu);
     let machine_lock = worker.cache.lock_machine(if run.quiet { Access::Exclusive } else { Access::Shared }).await?;
     let ready = ReadyStack { worker, job, stack: &run.stack, prefixes: &prefixes, gpu, log };
-    let fact = match &run.reduction {
-        Some(reduction) => reduce::reduce(&ready, reduction, store).await?,
-        None => try_repro(&ready, run.times).await?,
+    let fact = match (&run.reduction, &run.stack.experiment) {
+        (Some(reduction), _) => reduce::reduce(&ready, reduction, store).await?,
+        (_, Some(Experiment::Coverage(layer))) => coverage::measure(&ready, layer).await?,
+        _ => try_repro(&ready, run.times).await?,
     };
     if let Fact::GpuSick { message, .. } = &fact {
         log.line(format_args!("the GPU is not healthy: {message}"));

@@ -5,12 +5,12 @@ use super::view::View;
 use crate::answer::{Answer, Cause, StopReason, stop};
 use crate::history::{History, short};
 use crate::report::ChangeKind;
-use crate::search::hints::{Hints, Mentions};
+use crate::search::hints::Hints;
 use crate::search::noise::Noise;
 use crate::search::span::Bounds;
 use crate::search::{Finding, Located, MOST_RUNS, Probe, Probes, Resources, Search, StatsByRevision, locate, needs};
 use crate::spec::Job;
-use crate::verdict::{Reading, describe_failure};
+use crate::verdict::{Reading, Sample, describe_failure};
 
 pub struct Bisection<'a> {
     pub job: &'a Job,
@@ -124,10 +124,9 @@ impl Bisection<'_> {
         needs([Probe::fresh(end, 1)])
     }
 
-    /// The files and symbols that the bad end names when it fails.
-    pub fn mentions(&self) -> Mentions {
-        let failure = self.view.first_run(self.history.bad, |reading| *reading == Reading::Shown);
-        failure.map(|failure| failure.mentions().clone()).unwrap_or_default()
+    /// The bad end's first run with the symptom.
+    pub fn failure(&self) -> Option<&Sample> {
+        self.view.first_run(self.history.bad, |reading| *reading == Reading::Shown)
     }
 
     fn is_unusable(&self, revision: u32) -> bool {

@@ -12,6 +12,7 @@ pub mod packages;
 mod pass_fail;
 mod pass_fail_ends;
 mod planner;
+mod progress;
 mod rare_symptom;
 mod space;
 pub mod summary;
@@ -20,7 +21,8 @@ mod view;
 pub use bisection::{Bisection, Found, Readiness};
 pub use dimension::{Dimension, Pinned};
 pub use method::Method;
-pub use planner::{progress, tasks_for, tasks_for_stack};
+pub use planner::{tasks_for, tasks_for_stack};
+pub use progress::progress;
 pub use space::{Period, References, SearchSpace};
 pub use view::View;
 

@@ -3,8 +3,8 @@
 use super::bisection::Bisection;
 use crate::evidence::{BuildTarget, Evidence};
 use crate::history::short;
-use crate::search::{Probe, Probes};
-use crate::task::{Build, Layer, PATCHES_PIN, Progress, Run, Stack, Task};
+use crate::search::Probe;
+use crate::task::{Build, COVERAGE_PIN, Layer, PATCHES_PIN, Run, Stack, Task};
 
 /// A stack to be run.
 struct Request<'a> {
@@ -82,6 +82,8 @@ fn builds_or_run(evidence: &Evidence, request: &Request, package_source: &Stack)
                 build.fresh = !may_reuse_tree;
                 if is_moved {
                     build.title = Some(request.title.clone()).filter(|title| *title != layer.revision);
+                } else if layer.pins.contains_key(COVERAGE_PIN) {
+                    build.title = Some(request.title.clone());
                 }
                 builds.push(Task::Build(build));
             }
@@ -149,20 +151,4 @@ fn run_task(evidence: &Evidence, request: &Request, layers: Vec<Layer>, package_
         machine,
         reduction: None,
     }
-}
-
-/// An estimate of what is left of the search.
-pub fn progress(bisection: &Bisection, probes: &Probes, workers: usize) -> Progress {
-    /// The runs that it takes to confirm an answer, in probes' worth.
-    const CONFIRMATION: f64 = 6.0;
-    if bisection.space.dimension().is_none() || !bisection.space.history.has_range() {
-        return Progress::default();
-    }
-    let costs = &bisection.resources.costs;
-    let left = probes.candidates_left.unwrap_or(bisection.history.revisions.len() - 1).max(1);
-    let rounds = ((left as f64).log2() / (workers.max(1) as f64 + 1.0).log2()).ceil();
-    let run_seconds = probes.runs_per_probe.max(1.0) * costs.run(0.5);
-    let seconds = rounds * (costs.build + run_seconds) + CONFIRMATION * run_seconds;
-    let has_timings = bisection.stats.values().any(|stats| stats.attempts() > 0);
-    Progress { revisions_left: Some(left), seconds_left: has_timings.then(|| seconds.ceil()), ..Progress::default() }
 }

@@ -27,6 +27,7 @@ pub fn change(bisection: &Bisection, dimension: &Dimension, Found { finding, kin
         kind: *kind,
         toolchain: dimension.toolchain.clone(),
         repository: public_repository(bisection),
+        can_continue: false,
         before,
         after,
         candidates: finding.candidates.iter().map(|&candidate| bisection.history.at(candidate).id.clone()).collect(),
@@ -191,8 +192,21 @@ pub fn trial(bisection: &Bisection, revision: u32) -> Option<Trial> {
         _ if is_bad() => Verdict::Bad,
         _ => Verdict::Good,
     };
+    let id = |revision| bisection.history.at(revision).id.clone();
+    if let Some(twin) = bisection.view.identical_to(revision) {
+        let detail = Some(format!("not run, since its build is identical to that of {}", bisection.name(twin)));
+        return Some(Trial {
+            revision: id(revision),
+            toolchain: None,
+            verdict,
+            runs: 0,
+            showed: 0,
+            detail,
+            value: None,
+        });
+    }
     Some(Trial {
-        revision: bisection.history.at(revision).id.clone(),
+        revision: id(revision),
         toolchain: None,
         verdict,
         runs: stats.attempts(),

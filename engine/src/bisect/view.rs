@@ -26,6 +26,8 @@ struct StackEvidence<'a> {
     /// The build of the layer that the space moves.
     own_build: Option<&'a Built>,
     runs: &'a [RunRecord],
+    /// The revision that its one run is really of, whose build has the very same files.
+    identical_to: Option<u32>,
 }
 
 impl<'a> StackEvidence<'a> {
@@ -36,7 +38,7 @@ impl<'a> StackEvidence<'a> {
         let moved =
             space.dimension().and_then(|dimension| stack.layers.iter().position(|layer| layer.name == dimension.layer));
         let own_build = moved.and_then(|at| builds[at]?.built.as_ref());
-        StackEvidence { builds, own_build, runs: evidence.runs.of(&stack), stack }
+        StackEvidence { builds, own_build, runs: evidence.runs.of(&stack), stack, identical_to: None }
     }
 
     fn had_fresh_builds(&self) -> bool {
@@ -62,7 +64,55 @@ impl<'a> View<'a> {
         let is_like_reference = view.first_run(space.history.good, |reading| *reading == Reading::Clean).is_some();
         view.minds_other_results = space.dimension().is_some() && space.period <= 0 && is_like_reference;
         view.trusts_reused_trees = view.by_revision.values().all(|known| view.agrees_with_fresh_build(known, space));
+        view.share_runs_of_identical_builds(space);
         view
+    }
+
+    /// A probe that is built like another needs no run of its own, while runs are seen to be steady. A proof still does.
+    fn share_runs_of_identical_builds(&mut self, space: &SearchSpace) {
+        let classifier = self.classifier;
+        let reading = |run: &RunRecord| classifier.reading(run);
+        let is_steady = |known: &StackEvidence| known.runs.iter().all(|run| reading(run) == reading(&known.runs[0]));
+        if !self.by_revision.values().all(is_steady) {
+            return;
+        }
+        let mut run_by_content = BTreeMap::new();
+        for (&revision, known) in &self.by_revision {
+            if let Some((Built { content: Some(content), fresh, .. }, run)) = known.own_build.zip(known.runs.last())
+                && run.fresh == *fresh
+                && matches!(reading(run), Reading::Shown | Reading::Clean)
+            {
+                run_by_content.entry(content).or_insert((revision, run));
+            }
+        }
+        let is_end = |revision| [space.history.good, space.history.bad, space.history.base].contains(revision);
+        for (_, known) in self.by_revision.iter_mut().filter(|(at, known)| known.runs.is_empty() && !is_end(at)) {
+            let twin = known.own_build.and_then(|built| run_by_content.get(built.content.as_ref()?));
+            if let Some(&(twin, run)) = twin.filter(|(_, run)| run.fresh || !known.had_fresh_builds()) {
+                (known.runs, known.identical_to) = (std::slice::from_ref(run), Some(twin));
+            }
+        }
+    }
+
+    /// The revision that was run in place of this one.
+    pub fn identical_to(&self, revision: u32) -> Option<u32> {
+        self.by_revision.get(&revision)?.identical_to
+    }
+
+    /// How many revisions the job has compiled or failed to, apart from these.
+    pub fn builds_made(&self, ends: [u32; 2]) -> u32 {
+        let inner = self.by_revision.iter().filter(|(revision, _)| !ends.contains(revision));
+        inner.filter(|(_, known)| known.own_build.is_none_or(|built| !built.cached && !built.prebuilt)).count() as u32
+    }
+
+    /// What a probe has lost, on average, on failed builds and on runs that fail or hang in other ways.
+    pub fn seconds_lost_by_a_probe(&self) -> f64 {
+        let lost = |known: &StackEvidence| {
+            let runs = known.runs.iter().filter(|run| matches!(self.classifier.reading(run), Reading::Other));
+            let builds = known.builds.iter().flatten().map(|record| record.failed_seconds);
+            runs.map(|run| run.seconds).chain(builds).sum::<f64>()
+        };
+        self.by_revision.values().map(lost).sum::<f64>() / self.by_revision.len().max(1) as f64
     }
 
     /// Whether the symptom was learned from this revision.
@@ -180,7 +230,7 @@ impl<'a> View<'a> {
         let unbuilt = known.builds.iter().flatten().filter(|record| record.built.is_none());
         let mut stats = RevisionStats {
             built: known.builds.iter().all(|record| record.is_some_and(is_usable)),
-            fresh: known.had_fresh_builds(),
+            fresh: known.had_fresh_builds() && known.identical_to.is_none(),
             failed_builds: unbuilt.map(|record| record.failed_builds).max().unwrap_or(0),
             ..RevisionStats::default()
         };
@@ -198,7 +248,7 @@ impl<'a> View<'a> {
         stats
     }
 
-    pub fn costs(&self) -> Costs {
+    pub fn costs(&self, usual_build_seconds: Option<f64>) -> Costs {
         let setup = typical(self.evidence.runs.setup_seconds.iter().copied()).unwrap_or(0.0);
         let build = |is_wanted: fn(&Built) -> bool| {
             let builds = self.by_revision.values().filter_map(|known| known.own_build);
@@ -209,7 +259,9 @@ impl<'a> View<'a> {
             typical(runs.filter(|run| is_wanted(self.classifier.reading(run))).map(|run| run.seconds))
         };
         Costs::new(
-            build(|built| !built.prebuilt && !built.fresh).or_else(|| build(|built| !built.prebuilt)),
+            build(|built| !built.prebuilt && !built.fresh)
+                .or_else(|| build(|built| !built.prebuilt))
+                .or(usual_build_seconds),
             build(|built| built.prebuilt),
             run(Reading::is_right),
             run(|reading| *reading == Reading::Shown),

@@ -20,6 +20,8 @@ pub struct BuildRecord {
     pub needs_fresh_build: bool,
     pub failed_builds: u32,
     pub failure: Option<String>,
+    /// What its failed builds took.
+    pub failed_seconds: f64,
     /// The longest that it took to compile. Absent if it was only downloaded, or never finished.
     compile_seconds: Option<f64>,
 }
@@ -48,8 +50,9 @@ impl Builds {
         }
     }
 
-    pub fn add_failure(&mut self, target: BuildTarget, task: &Build, message: String) {
+    pub fn add_failure(&mut self, target: BuildTarget, task: &Build, message: String, seconds: f64) {
         let record = self.by_target.entry(target).or_default();
+        record.failed_seconds += seconds;
         record.needs_fresh_build = true;
         if task.fresh {
             record.failed_builds += 1;

@@ -1,14 +1,15 @@
-//! The runs that explain a culprit. They are kept apart, so that none of them bears on the search.
+//! The runs that lead to a culprit or explain it. They are kept apart, so that none of them is a verdict.
 
 use std::collections::BTreeMap;
 
-use crate::task::{Attempt, Shrunk, Stack};
+use crate::task::{Attempt, Lines, Shrunk, Stack};
 
 #[derive(Default)]
 pub struct Experiments {
     attempts: BTreeMap<Stack, Vec<Attempt>>,
     /// With the seconds that it took.
     reductions: BTreeMap<Stack, (Shrunk, f64)>,
+    coverage: BTreeMap<Stack, Lines>,
 }
 
 impl Experiments {
@@ -26,6 +27,18 @@ impl Experiments {
 
     pub fn add_reduction(&mut self, stack: Stack, shrunk: Shrunk, seconds: f64) {
         self.reductions.entry(stack).or_insert((shrunk, seconds));
+    }
+
+    pub fn coverage(&self, stack: &Stack) -> Option<&Lines> {
+        self.coverage.get(stack)
+    }
+
+    pub fn has_empty_coverage(&self) -> bool {
+        self.coverage.values().any(Lines::is_empty)
+    }
+
+    pub fn add_coverage(&mut self, stack: Stack, lines: Lines) {
+        self.coverage.entry(stack).or_insert(lines);
     }
 
     /// What the runs under a limit on passes have taken.

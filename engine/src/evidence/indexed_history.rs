@@ -1,13 +1,14 @@
 //! A history, with what is worth computing from it only once.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Deref;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::history::History;
-use crate::search::hints::{Hints, Prior};
+use crate::search::hints::Hints;
 use crate::search::span::{Bounds, Span};
+use crate::search::{Prior, Weighting};
 use crate::spec::Source;
 
 pub struct IndexedHistory {
@@ -22,12 +23,13 @@ pub struct IndexedHistory {
 pub struct Candidates {
     pub span: Span,
     pub prior: Prior,
+    pub weighting: Arc<Weighting>,
 }
 
 #[derive(Default)]
 struct CandidateCache {
-    hints: Hints,
-    hinted_paths: BTreeSet<u32>,
+    hints: Option<Hints>,
+    weighting: Arc<Weighting>,
     by_bounds: HashMap<Bounds, Arc<Candidates>>,
 }
 
@@ -54,13 +56,13 @@ impl IndexedHistory {
     /// It takes a pass over the history, so the result is kept for as long as the hints stay the same.
     pub fn candidates(&self, bounds: Bounds, hints: &Hints) -> Arc<Candidates> {
         let cache = &mut *self.cache.lock().unwrap_or_else(PoisonError::into_inner);
-        if cache.hints != *hints {
-            *cache =
-                CandidateCache { hints: hints.clone(), hinted_paths: hints.paths(self), by_bounds: HashMap::new() };
+        if cache.hints.as_ref() != Some(hints) {
+            let weighting = Arc::new(Weighting::new(self, hints, |id| self.index_of(id)));
+            *cache = CandidateCache { hints: Some(hints.clone()), weighting, by_bounds: HashMap::new() };
         }
         let candidates = cache.by_bounds.entry(bounds).or_insert_with(|| {
             let span = Span::new(self, bounds);
-            Arc::new(Candidates { prior: Prior::new(self, &span, &cache.hinted_paths), span })
+            Arc::new(Candidates { prior: cache.weighting.prior(&span), span, weighting: cache.weighting.clone() })
         });
         candidates.clone()
     }

@@ -12,7 +12,7 @@ mod subject;
 
 pub use builds::BuildRecord;
 pub use classifier::{Classifier, ReferencePair};
-pub use indexed_history::IndexedHistory;
+pub use indexed_history::{Candidates, IndexedHistory};
 pub use record::Evidence;
 pub use runs::RunRecord;
 pub use sources::Resolved;

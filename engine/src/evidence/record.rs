@@ -80,12 +80,17 @@ impl Evidence {
             }
             (Task::Build(build), Fact::BuildFailed(message)) => {
                 self.stats.builds += 1;
-                self.builds.add_failure(BuildTarget::of_task(&self.job, build), build, message);
+                self.builds.add_failure(BuildTarget::of_task(&self.job, build), build, message, seconds);
             }
             (Task::Run(run), Fact::Shrunk(shrunk)) if run.reduction.is_some() => {
                 self.experiments.add_reduction(run.stack.identity(), shrunk, seconds);
             }
-            (Task::Run(run), _) if run.reduction.is_some() => return Err(WRONG_ANSWER.into()),
+            (Task::Run(run), Fact::Covered(lines)) if task.is_for_ranking(&self.job) => {
+                self.experiments.add_coverage(run.stack.identity(), lines);
+            }
+            (Task::Run(run), _) if run.reduction.is_some() || task.is_for_ranking(&self.job) => {
+                return Err(WRONG_ANSWER.into());
+            }
             (Task::Run(run), Fact::Ran { attempts, .. })
                 if run.stack.experiment.is_some() && are_complete(&attempts) =>
             {

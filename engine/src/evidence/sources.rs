@@ -8,7 +8,7 @@ use crate::history::Revision;
 use crate::history::releases::Listing;
 use crate::search::Revert;
 use crate::spec::{Job, Source};
-use crate::task::{Bump, Fact, Inspection, Layer, PATCHES_PIN, Resolve, Reverted};
+use crate::task::{Bump, Clues, Fact, Inspection, Layer, PATCHES_PIN, Resolve, Reverted, Scores};
 
 #[derive(Default)]
 pub struct Sources {
@@ -23,6 +23,7 @@ pub enum Resolved {
     Bumps(Vec<Bump>),
     Inspection(Inspection),
     Reverted(Reverted),
+    Scores(Arc<Scores>),
 }
 
 /// Where a worker gets a layer's revision. The fields are those of [`crate::task::Build`].
@@ -53,6 +54,7 @@ impl Resolved {
             (Resolve::Bumps { .. }, Fact::Bumps(bumps)) => Some(Resolved::Bumps(bumps)),
             (Resolve::Inspect { .. }, Fact::Inspected(commit)) => Some(Resolved::Inspection(commit)),
             (Resolve::Revert { .. }, Fact::Reverted(reverted)) => Some(Resolved::Reverted(reverted)),
+            (Resolve::Weigh { .. }, Fact::Scored(scores)) => Some(Resolved::Scores(scores)),
             _ => None,
         }
     }
@@ -73,6 +75,22 @@ impl Sources {
             Resolved::Inspection(inspection) if inspection.commit == commit => Some(inspection),
             _ => None,
         })
+    }
+
+    /// All that was found for a history's commits. Those for fewer clues come first.
+    pub fn scores<'a>(&'a self, job: &Job, history: &IndexedHistory) -> Vec<(&'a Clues, &'a Arc<Scores>)> {
+        let is_end = |id: &String| [history.good, history.bad].iter().any(|&end| history.at(end).id == *id);
+        let of_history = |(query, answer): (&'a Resolve, &'a Resolved)| match (answer, query.split(job).1) {
+            (Resolved::Scores(scores), Resolve::Weigh { older, newer, clues, .. })
+                if is_end(older) && is_end(newer) =>
+            {
+                Some((clues.as_ref(), scores))
+            }
+            _ => None,
+        };
+        let mut found: Vec<_> = self.answers.iter().filter_map(of_history).collect();
+        found.sort_by_key(|(clues, _)| clues.words.as_ref().map(Vec::len));
+        found
     }
 
     /// Each inspected commit of a history, with each later one that may have undone it.

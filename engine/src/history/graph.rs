@@ -25,6 +25,9 @@ pub struct History {
     /// The worker that listed it can also answer [`crate::task::Resolve::Inspect`].
     #[serde(default, skip_serializing_if = "is_false")]
     pub can_be_inspected: bool,
+    /// The worker that listed it can also answer [`crate::task::Resolve::Weigh`].
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub can_be_weighed: bool,
     /// Among a commit's ancestors: the newest version that was tagged before that commit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub release: Option<String>,

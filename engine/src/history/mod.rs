@@ -1,6 +1,7 @@
 //! Commit graphs and lists of releases. Both become a [`History`], so one search serves both.
 
 mod graph;
+pub mod paths;
 pub mod releases;
 mod version;
 

@@ -103,6 +103,9 @@ pub struct Change {
     pub inside: Option<Box<Change>>,
     /// Why there is no `inside`.
     pub stopped: Option<String>,
+    /// Only the job's `depth` kept the search from this release's commits.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub can_continue: bool,
 }
 
 /// How a report's text became the job that was searched.
@@ -256,7 +259,7 @@ pub struct Trial {
     pub runs: u32,
     /// How many of the runs showed the symptom.
     pub showed: u32,
-    /// How it failed, for `other` and `unbuildable`.
+    /// How it failed, for `other` and `unbuildable`, or why it needed no run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -279,6 +282,12 @@ pub struct Stats {
     pub cached: u32,
     pub runs: u32,
     pub seconds: f64,
+}
+
+impl Report {
+    pub fn can_continue_into_commits(&self) -> bool {
+        self.changes.iter().any(|change| change.can_continue)
+    }
 }
 
 impl Change {

@@ -6,6 +6,7 @@ mod data;
 mod diagnosis;
 mod difference;
 pub mod markdown;
+mod progress;
 mod upstream;
 mod words;
 

@@ -14,6 +14,14 @@ pub struct Class {
     pub good: Tally,
 }
 
+impl Class {
+    /// Each of its revisions with its chance.
+    fn chances<'a>(&'a self, Search { span, prior, .. }: &'a Search) -> impl Iterator<Item = (u32, f64)> + 'a {
+        let scale = self.chance / prior.mass(&self.group);
+        self.group.positions().map(move |at| (span.revision(at), scale * prior.at(at)))
+    }
+}
+
 pub struct Belief {
     /// The positions that have runs, with their tallies, in the order of each class's [`Group::in_cut`].
     pub tested: Vec<(u32, Tally)>,
@@ -80,9 +88,14 @@ impl Belief {
         &self.classes[..enough.map_or(self.classes.len(), |last| last + 1)]
     }
 
+    /// Revisions with their chances, class by class.
+    pub fn likely_candidates<'a>(&'a self, search: &'a Search) -> impl Iterator<Item = (u32, f64)> + 'a {
+        self.credible(0.99).iter().flat_map(|class| class.chances(search))
+    }
+
     /// The candidates of these classes, between the nearest tested revisions.
     pub fn finding(&self, search: &Search, classes: &[Class], doubt: Option<Doubt>) -> Finding {
-        let Search { span, prior, .. } = *search;
+        let span = search.span;
         let mut positions: Vec<u32> = classes.iter().flat_map(|class| class.group.positions()).collect();
         positions.sort_unstable();
         // The tested positions that have the change whichever class it is in, or that lack it.
@@ -93,15 +106,11 @@ impl Belief {
         };
         let after = tested_where(true).min().unwrap_or(span.len() - 1);
         let before = tested_where(false).filter(|&position| span.includes(after, position)).max();
-        let chances = |class: &Class| -> Vec<(u32, f64)> {
-            let scale = class.chance / prior.mass(&class.group);
-            class.group.positions().map(|at| (span.revision(at), scale * prior.between(at, at + 1))).collect()
-        };
         Finding {
             before: before.map_or(span.bounds.old, |position| span.revision(position)),
             after: span.revision(after),
             candidates: positions.into_iter().map(|position| span.revision(position)).collect(),
-            chances: classes.iter().flat_map(chances).collect(),
+            chances: classes.iter().flat_map(|class| class.chances(search)).collect(),
             confidence: classes.iter().map(|class| class.chance).sum(),
             doubt,
         }

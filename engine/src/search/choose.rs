@@ -6,6 +6,7 @@ use super::probe::{Probe, Probes};
 use super::problem::Search;
 use super::resources::Activity;
 use super::span::Group;
+use super::split::{Availability, Cut, best_cuts};
 use super::stats::MOST_RUNS;
 use crate::answer::{Answer, NoAnswer};
 
@@ -40,14 +41,6 @@ struct Split {
     position: u32,
     bits_per_second: f64,
     needs_build: bool,
-}
-
-/// What it takes to get a revision ready to run.
-#[derive(Clone, Copy, PartialEq)]
-enum Availability {
-    Cached,
-    Prebuilt,
-    Unbuilt,
 }
 
 struct Chooser<'a> {
@@ -199,7 +192,7 @@ impl<'a> Chooser<'a> {
         cells.iter().find_map(|cell| {
             // A cell's share of the probes should cut it into equal parts, so two aim at thirds.
             let parts = ((free as f64 * cell.chance / total).round() as usize).max(1) + 1;
-            self.split(cell, (parts / 2) as f64 / parts as f64)
+            self.split(cell, (parts / 2) as f64 / parts as f64, free == 1 && pending.is_empty())
         })
     }
 
@@ -248,43 +241,18 @@ impl<'a> Chooser<'a> {
     }
 
     /// The position in a cell that tells most per second, aiming to have `target` of the cell behind it.
-    fn split(&self, cell: &Cell, target: f64) -> Option<Split> {
-        let (search, resources) = (self.search, self.search.resources);
-        let shares = search.prior.shares(&cell.group, search.span);
-        #[derive(Clone, Copy)]
-        struct Nearest {
-            position: u32,
-            share: f64,
-            miss: f64,
-        }
-        // The position nearest to the target, for each availability.
-        let mut nearest: [Option<Nearest>; 3] = [None; 3];
-        for (position, share) in cell.group.positions().zip(shares) {
-            let revision = search.span.revision(position);
-            let availability = if resources.cached.contains(&revision) {
-                Availability::Cached
-            } else if search.history.at(revision).prebuilt {
-                Availability::Prebuilt
-            } else {
-                Availability::Unbuilt
+    fn split(&self, cell: &Cell, target: f64, is_alone: bool) -> Option<Split> {
+        let costs = &self.search.resources.costs;
+        let split = |Cut { position, availability, share, .. }| {
+            let seconds = match availability {
+                Availability::Cached => 0.0,
+                Availability::Prebuilt => costs.prebuilt,
+                Availability::Unbuilt => self.build_cost(),
             };
-            let miss = (share - target).abs().min((1.0 - share - target).abs());
-            let best = &mut nearest[availability as usize];
-            if best.is_none_or(|best| miss < best.miss) && self.can_probe(cell, position) {
-                *best = Some(Nearest { position, share, miss });
-            }
-        }
-        let run_seconds = self.runs_per_probe * resources.costs.run(0.5);
-        let options = [
-            (Availability::Cached, 0.0),
-            (Availability::Prebuilt, resources.costs.prebuilt),
-            (Availability::Unbuilt, self.build_cost()),
-        ];
-        let probes = options.into_iter().filter_map(|(availability, seconds)| {
-            let Nearest { position, share, .. } = nearest[availability as usize]?;
-            let bits_per_second = cell.class.chance * entropy(share) / (run_seconds + seconds);
-            Some(Split { position, bits_per_second, needs_build: availability == Availability::Unbuilt })
-        });
-        probes.max_by(|a, b| a.bits_per_second.total_cmp(&b.bits_per_second))
+            let bits_per_second = cell.class.chance * entropy(share) / (self.runs_per_probe * costs.run(0.5) + seconds);
+            Split { position, bits_per_second, needs_build: availability == Availability::Unbuilt }
+        };
+        let cuts = best_cuts(self.search, &cell.group, target, is_alone, |position| self.can_probe(cell, position));
+        cuts.into_iter().map(split).max_by(|a, b| a.bits_per_second.total_cmp(&b.bits_per_second))
     }
 }

@@ -2,6 +2,7 @@
 
 use super::belief::Belief;
 use super::choose::{Narrowed, narrow_down};
+use super::outlook::Outlook;
 use super::probe::Probes;
 use super::problem::{Doubt, Located, Search};
 use super::proof::{contradiction, prove};
@@ -26,6 +27,7 @@ pub fn locate(search: &Search) -> Answer<Located, Probes> {
     };
     if let Err(NoAnswer::NeedsWork(probes)) = &mut answer {
         probes.candidates_left = Some(belief.credible(0.9).iter().map(|class| class.group.len()).sum());
+        probes.outlook = Some(Outlook::new(search.history, search.resources, belief.likely_candidates(search)));
     }
     answer
 }

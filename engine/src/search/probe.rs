@@ -1,5 +1,6 @@
 //! The work that a search asks for.
 
+use super::outlook::Outlook;
 use crate::answer::{Answer, NoAnswer};
 
 /// A revision to run, after building it if need be.
@@ -31,6 +32,7 @@ pub struct Probes {
     /// Revisions in flight that no longer matter.
     pub pointless: Vec<u32>,
     pub candidates_left: Option<usize>,
+    pub outlook: Option<Outlook>,
     /// How many runs it takes to settle a new probe.
     pub runs_per_probe: f64,
 }

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::hints::Prior;
 use super::noise::{Noise, Tally};
+use super::prior::Prior;
 use super::resources::Resources;
 use super::span::Span;
 use super::stats::StatsByRevision;

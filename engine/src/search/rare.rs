@@ -35,8 +35,11 @@ pub fn runs_to_rule_out(confidence: f64) -> u32 {
 
 /// How many more runs of a revision are worth their time.
 pub fn affordable_runs(stats: &RevisionStats, costs: &Costs) -> u32 {
-    let seconds_left = (2.0 * costs.build).max(SECONDS_TO_LOOK) - stats.seconds;
-    runs_in(seconds_left, stats).min(MOST_RUNS.saturating_sub(stats.attempts()))
+    runs_in(seconds_to_look(costs) - stats.seconds, stats).min(MOST_RUNS.saturating_sub(stats.attempts()))
+}
+
+pub fn seconds_to_look(costs: &Costs) -> f64 {
+    (2.0 * costs.build).max(SECONDS_TO_LOOK)
 }
 
 fn runs_in(seconds: f64, stats: &RevisionStats) -> u32 {

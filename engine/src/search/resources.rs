@@ -9,6 +9,8 @@ pub struct Resources {
     /// Revisions with a task in flight.
     pub busy: BTreeMap<u32, Activity>,
     pub free_workers: usize,
+    /// How many revisions between the ends this job has compiled.
+    pub builds_made: u32,
     /// The budget is spent: answer with what is known.
     pub must_stop: bool,
 }
@@ -23,6 +25,8 @@ pub enum Activity {
 #[derive(Debug, Clone, Copy)]
 pub struct Costs {
     pub build: f64,
+    /// Whether `build` is more than a guess.
+    pub is_build_timed: bool,
     pub prebuilt: f64,
     pub clean_run: f64,
     pub shown_run: f64,
@@ -33,9 +37,11 @@ impl Costs {
         /// Until one is timed, a build is taken to cost this many downloads.
         const DOWNLOADS_IN_A_BUILD: f64 = 50.0;
         let clean_run = clean_run.or(shown_run).unwrap_or(1.0).max(1e-3);
+        let is_build_timed = build.is_some();
         let build = build.or(prebuilt.map(|seconds| seconds * DOWNLOADS_IN_A_BUILD)).unwrap_or(60.0).max(1e-3);
         Costs {
             build,
+            is_build_timed,
             prebuilt: prebuilt.unwrap_or(build / DOWNLOADS_IN_A_BUILD),
             clean_run,
             shown_run: shown_run.unwrap_or(clean_run).max(1e-3),

@@ -25,6 +25,7 @@ const BUILT_IN: &[(&str, &str)] = files![
     "julia.toml",
     "julia_build.sh",
     "julia_code.jl",
+    "julia_coverage.sh",
     "julia_download.sh",
     "julia_install.jl",
     "julia_load.jl",
@@ -58,6 +59,7 @@ const BUILT_IN: &[(&str, &str)] = files![
     "ptxas.toml",
     "ptxas_assemble.sh",
     "python.toml",
+    "python_coverage.py",
     "python_releases.py",
     "python_setup.py",
     "reduce_c.sh",
@@ -97,6 +99,13 @@ impl Catalog {
     /// Adds a toolchain. It hides a built-in of the same name, which it may extend.
     pub fn add(&mut self, name: &str, toolchain: Result<Toolchain, InputError>) {
         self.added.insert(name.to_owned(), toolchain);
+    }
+
+    /// Jobs then use the whole of this toolchain, as they must to share builds that were made for no repro.
+    pub fn drop_subsets(&mut self, name: &str) {
+        for toolchain in self.added.get_mut(name).into_iter().chain(self.built_in.get_mut(name)).flatten() {
+            toolchain.recipe.subsets.clear();
+        }
     }
 
     pub fn names(&self) -> Vec<&str> {

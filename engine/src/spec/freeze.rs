@@ -18,7 +18,20 @@ const LONGEST_SECONDS: f64 = 366.0 * 86_400.0;
 
 impl JobRequest {
     /// Checks the request, and copies in all that it refers to.
-    pub fn freeze(mut self, catalog: &Catalog) -> Result<Job, InputError> {
+    pub fn freeze(self, catalog: &Catalog) -> Result<Job, InputError> {
+        self.freeze_for(catalog, check_stack)
+    }
+
+    /// A job that only builds its toolchain, and so needs no repro.
+    pub fn freeze_for_builds(self, catalog: &Catalog) -> Result<Job, InputError> {
+        self.freeze_for(catalog, |_| Ok(()))
+    }
+
+    fn freeze_for(
+        mut self,
+        catalog: &Catalog,
+        check_stack: fn(&Job) -> Result<(), InputError>,
+    ) -> Result<Job, InputError> {
         if let Some(rehearsal) = self.rehearsal.take() {
             let job = self.clone().freeze(catalog)?;
             return Ok(Job { rehearsal: Some(Box::new(rehearsal.freeze(&self, catalog)?)), ..job });

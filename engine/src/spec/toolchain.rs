@@ -72,6 +72,9 @@ pub struct Recipe {
     /// A script that prints how to run the repro by hand.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
+    /// A script that prints which lines the last run executed, on a build made with `$COVERAGE` set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub coverage: Option<String>,
 }
 
 /// A dependency whose revision is written in a file.
@@ -98,6 +101,9 @@ pub struct Libraries {
     pub releases: String,
     /// Without it, a commit's prefix is its files.
     pub build: Option<String>,
+    /// As a recipe's `coverage`, for the lines of `$PACKAGE`. It needs no build of its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub coverage: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -233,7 +239,10 @@ impl Recipe {
         // These describe how the base runs a repro.
         let runs_alike = self.compile.is_none() && self.run.is_none();
         let inherited = |script: Option<String>| script.filter(|_| runs_alike);
+        // The base's coverage needs the base's `build`, unless it is a library's.
+        let builds_alike = self.build.is_none() || base.library.is_some();
         Recipe {
+            coverage: self.coverage.or(base.coverage.filter(|_| builds_alike)),
             code: self.code.or(inherited(base.code)),
             passes: self.passes.or(inherited(base.passes)),
             reduce: self.reduce.or(inherited(base.reduce)),
@@ -386,6 +395,7 @@ impl Toolchain {
             library: Some(Library { package: libraries.package_in(name)?.to_owned(), host: self.name.clone() }),
             releases: Some(libraries.releases.clone()),
             build: libraries.build.clone(),
+            coverage: libraries.coverage.clone(),
             helpers: self.recipe.helpers.clone(),
             ..Recipe::default()
         };

@@ -1,23 +1,24 @@
 //! Searches one space, and records what it finds.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::behaviours::inspect;
 use super::context::Context;
 use super::culprit::Culprit;
-use crate::answer::{Answer, NoAnswer, optional, stop};
+use super::suspects;
+use crate::answer::{Answer, NoAnswer, stop};
 use crate::bisect::{Bisection, Dimension, Found, SearchSpace, behaviours, edges, notes, summary};
-use crate::evidence::{IndexedHistory, Resolved};
+use crate::evidence::IndexedHistory;
 use crate::search::Probes;
-use crate::search::hints::{Hints, Mentions};
+use crate::search::hints::Hints;
 use crate::spec::Find;
-use crate::task::{Resolve, Stack};
+use crate::task::Stack;
 
 /// The changes between the ends of a space. With `find = "all"`, those that were undone again are among them.
 pub fn find(cx: &mut Context, space: &SearchSpace) -> Answer<Vec<Culprit>> {
     let (method, history) = (cx.method, &space.history);
     let is_one_branch = [history.good, history.bad].contains(&history.base);
+    suspects::before_builds(cx, space, None)?;
     cx.ask(space, |bisection| method.compare_ends(bisection))?;
     if cx.job.find == Find::All && is_one_branch {
         search(cx, space, |bisection, hints| method.find_all(bisection, hints))
@@ -38,6 +39,7 @@ pub fn find_inside(
         return stop(format!("both sides are the same revision of {}", dimension.toolchain));
     }
     let (method, space) = (cx.method, SearchSpace::along(dimension, history, held, &outer.space.references));
+    suspects::before_builds(cx, &space, Some(outer))?;
     let compared = cx.ask(&space, |bisection| method.compare_ends(bisection));
     match compared.and_then(|()| search(cx, &space, |bisection, hints| method.find(bisection, hints))) {
         Ok(culprits) => culprits.into_iter().next().map_or_else(|| stop("no change was found"), Ok),
@@ -55,7 +57,7 @@ pub fn search(
     find: impl Fn(&Bisection, &Hints) -> Answer<Vec<Found>, Probes>,
 ) -> Answer<Vec<Culprit>> {
     let Some(dimension) = space.dimension() else { return stop("only the revisions of one part can be searched") };
-    let hints = hints(cx, space)?;
+    let hints = suspects::after_ends(cx, space)?;
     let (culprits, notes, behaviours) = cx.ask(space, |bisection| {
         let mut found = find(bisection, &hints)?;
         for found in &mut found {
@@ -103,21 +105,4 @@ fn require_changed_files(bisection: &Bisection, Found { finding, .. }: &Found) -
         ));
     }
     Ok(())
-}
-
-fn hints(cx: &mut Context, space: &SearchSpace) -> Answer<Hints> {
-    let history = &space.history;
-    // Hints point at files, and releases list none.
-    let mentions =
-        if history.paths.is_empty() { Mentions::default() } else { cx.look(space, |bisection| bisection.mentions()) };
-    let mut holders = BTreeMap::new();
-    if !mentions.symbols.is_empty() {
-        let query =
-            Resolve::Symbols { revision: history.at(history.bad).id.clone(), symbols: mentions.symbols.clone() };
-        // Hints only save builds, so the search can go on without them.
-        if let Some(Resolved::Symbols(found)) = optional(cx.resolve(&history.source, query))? {
-            holders = found.clone();
-        }
-    }
-    Ok(Hints { mentions, holders })
 }

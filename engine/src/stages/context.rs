@@ -75,9 +75,7 @@ impl<'a> Context<'a> {
         let answer_or_plan = |bisection: &Bisection| match question(bisection) {
             Ok(answer) => Ok(answer),
             Err(NoAnswer::Stopped(reason)) => Err(NoAnswer::Stopped(reason)),
-            Err(NoAnswer::NeedsWork(probes)) => {
-                Err(self.scheduler.request_probes(bisection, &probes, &self.results.visits))
-            }
+            Err(NoAnswer::NeedsWork(probes)) => Err(self.scheduler.request_probes(bisection, &probes, &self.results)),
         };
         let has_harmed_gpus = self.evidence.faults.halt.is_some();
         match answer_or_plan(&bisection) {

@@ -58,11 +58,13 @@ pub fn descend(cx: &mut Context, mut culprit: Culprit) -> Answer<Descent> {
 }
 
 fn inside_release(cx: &mut Context, release: &mut Culprit) -> Answer<Culprit> {
+    // Releases that cannot be tested may still have commits that can.
+    let is_in_doubt = release.finding.doubt.is_some_and(|doubt| doubt != Doubt::Untestable);
     if cx.job.depth == Depth::Release {
+        release.change.can_continue = !is_in_doubt && histories::may_have_commits(cx.job, &release.dimension);
         return stop("the job's depth is \"release\"");
     }
-    // Releases that cannot be tested may still have commits that can.
-    if release.finding.doubt.is_some_and(|doubt| doubt != Doubt::Untestable) {
+    if is_in_doubt {
         return stop(RoutineStop::NoSingleCulprit.stored_value());
     }
     // If its packages cannot be tried, its commits may still tell.

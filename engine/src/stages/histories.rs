@@ -88,7 +88,7 @@ pub fn has_releases(job: &Job, dimension: &Dimension) -> bool {
 }
 
 /// Whether the recipe names a repository, or its list of releases may.
-fn may_have_commits(job: &Job, dimension: &Dimension) -> bool {
+pub fn may_have_commits(job: &Job, dimension: &Dimension) -> bool {
     let toolchain = job.toolchain_of(&dimension.source);
     toolchain.is_some_and(|toolchain| toolchain.recipe.git.is_some() || toolchain.recipe.library.is_some())
 }

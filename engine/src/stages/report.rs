@@ -18,6 +18,7 @@ pub fn report(mut cx: Context, stopped: Option<StopReason>) -> Report {
     let ends = cx.results.references.clone().map(|references| references.symptom);
     let examples = ends.as_ref().map(|ends| ends.examples(evidence));
     let trials = trials(&mut cx);
+    super::coverage::note_trouble(&mut cx);
     let mut report = cx.results.report;
     report.trials = trials;
     let unfinished = cx.results.unfinished_step.map(|step| step.name());

@@ -2,6 +2,7 @@
 
 use crate::bisect::{References, SearchSpace};
 use crate::report::{Behaviour, Change, Outcome, Report};
+use crate::search::hints::Hints;
 use crate::spec::ExplainStep;
 
 pub struct Results {
@@ -26,6 +27,8 @@ pub struct Visit {
     pub chances: Option<Vec<(u32, f64)>>,
     /// Empty until its search has ended.
     pub behaviours: Vec<Behaviour>,
+    /// What its search goes by. Absent if it is not to be searched.
+    pub hints: Option<Hints>,
 }
 
 impl Results {
@@ -43,9 +46,19 @@ impl Results {
     pub fn visit(&mut self, space: &SearchSpace) -> &mut Visit {
         let at = self.visits.iter().position(|visit| visit.space.has_same_stacks(space)).unwrap_or(self.visits.len());
         if at == self.visits.len() {
-            self.visits.push(Visit { space: space.clone(), in_report: true, chances: None, behaviours: Vec::new() });
+            self.visits.push(Visit {
+                space: space.clone(),
+                in_report: true,
+                chances: None,
+                behaviours: Vec::new(),
+                hints: None,
+            });
         }
         &mut self.visits[at]
+    }
+
+    pub fn hints_for(&self, space: &SearchSpace) -> Option<&Hints> {
+        self.visits.iter().find(|visit| visit.space.has_same_stacks(space))?.hints.as_ref()
     }
 
     /// The visits in the order that readers see: each toolchain's releases or commits together, oldest first.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use super::results::Visit;
+use super::results::{Results, Visit};
 use crate::answer::{Cause, NoAnswer, StopReason};
 use crate::bisect::{Bisection, SearchSpace, View, progress, tasks_for};
 use crate::evidence::{Evidence, Subject};
@@ -36,7 +36,16 @@ impl<'a> Scheduler<'a> {
                 busy.insert(revision, if is_build { Activity::Building } else { Activity::Running });
             }
         }
-        Resources { costs: view.costs(), cached, busy, free_workers: self.situation.free, must_stop: false }
+        let is_own_source =
+            space.dimension().is_some_and(|dimension| dimension.is_main) && !space.history.is_releases();
+        Resources {
+            costs: view.costs(self.situation.usual_build_seconds.filter(|_| is_own_source)),
+            cached,
+            busy,
+            free_workers: self.situation.free,
+            builds_made: view.builds_made([space.history.good, space.history.bad]),
+            must_stop: false,
+        }
     }
 
     /// A plan with this one task, or why it may not start.
@@ -72,9 +81,9 @@ impl<'a> Scheduler<'a> {
         }
     }
 
-    /// A plan for the probes, or why they may not start. `visits` tell which tasks in flight are left over.
-    pub fn request_probes(&self, bisection: &Bisection, probes: &Probes, visits: &[Visit]) -> NoAnswer {
-        let space = bisection.space;
+    /// A plan for the probes, or why they may not start. The `results` tell which tasks in flight are left over.
+    pub fn request_probes(&self, bisection: &Bisection, probes: &Probes, results: &Results) -> NoAnswer {
+        let (space, visits) = (bisection.space, &results.visits);
         if self.halt.is_none() && self.lacks_worker(space.control()) {
             return StopReason::inconclusive("no worker has such a GPU").because(Cause::NoWorker).into();
         }
@@ -88,12 +97,19 @@ impl<'a> Scheduler<'a> {
             (None, Subject::Run(stack)) => self.lacks_worker(stack.control),
             (None, Subject::Resolve(_)) => false,
         };
-        let cancel = (0..self.in_flight.len()).filter(|&at| is_pointless(&self.in_flight[at])).collect();
-        let workers = self.in_flight.len() + self.situation.free;
-        match self.plan(assignments, cancel) {
-            Ok(plan) => NoAnswer::NeedsWork(Plan { progress: progress(bisection, probes, workers), ..plan }),
+        let is_stranded = |task: &Task| self.situation.lacks_ranker && task.is_for_ranking(&self.evidence.job);
+        let is_dropped = |&at: &usize| is_pointless(&self.in_flight[at]) || is_stranded(&self.situation.in_flight[at]);
+        match self.plan(assignments, (0..self.in_flight.len()).filter(is_dropped).collect()) {
+            Ok(plan) => {
+                let progress = progress(bisection, probes, results.hints_for(space), self.workers()).into();
+                NoAnswer::NeedsWork(Plan { progress, ..plan })
+            }
             Err(reason) => NoAnswer::Stopped(reason),
         }
+    }
+
+    pub fn workers(&self) -> usize {
+        self.in_flight.len() + self.situation.free
     }
 
     fn lacks_worker(&self, control: Option<usize>) -> bool {

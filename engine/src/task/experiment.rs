@@ -1,4 +1,4 @@
-//! Runs that explain a culprit, in place of the repro as the job gave it.
+//! Runs that lead to a culprit or explain it, in place of the repro as the job gave it.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -24,6 +24,8 @@ pub enum Experiment {
     Command,
     /// See [`super::Reduction`].
     Reduce,
+    /// The smoke test and the repro, to learn which lines of this layer only the repro executes.
+    Coverage(String),
 }
 
 impl Experiment {
@@ -48,6 +50,7 @@ impl Experiment {
             Experiment::CodeAfterPass(number) => format!("for its code after pass {number}"),
             Experiment::Command => "for its command".into(),
             Experiment::Reduce => "to reduce the repro".into(),
+            Experiment::Coverage(_) => "for coverage".into(),
         }
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::clues::{Lines, Scores};
 use super::experiment::Passes;
 use super::step::Step;
 use super::work::Task;
@@ -31,6 +32,11 @@ pub enum Fact {
     Inspected(Inspection),
     Reverted(Reverted),
     Shrunk(Shrunk),
+    Scored(Arc<Scores>),
+    /// What the repro executed and the smoke test did not.
+    Covered(Lines),
+    /// Each commit of a [`super::Followed`] with its time in seconds since 1970, oldest first.
+    Followed(Vec<(String, i64)>),
     /// The job names something that does not exist.
     Refused(String),
     Built(Built),
@@ -71,6 +77,9 @@ impl fmt::Display for Fact {
                 write!(f, "{} lines are left after {tries} tries", text.lines().count())
             }
             Fact::Shrunk(Shrunk { tries, .. }) => write!(f, "nothing smaller in {tries} tries"),
+            Fact::Scored(scores) => write!(f, "{} signals", scores.by_signal.len()),
+            Fact::Covered(lines) => write!(f, "{} files have lines that only the repro executes", lines.len()),
+            Fact::Followed(commits) => write!(f, "{} commits", commits.len()),
             Fact::Built(Built { cached: true, .. }) => write!(f, "found in the cache"),
             Fact::Built(Built { prebuilt: true, .. }) => write!(f, "downloaded"),
             Fact::Built(_) => write!(f, "built"),
@@ -156,6 +165,9 @@ pub struct Built {
     pub seconds: f64,
     /// What a release was installed with, by name.
     pub packages: BTreeMap<String, Package>,
+    /// A hash of a commit's files once they are built.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub content: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

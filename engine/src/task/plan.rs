@@ -21,6 +21,10 @@ pub struct Situation<'a> {
     pub seconds_spent: f64,
     /// The workers that could run the repro are all too old to explain a culprit.
     pub lacks_explainer: bool,
+    /// The workers that could build or run for the job are all too old to rank suspects.
+    pub lacks_ranker: bool,
+    /// How long earlier jobs took to build a commit of the job's toolchain.
+    pub usual_build_seconds: Option<f64>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -28,7 +32,7 @@ pub struct Plan {
     pub start: Vec<Assignment>,
     /// Indices into [`Situation::in_flight`] of tasks that no longer matter.
     pub cancel: Vec<usize>,
-    pub progress: Progress,
+    pub progress: Box<Progress>,
     /// Another reading of the report. The driver drops the tasks in flight, and investigates this job from the start.
     pub next_job: Option<Arc<Job>>,
 }
@@ -46,10 +50,26 @@ pub struct Progress {
     /// In the level that is being searched.
     pub revisions_left: Option<usize>,
     pub seconds_left: Option<f64>,
+    /// About how many more commits must be built from source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub builds_left: Option<u32>,
+    /// The commits that are likeliest by now, where something speaks for them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub suspects: Vec<Suspect>,
     /// A line for each level that is proved already.
     #[serde(default)]
     pub proved: Vec<String>,
     /// Once the answer stands: how many of the steps that explain it are done.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub steps_explained: Option<u32>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Suspect {
+    pub id: String,
+    pub subject: Option<String>,
+    /// From 0 to 1.
+    pub chance: f64,
+    /// Each completes "It …".
+    pub reasons: Vec<String>,
 }

@@ -13,6 +13,8 @@ pub const TOOLS_PIN: &str = "build tools";
 pub const REVERT_PIN: &str = "reverted commit";
 /// A layer with a pin of this name is built with the job's patches.
 pub const PATCHES_PIN: &str = "with patches";
+/// A layer with a pin of this name is built with `$COVERAGE` set.
+pub const COVERAGE_PIN: &str = "for coverage";
 
 /// The stages choose the revisions, the flags and the control. The fields marked "planned" stay empty until the
 /// stack goes into a task, and [`Stack::identity`] empties them again.

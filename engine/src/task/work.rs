@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::stack::{Layer, Stack};
+use super::clues::Clues;
+use super::experiment::Experiment;
+use super::stack::{COVERAGE_PIN, Layer, Stack};
 use super::step::Step;
 use crate::history::short;
 use crate::spec::{Job, Source};
@@ -56,8 +59,29 @@ pub enum Resolve {
         commit: String,
         onto: String,
     },
+    /// How well each commit after `base`, up to the two ends, fits the clues. Their lines are those of `newer`.
+    Weigh {
+        base: String,
+        older: String,
+        newer: String,
+        clues: Arc<Clues>,
+    },
+    Follow(Followed),
     /// The same about another part of the stack.
     Of(Box<Source>, Box<Resolve>),
+}
+
+/// The commits of a branch that are built before any job needs them.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Followed {
+    /// A revision, which is the first of them, or a date.
+    pub since: String,
+    /// Absent: the default branch.
+    pub branch: Option<String>,
+    /// Only commits that change one of these. Empty: all.
+    pub paths: Vec<String>,
+    /// Each nth of them.
+    pub every: u32,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -180,6 +204,15 @@ impl Task {
         }
     }
 
+    /// Whether it only serves to rank the suspects.
+    pub fn is_for_ranking(&self, job: &Job) -> bool {
+        match self {
+            Task::Resolve(query) => matches!(query.split(job).1, Resolve::Weigh { .. }),
+            Task::Build(build) => build.pins.contains_key(COVERAGE_PIN),
+            Task::Run(run) => matches!(run.stack.experiment, Some(Experiment::Coverage(_))),
+        }
+    }
+
     /// Whether a worker that knows nothing of layers, pins and packages would do it rightly.
     pub fn is_basic(&self, job: &Job) -> bool {
         let is_plain = match self {
@@ -197,7 +230,8 @@ impl fmt::Display for Resolve {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Resolve::Releases => write!(f, "listing releases"),
-            Resolve::Commits { .. } | Resolve::Ancestors { .. } => write!(f, "listing commits"),
+            Resolve::Commits { .. } | Resolve::Ancestors { .. } | Resolve::Follow(_) => write!(f, "listing commits"),
+            Resolve::Weigh { .. } => write!(f, "ranking the suspects"),
             Resolve::Symbols { .. } => write!(f, "looking up symbols"),
             Resolve::Bumps { .. } => write!(f, "comparing dependencies"),
             Resolve::Inspect { commit, .. } => write!(f, "reading {}", short(commit)),

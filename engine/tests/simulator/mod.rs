@@ -14,7 +14,9 @@ use bisectrix_engine::history::{History, Revision};
 use bisectrix_engine::input;
 use bisectrix_engine::job::{Job, JobRequest};
 use bisectrix_engine::report::Report;
-use bisectrix_engine::task::{Attempt, Built, Exit, Fact, Machine, Observation, Phase, Resolve, Step, Task};
+use bisectrix_engine::task::{
+    Attempt, Built, Exit, Fact, Machine, Observation, Phase, Resolve, Score, Scores, Signal, Step, Task,
+};
 use bisectrix_engine::toolchain::Catalog;
 use driver::Driver;
 use rand::rngs::SmallRng;
@@ -33,11 +35,13 @@ pub struct World<'a> {
     pub unbuildable: BTreeSet<u32>,
     pub cached: Vec<String>,
     pub workers: usize,
+    /// For each revision that has any: how many of the lines that only the repro executes it changed.
+    pub executed: Vec<(u32, f32)>,
 }
 
 pub struct Bill {
     pub report: Box<Report>,
-    /// Builds that were started, the two ends' aside.
+    /// Builds that were started, the two ends' plain ones aside.
     pub builds: u32,
     /// Those builds, and every run.
     pub cost: f64,
@@ -134,6 +138,7 @@ impl<'a> World<'a> {
             unbuildable: BTreeSet::new(),
             cached: Vec::new(),
             workers: 1,
+            executed: Vec::new(),
         }
     }
 
@@ -144,7 +149,7 @@ impl<'a> World<'a> {
 
         let is_end = |id: &str| [self.history.good, self.history.bad].contains(&id.parse().unwrap());
         let is_billed_build = |started: &Observation| match &started.task {
-            Task::Build(build) => started.seconds > 0.0 && !is_end(&build.revision),
+            Task::Build(build) => started.seconds > 0.0 && (!is_end(&build.revision) || !build.pins.is_empty()),
             _ => false,
         };
         let builds = trace.started.iter().filter(|started| is_billed_build(started)).count() as u32;
@@ -160,10 +165,25 @@ impl<'a> World<'a> {
     }
 
     fn perform(&self, task: Task, rng: &mut SmallRng) -> Observation {
-        let index = || task.revision().unwrap().parse::<u32>().unwrap();
+        let index = || task.revision().unwrap().split(' ').next().unwrap().parse::<u32>().unwrap();
         let (fact, seconds) = match &task {
             Task::Resolve(Resolve::Symbols { .. }) => (Fact::Symbols(BTreeMap::new()), 0.0),
             Task::Resolve(Resolve::Ancestors { .. }) => (Fact::Refused("the history ends here".into()), 0.0),
+            Task::Resolve(Resolve::Weigh { clues, .. }) => {
+                let score = |&(index, amount): &(u32, f32)| Score {
+                    commit: index.to_string(),
+                    amount,
+                    detail: "fold.c".into(),
+                };
+                let scores = self.executed.iter().filter(|_| !clues.executed.is_empty()).map(score).collect();
+                (
+                    Fact::Scored(Scores { by_signal: [(Signal::Executed, scores)].into(), ..Scores::default() }.into()),
+                    0.0,
+                )
+            }
+            Task::Run(_) if task.is_for_ranking(&self.job) => {
+                (Fact::Covered([("fold.c".into(), vec![(1, 9)])].into()), RUN_COST)
+            }
             Task::Resolve(_) => (Fact::Commits(self.history.clone()), 0.0),
             Task::Build(_) if self.unbuildable.contains(&index()) => {
                 (Fact::BuildFailed("make failed".into()), BUILD_COST)
@@ -178,6 +198,7 @@ impl<'a> World<'a> {
                     fresh: build.fresh,
                     seconds,
                     packages: BTreeMap::new(),
+                    content: None,
                 };
                 (Fact::Built(built), if cached { 0.0 } else { seconds })
             }

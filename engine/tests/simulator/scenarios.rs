@@ -24,6 +24,13 @@ pub enum Condition {
     Hint {
         true_to_the_culprit: bool,
     },
+    /// Coverage points at this share of the commits, and at the culprit in this share of the jobs.
+    Coverage {
+        breadth: f64,
+        hits: f64,
+        /// The share of a bad revision's runs that fail.
+        on_bad: f64,
+    },
     Workers(usize),
     Hidden {
         builds: bool,
@@ -57,7 +64,11 @@ const fn rates(on_bad: f64, on_good: f64) -> Condition {
     Condition::Rates { on_bad, on_good }
 }
 
-pub const SCENARIOS: [Scenario; 16] = [
+const fn coverage(breadth: f64, hits: f64, on_bad: f64) -> Condition {
+    Condition::Coverage { breadth, hits, on_bad }
+}
+
+pub const SCENARIOS: [Scenario; 20] = [
     scenario("steady", rates(1.0, 0.0), 1.0, Some(11.1), Some(285.0)),
     scenario("fails 50% of runs", rates(0.5, 0.0), 0.998, Some(11.5), Some(360.0)),
     scenario("fails 20% of runs", rates(0.2, 0.0), 0.998, Some(11.8), Some(540.0)),
@@ -71,6 +82,10 @@ pub const SCENARIOS: [Scenario; 16] = [
         Some(192.0),
     ),
     scenario("the same hint, misleading", Condition::Hint { true_to_the_culprit: false }, 1.0, Some(11.9), Some(302.0)),
+    scenario("good coverage: 1% of commits, with the culprit", coverage(0.01, 1.0, 1.0), 1.0, Some(7.2), None),
+    scenario("weak coverage: 20%, with it 4 times in 5", coverage(0.2, 0.8, 1.0), 1.0, Some(12.0), None),
+    scenario("misleading coverage: 1%, without it", coverage(0.01, 0.0, 1.0), 1.0, Some(15.0), None),
+    scenario("the same coverage, and fails 50% of runs", coverage(0.01, 0.0, 0.5), 0.998, Some(16.0), None),
     Scenario { rounds: Some(6.0), ..scenario("3 workers", Condition::Workers(3), 1.0, None, None) },
     Scenario { rounds: Some(4.0), ..scenario("7 workers", Condition::Workers(7), 1.0, None, None) },
     scenario("367 commits that fail otherwise hide it", Condition::Hidden { builds: true }, 1.0, Some(26.0), None),
@@ -95,8 +110,12 @@ pub struct Figures {
 impl Scenario {
     pub fn measure(&self, history: &History, seeds: std::ops::Range<u64>) -> Figures {
         let mut history = history.clone();
-        let job =
-            job(if matches!(self.condition, Condition::Slower(..)) { r"check.metric = 'took (\S+)'" } else { "" });
+        let job = job(match self.condition {
+            Condition::Slower(..) => r"check.metric = 'took (\S+)'",
+            Condition::Coverage { .. } => "toolchain.coverage = 'gcov'",
+            _ => "",
+        });
+        history.can_be_weighed = job.toolchain.recipe.coverage.is_some();
         if self.condition == Condition::Prebuilt {
             history.revisions.iter_mut().step_by(20).for_each(|revision| revision.prebuilt = true);
         }
@@ -118,18 +137,31 @@ impl Scenario {
     pub fn trial(&self, job: &Arc<Job>, history: &mut Arc<History>, seed: u64) -> (Bill, bool) {
         let mut rng = SmallRng::seed_from_u64(!seed);
         let mut suspects: Vec<u32> = (1..=history.bad).filter(|&index| !history.at(index).boundary).collect();
-        let mut failure = fails();
+        let (mut failure, mut executed) = (fails(), Vec::new());
         match self.condition {
             Condition::Hint { true_to_the_culprit } => {
                 let touching: Vec<u32> = suspects.choose_multiple(&mut rng, suspects.len() / 100).copied().collect();
                 let history = Arc::make_mut(history);
-                history.paths = vec!["lib/Target/Select.cpp".into(), "lib/Target/Barriers.cpp".into(), "README".into()];
+                history.paths = vec![
+                    "lib/Target/Select.cpp".into(),
+                    "lib/Target/Barriers.cpp".into(),
+                    "lib/Support/Error.cpp".into(),
+                ];
                 for (revision, index) in history.revisions.iter_mut().zip(0..) {
                     revision.paths.clear();
                     revision.paths.push(if touching.contains(&index) { 1 } else { 2 * (index % 2) });
                 }
                 failure = ran(Exit::Code(1), "", "/build/kernelc/lib/Target/Barriers.cpp:212: error: cannot select\n");
                 suspects.retain(|suspect| touching.contains(suspect) == true_to_the_culprit);
+            }
+            Condition::Coverage { breadth, hits, .. } => {
+                let mut pointed_at: Vec<u32> =
+                    suspects.choose_multiple(&mut rng, (suspects.len() as f64 * breadth) as usize).copied().collect();
+                pointed_at.sort_unstable();
+                // The culprit is no likelier for having changed more of the lines.
+                executed = pointed_at.iter().map(|&index| (index, rng.random_range(0.0f32..4.0).exp())).collect();
+                let is_hit = rng.random_bool(hits);
+                suspects.retain(|suspect| pointed_at.binary_search(suspect).is_ok() == is_hit);
             }
             Condition::Hidden { .. } => {
                 suspects.retain(|&suspect| suspect > STRETCH && history.at(suspect).parents.len() == 1)
@@ -151,6 +183,9 @@ impl Scenario {
         let (bill, truth) = match self.condition {
             Condition::Rates { on_bad, on_good } => (world(on_bad, on_good).bisect(seed), vec![culprit]),
             Condition::Prebuilt | Condition::Hint { .. } => (world(1.0, 0.0).bisect(seed), vec![culprit]),
+            Condition::Coverage { on_bad, .. } => {
+                (World { executed, ..world(on_bad, 0.0) }.bisect(seed), vec![culprit])
+            }
             Condition::Workers(workers) => (World { workers, ..world(1.0, 0.0) }.bisect(seed), vec![culprit]),
             Condition::NoChange => (world(0.3, 0.3).bisect(seed), Vec::new()),
             Condition::Hidden { builds } => return hidden(world(1.0, 0.0), culprit, builds, seed),

@@ -196,6 +196,7 @@ impl<'a> StackWorld<'a> {
         let end = |name: &Option<String>| name.as_deref().map_or(NEWEST, commit_of);
         let has_pins = project == "kernelc" && !self.submodules.is_empty();
         match query {
+            Resolve::Weigh { .. } | Resolve::Follow(_) => panic!("no history here can be weighed or followed"),
             Resolve::Revert { .. } => unreachable!("no simulated job asks for a revert"),
             Resolve::Of(source, query) => self.resolve(source.pin.as_ref().unwrap_or(&source.layer), query),
             Resolve::Releases if self.unlisted.contains(&project) => Fact::Fault("the index does not answer".into()),
@@ -296,6 +297,7 @@ fn commits(good: u32, bad: u32, tested: Option<u32>) -> History {
 
 fn built(build: &Build) -> Fact {
     Fact::Built(Built {
+        content: None,
         key: format!("{:?} {} {:?} {}", build.layer, build.revision, build.pins, build.fresh),
         cached: false,
         prebuilt: false,

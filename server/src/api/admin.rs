@@ -32,6 +32,7 @@ pub async fn workers(State(app): State<App>, reader: Reader) -> ApiResult<Json<V
 pub async fn worker_views(app: &App, visibility: &Visibility) -> ApiResult<Vec<WorkerView>> {
     let leased = db::tasks::leased(&app.db).await?;
     let describe = |lease: &db::tasks::Leased| match db::from_json::<Task>(&lease.spec) {
+        Ok(task) if lease.is_follow => WorkerTask { job: None, doing: format!("{task}, for a follow") },
         Ok(task) if visibility.covers(lease.private, &lease.owner, lease.issue.as_deref()) => {
             WorkerTask { job: Some(lease.job_id), doing: task.to_string() }
         }

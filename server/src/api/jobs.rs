@@ -19,6 +19,7 @@ use super::json_body;
 use crate::access::{Person, Reader};
 use crate::db::jobs::{Filter, Visibility};
 use crate::problem::{ApiError, ApiResult};
+use crate::reopening::Further;
 use crate::{App, db, scheduler, submission};
 
 const LARGEST_PAGE: i64 = 200;
@@ -139,7 +140,24 @@ pub async fn explain(
     body: Bytes,
 ) -> ApiResult<Json<JobView>> {
     let request = if body.is_empty() || body == "null" { ExplainRequest::default() } else { json_body(&body)? };
-    submission::explain(&app, &person, id, &request.explain.unwrap_or_else(Explain::all)).await?;
+    submission::reopen(&app, &person, id, &Further::Explain(request.explain.unwrap_or_else(Explain::all))).await?;
+    Ok(Json(submission::view(&app, &person.visibility(), id).await?))
+}
+
+/// Go on from a finished job's guilty release into its commits
+///
+/// It is for a job whose `depth` was `release`. The job keeps its evidence, and runs again.
+#[utoipa::path(
+    post, path = "/api/v1/jobs/{id}/continue", tag = "jobs", operation_id = "continue_job",
+    params(("id" = i64, Path)),
+    responses((status = 200, body = JobView, description = "The job")),
+)]
+pub async fn continue_into_commits(
+    State(app): State<App>,
+    person: Person,
+    Path(id): Path<i64>,
+) -> ApiResult<Json<JobView>> {
+    submission::reopen(&app, &person, id, &Further::IntoCommits).await?;
     Ok(Json(submission::view(&app, &person.visibility(), id).await?))
 }
 
@@ -175,7 +193,7 @@ pub async fn dispute(State(app): State<App>, person: Person, Path(id): Path<i64>
     Ok(Json(submission::view(&app, &person.visibility(), id).await?))
 }
 
-/// Follow a job
+/// Watch a job as it changes
 ///
 /// Each event holds the whole job as JSON: the first at once, then one for each change. The stream ends when the job has.
 #[utoipa::path(

@@ -1,10 +1,12 @@
 //! The HTTP routes, and the OpenAPI document that is generated from them.
 
 pub mod admin;
+mod follows;
 pub mod jobs;
 mod logs;
 mod queue;
 mod transfer;
+mod whole_build;
 mod work;
 
 use axum::body::Bytes;
@@ -47,11 +49,15 @@ pub fn router(app: App) -> Router {
         .routes(routes!(jobs::cancel))
         .routes(routes!(jobs::retry))
         .routes(routes!(jobs::explain))
+        .routes(routes!(jobs::continue_into_commits))
         .routes(routes!(jobs::markdown))
         .routes(routes!(jobs::file))
         .routes(routes!(jobs::dispute))
         .routes(routes!(logs::tasks))
         .routes(routes!(logs::text))
+        .routes(routes!(follows::list, follows::create))
+        .routes(routes!(follows::get))
+        .routes(routes!(follows::stop))
         .routes(routes!(admin::workers))
         .routes(routes!(admin::drain, admin::resume))
         .routes(routes!(queue::read))

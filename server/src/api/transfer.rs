@@ -1,4 +1,4 @@
-//! Builds on their way between workers. A lease reaches only the builds of its own task.
+//! Builds on their way between workers. A lease reaches only the builds of its own task, and their bases.
 
 use axum::Json;
 use axum::body::Body;
@@ -6,10 +6,12 @@ use axum::extract::{FromRequestParts, Path, Query, State};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use bisectrix_engine::task::{Task, build_name};
-use bisectrix_protocol::work::{StoredBuild, Upload};
+use bisectrix_protocol::work::{Chain, Place, StoredBuild, Upload};
 use serde::Deserialize;
 
+use super::whole_build;
 use super::work::lease_is_over;
+use crate::artifacts::object_name;
 use crate::db::artifacts::{Artifact, BuildOrigin};
 use crate::db::tasks::Fence;
 use crate::problem::{ApiError, ApiResult};
@@ -19,6 +21,9 @@ use crate::{App, db};
 pub struct Granted {
     key: String,
     origin: BuildOrigin,
+    fence: Fence,
+    /// The key of the build that the lease was offered as a base.
+    base: Option<String>,
 }
 
 impl FromRequestParts<App> for Granted {
@@ -33,8 +38,8 @@ impl FromRequestParts<App> for Granted {
             .filter(|key| key.len() <= 64 && key.bytes().all(|byte| byte.is_ascii_hexdigit()));
         let key = key.ok_or_else(|| ApiError::not_found("build"))?;
         let scope = db::tasks::scope(&app.queue_db, fence).await?.ok_or_else(lease_is_over)?;
-        let needed =
-            scope.task.needed_builds().into_iter().find(|layer| layer.build == key).filter(|_| parts.method != "PUT");
+        let is_upload = parts.method == "PUT" || parts.method == "POST";
+        let needed = scope.task.needed_builds().into_iter().find(|layer| layer.build == key).filter(|_| !is_upload);
         let (layer, revision) = match (needed, &scope.task) {
             (Some(layer), _) => (&layer.name, build_name(&layer.revision, &layer.pins)),
             (None, Task::Build(build)) => {
@@ -45,6 +50,8 @@ impl FromRequestParts<App> for Granted {
         let toolchain = scope.job.layer(layer).ok_or_else(|| ApiError::not_found("layer"))?;
         Ok(Granted {
             key,
+            fence,
+            base: scope.base.clone(),
             origin: BuildOrigin {
                 recipe: db::artifacts::recipe_of(&toolchain),
                 revision,
@@ -55,21 +62,59 @@ impl FromRequestParts<App> for Granted {
 }
 
 impl Granted {
-    async fn find(&self, app: &App) -> ApiResult<Artifact> {
-        db::artifacts::find(&app.queue_db, &self.key, &self.origin).await?.ok_or_else(|| ApiError::not_found("build"))
+    async fn chain(&self, app: &App) -> ApiResult<Vec<Artifact>> {
+        let chain = db::artifacts::chain(&app.queue_db, &self.key, &self.origin.recipe).await?;
+        let is_own = chain.first().is_some_and(|build| build.revision == db::storable(&self.origin.revision));
+        Ok(if is_own { chain } else { Vec::new() })
+    }
+
+    /// The build itself, one of its bases, or one of the chain that the lease was offered.
+    async fn link(&self, app: &App, key: Option<&String>) -> ApiResult<Option<Artifact>> {
+        let mut links = self.chain(app).await?;
+        if let Some(base) = &self.base {
+            links.extend(db::artifacts::chain(&app.queue_db, base, &self.origin.recipe).await?);
+        }
+        Ok(links.into_iter().find(|link| link.key == *key.unwrap_or(&self.key)))
     }
 }
 
-pub async fn describe(State(app): State<App>, build: Granted) -> ApiResult<Json<StoredBuild>> {
-    Ok(Json(build.find(&app).await?.build))
+#[derive(Deserialize)]
+pub struct Wanted {
+    /// The worker can apply differences.
+    #[serde(default)]
+    deltas: bool,
+    link: Option<String>,
+    /// Keeps a late complaint from condemning the build that replaced the damaged one.
+    hash: Option<String>,
 }
 
-pub async fn download(State(app): State<App>, build: Granted) -> ApiResult<Body> {
-    app.store.get(&build.find(&app).await?.object).await
+pub async fn describe(State(app): State<App>, build: Granted, Query(wanted): Query<Wanted>) -> ApiResult<Json<Chain>> {
+    let mut chain = build.chain(&app).await?;
+    if chain.len() > 1 && !wanted.deltas {
+        // It goes on if the worker tires of waiting, and the worker's next try finds it done.
+        tokio::spawn(whole_build::store(app.clone(), build.key.clone(), build.origin.recipe.clone()))
+            .await
+            .map_err(anyhow::Error::from)??;
+        chain = build.chain(&app).await?;
+    }
+    db::artifacts::describe(chain).map(Json).ok_or_else(|| ApiError::not_found("build"))
+}
+
+pub async fn offer_base(State(app): State<App>, build: Granted, Json(place): Json<Place>) -> ApiResult<Json<Chain>> {
+    let none = || ApiError::not_found("base");
+    let base = db::artifacts::nearest_base(&app.queue_db, &build.origin, &place).await?.ok_or_else(none)?;
+    db::tasks::offer_base(&app.queue_db, build.fence, &base).await?;
+    let chain = db::artifacts::chain(&app.queue_db, &base, &build.origin.recipe).await?;
+    db::artifacts::describe(chain).map(Json).ok_or_else(none)
+}
+
+pub async fn download(State(app): State<App>, build: Granted, Query(wanted): Query<Wanted>) -> ApiResult<Body> {
+    let link = build.link(&app, wanted.link.as_ref()).await?.ok_or_else(|| ApiError::not_found("build"))?;
+    app.store.get(&link.object).await
 }
 
 pub async fn upload(State(app): State<App>, build: Granted, body: Body) -> ApiResult<Json<Upload>> {
-    let object = format!("{}-{:016x}.tar.zst", build.key, rand::random::<u64>());
+    let object = object_name(&build.key);
     db::artifacts::begin(&app.queue_db, &object, &build.key, &build.origin).await?;
     let (hash, bytes) = app.store.put(&object, body, app.settings.store_bytes).await?;
     db::artifacts::uploaded(&app.queue_db, &object, &hash, bytes).await?;
@@ -77,25 +122,21 @@ pub async fn upload(State(app): State<App>, build: Granted, body: Body) -> ApiRe
 }
 
 pub async fn confirm(State(app): State<App>, build: Granted, Json(stored): Json<StoredBuild>) -> ApiResult<StatusCode> {
+    if stored.base.is_some() && stored.base != build.base {
+        return Err(ApiError::forbidden("this base was not offered to the lease"));
+    }
     db::artifacts::confirm(&app.queue_db, &build.key, &build.origin, &stored).await?;
+    app.signals.store_grew.notify_one();
     Ok(StatusCode::NO_CONTENT)
-}
-
-#[derive(Deserialize)]
-pub struct Damaged {
-    /// Keeps a late complaint from condemning the build that replaced the damaged one.
-    hash: String,
 }
 
 pub async fn mark_for_deletion(
     State(app): State<App>,
     build: Granted,
-    Query(damaged): Query<Damaged>,
+    Query(damaged): Query<Wanted>,
 ) -> ApiResult<StatusCode> {
-    if let Some(Artifact { object, .. }) = db::artifacts::find(&app.queue_db, &build.key, &build.origin)
-        .await?
-        .filter(|artifact| artifact.build.hash == damaged.hash)
-    {
+    let link = build.link(&app, damaged.link.as_ref()).await?;
+    if let Some(Artifact { object, .. }) = link.filter(|link| damaged.hash.as_ref() == Some(&link.build.hash)) {
         tracing::warn!(object, "a stored build is damaged, and will be made again");
         db::artifacts::mark_for_deletion(&app.queue_db, &object).await?;
     }

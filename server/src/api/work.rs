@@ -17,9 +17,10 @@ use tokio::time::{Instant, timeout};
 
 use super::{json_body, transfer};
 use crate::access::WorkerToken;
-use crate::db::tasks::{Claimed, Fence};
+use crate::db::tasks::{Claimed, Fence, Finished};
 use crate::db::workers::CheckedIn;
 use crate::problem::{ApiError, ApiResult};
+use crate::scheduler::turns;
 use crate::signals::Signal;
 use crate::{App, db};
 
@@ -30,6 +31,7 @@ const LOOK_AGAIN: Duration = Duration::from_secs(2);
 const MOST_FACT_BYTES: usize = 256 << 20;
 
 const TIME_TO_SEND_A_FACT: Duration = Duration::from_secs(300);
+const TIME_TO_DECIDE: Duration = Duration::from_secs(2);
 
 pub fn router() -> Router<App> {
     let lease = Router::new()
@@ -38,6 +40,7 @@ pub fn router() -> Router<App> {
         .route("/finish", post(finish).layer(DefaultBodyLimit::max(MOST_FACT_BYTES)))
         .route("/release", post(release))
         .route("/builds/{key}", get(transfer::describe).put(transfer::confirm).delete(transfer::mark_for_deletion))
+        .route("/builds/{key}/base", post(transfer::offer_base))
         .route("/builds/{key}/archive", get(transfer::download).put(transfer::upload));
     Router::new()
         .route("/hello", post(hello).layer(DefaultBodyLimit::max(1 << 20)))
@@ -169,7 +172,7 @@ async fn finish(State(app): State<App>, fence: Fence, request: Request) -> ApiRe
     // A wave of new jobs brings a wave of histories, and each is held several times over while it is stored.
     static LARGE_FACTS: Semaphore = Semaphore::const_new(4);
     let is_large = request.body().size_hint().upper().is_none_or(|bytes| bytes > 100_000);
-    let _turn = if is_large { LARGE_FACTS.acquire().await.ok() } else { None };
+    let turn = if is_large { LARGE_FACTS.acquire().await.ok() } else { None };
     let body = timeout(TIME_TO_SEND_A_FACT, Json::<Finish>::from_request(request, &app)).await;
     let body = body.map_err(|_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the result took too long to arrive"))?;
     let Json(finish) = body.map_err(|refusal| ApiError::new(refusal.status(), refusal.body_text()))?;
@@ -178,13 +181,20 @@ async fn finish(State(app): State<App>, fence: Fence, request: Request) -> ApiRe
     {
         return Err(ApiError::invalid("the task's time or its last chunk of log is out of range"));
     }
-    let kind = db::tasks::finish(
+    let mut changes = app.signals.jobs.subscribe();
+    let finished = db::tasks::finish(
         &app.queue_db,
         fence,
         db::tasks::Outcome { fact: &finish.fact, seconds: finish.seconds, last_chunk },
     )
     .await?;
-    app.metrics.tasks_finished.get_or_create(&[("kind", kind.ok_or_else(lease_is_over)?)]).inc();
+    let Finished { job_id, kind, do_others_wait } = finished.ok_or_else(lease_is_over)?;
+    app.metrics.tasks_finished.get_or_create(&[("kind", kind)]).inc();
+    // The slot would take another job's long build a moment before this job's next short task is queued.
+    if do_others_wait && finish.seconds < turns::SECONDS_IN_A_TURN {
+        drop((turn, finish));
+        let _ = timeout(TIME_TO_DECIDE, async { while changes.recv().await.is_ok_and(|job| job != job_id) {} }).await;
+    }
     Ok(StatusCode::NO_CONTENT)
 }
 

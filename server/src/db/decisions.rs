@@ -5,6 +5,7 @@ use std::time::Duration;
 use bisectrix_engine::job::Job;
 use bisectrix_engine::report::{Change, Report};
 use bisectrix_engine::task::{Fact, Observation, Task};
+use chrono::{DateTime, Utc};
 use sqlx::{PgConnection, PgPool, Result, query, query_as};
 
 use super::outline::Outline;
@@ -22,6 +23,7 @@ pub struct HeldJob {
     pub is_another_due: bool,
     /// The last observation of an earlier reading, or 0.
     pub restarted_after: i32,
+    pub is_follow: bool,
 }
 
 /// A task of the job, without its fact.
@@ -37,13 +39,14 @@ pub struct TaskRow {
     pub observation: Option<i32>,
     pub faulted: bool,
     pub seconds: Option<f64>,
+    pub turn: DateTime<Utc>,
 }
 
 macro_rules! hold {
     ($condition:literal $(, $argument:expr)*) => {
         query_as!(
             HeldJob,
-            r#"SELECT id, issue, builder, platform, restarted_after,
+            r#"SELECT id, issue, builder, platform, restarted_after, is_follow,
                    extract(epoch FROM now() - started_at)::float8 AS seconds_spent,
                    EXISTS (SELECT FROM jobs AS other WHERE other.wake_at <= now() AND other.id <> jobs.id)
                        AS "is_another_due!"
@@ -66,7 +69,7 @@ pub async fn tasks(tx: &mut PgConnection, job: i64) -> Result<Vec<TaskRow>> {
     query_as!(
         TaskRow,
         "SELECT id, kind, revision, CASE WHEN state <> 'done' THEN spec END AS spec, speculative, worker_id,
-                observation, faulted, seconds
+                observation, faulted, seconds, turn
          FROM tasks WHERE job_id = $1 AND state <> 'dropped' ORDER BY id",
         job
     )
@@ -121,15 +124,15 @@ pub struct NewTask<'a> {
     pub task: &'a Task,
     pub routing: &'a Queued,
     pub speculative: bool,
-    /// How far back in the queue it starts.
-    pub delay: Duration,
+    /// Its place in the queue.
+    pub turn: DateTime<Utc>,
+    pub expected_seconds: Option<f64>,
 }
 
-/// `now()` stands still in a transaction, so with it a decision's tasks would tie, and lose their order.
 pub async fn queue(tx: &mut PgConnection, job: i64, new: NewTask<'_>) -> Result<()> {
     query!(
-        "INSERT INTO tasks (job_id, kind, revision, spec, requires, prefers, avoids, speculative, turn)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, clock_timestamp() + make_interval(secs => $9))",
+        "INSERT INTO tasks (job_id, kind, revision, spec, requires, prefers, avoids, speculative, turn, expected_seconds)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
         job,
         new.task.kind(),
         new.task.revision().map(storable),
@@ -138,7 +141,8 @@ pub async fn queue(tx: &mut PgConnection, job: i64, new: NewTask<'_>) -> Result<
         &new.routing.prefers,
         &new.routing.avoids,
         new.speculative,
-        new.delay.as_secs_f64()
+        new.turn,
+        new.expected_seconds
     )
     .execute(tx)
     .await?;

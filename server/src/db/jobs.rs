@@ -95,7 +95,7 @@ pub async fn known_releases(db: &PgPool, toolchain: &str) -> Result<Vec<String>>
     let fact = query_scalar!(
         r#"SELECT fact AS "fact!" FROM tasks
          WHERE kind = 'resolve' AND spec = '{"resolve":"releases"}' AND state = 'done' AND NOT faulted
-         AND job_id IN (SELECT id FROM jobs WHERE toolchain = $1 ORDER BY id DESC LIMIT 20)
+         AND job_id IN (SELECT id FROM jobs WHERE toolchain = $1 AND NOT is_follow ORDER BY id DESC LIMIT 20)
          ORDER BY id DESC LIMIT 1"#,
         toolchain
     )
@@ -176,7 +176,7 @@ pub async fn list(db: &PgPool, visibility: &Visibility, filter: &Filter, limit: 
     let mut query: QueryBuilder<Postgres> = QueryBuilder::new(
         "SELECT id, toolchain, good, bad, owner, submitter, issue, private, progress, report, created_at, started_at, finished_at,
                 disputed_by
-         FROM jobs WHERE true",
+         FROM jobs WHERE NOT is_follow",
     );
     if let Some(issue) = &visibility.only_issue {
         query.push(" AND NOT private AND lower(issue) = ").push_bind(issue);

@@ -6,6 +6,7 @@ pub(crate) mod artifacts;
 pub(crate) mod commands;
 pub mod connection;
 pub(crate) mod decisions;
+pub(crate) mod follows;
 pub(crate) mod github;
 pub(crate) mod jobs;
 pub(crate) mod logs;
@@ -84,7 +85,7 @@ pub(crate) async fn gauges(db: &PgPool) -> Result<Vec<Gauge>> {
     query_as!(
         Gauge,
         r#"WITH connected AS (SELECT * FROM workers WHERE NOT has_left AND last_seen > now() - $1::interval)
-         SELECT 'jobs_active' AS "name!", count(*)::float8 AS "value!" FROM jobs WHERE finished_at IS NULL
+         SELECT 'jobs_active' AS "name!", count(*)::float8 AS "value!" FROM jobs WHERE finished_at IS NULL AND NOT is_follow
          UNION ALL SELECT 'tasks_queued', count(*) FROM tasks WHERE state = 'queued'
          UNION ALL SELECT 'tasks_leased', count(*) FROM tasks WHERE state = 'leased'
          UNION ALL SELECT 'workers_connected', count(*) FROM connected

@@ -52,8 +52,8 @@ pub async fn claim(db: &PgPool, worker: i64, labels: &[String], lease_length: Du
              AND (prefers = '{}' OR $1 = ANY(prefers) OR queued_at <= now() - $4::interval)
              AND ($1 <> ALL(avoids) OR queued_at <= now() - $5::interval)
              AND EXISTS (SELECT FROM workers WHERE id = $1 AND NOT draining AND NOT has_left)
-             ORDER BY speculative, turn LIMIT 1 FOR UPDATE SKIP LOCKED)
-         RETURNING tasks.id, attempt, tasks.spec AS task, jobs.spec AS job,
+             ORDER BY speculative, turn, id LIMIT 1 FOR UPDATE SKIP LOCKED)
+         RETURNING tasks.id, attempt, tasks.spec AS task, jobs.spec AS job, is_follow,
                    CASE WHEN kind = 'run' THEN contents ELSE '{}' END AS "contents!",
                    extract(epoch FROM now() - queued_at)::float8 AS "seconds_in_queue!""#,
         worker,
@@ -66,7 +66,7 @@ pub async fn claim(db: &PgPool, worker: i64, labels: &[String], lease_length: Du
     .await?;
     let Some(row) = row else { return Ok(None) };
     let (task, job) = (from_json(&row.task)?, jobs::assemble(&row.job, &row.contents)?);
-    let lease = Lease { id: row.id, attempt: row.attempt, task, job };
+    let lease = Lease { id: row.id, attempt: row.attempt, task, job, gives_way: row.is_follow };
     Ok(Some(Claimed { lease, seconds_in_queue: row.seconds_in_queue }))
 }
 
@@ -86,8 +86,15 @@ pub struct Outcome<'a> {
     pub last_chunk: Option<(i32, &'a [u8])>,
 }
 
-/// Records the observation and wakes the job, in one statement. Returns the task's kind, if the lease held.
-pub async fn finish(db: impl PgExecutor<'_>, fence: Fence, outcome: Outcome<'_>) -> Result<Option<String>> {
+pub struct Finished {
+    pub job_id: i64,
+    pub kind: String,
+    /// Tasks of other jobs are queued.
+    pub do_others_wait: bool,
+}
+
+/// Records the observation and wakes the job, in one statement. Nothing, if the lease is over.
+pub async fn finish(db: impl PgExecutor<'_>, fence: Fence, outcome: Outcome<'_>) -> Result<Option<Finished>> {
     let (chunk, bytes) = outcome.last_chunk.unzip();
     let outline = if let Fact::Commits(history) = outcome.fact { Outline::of(history) } else { None };
     let gpu = if let Fact::Ran { machine, .. } = outcome.fact { machine.gpu.as_deref().map(storable) } else { None };
@@ -100,12 +107,14 @@ pub async fn finish(db: impl PgExecutor<'_>, fence: Fence, outcome: Outcome<'_>)
          done AS (
              UPDATE tasks SET state = 'done', observation = observations, fact = $4, seconds = $5, result = $6,
                               gpu = $7, faulted = $8, outline = $13
-             FROM job WHERE" LEASE_HOLDS "RETURNING kind),
+             FROM job WHERE" LEASE_HOLDS "RETURNING kind, job_id),
          logged AS (
              INSERT INTO logs (task_id, attempt, chunk, bytes)
              SELECT $1, $2, $9::int, $10 FROM done WHERE $9 IS NOT NULL
              ON CONFLICT (task_id, attempt, chunk) DO UPDATE SET bytes = excluded.bytes)
-         SELECT kind, pg_notify($11, $12) FROM done",
+         SELECT kind, job_id, pg_notify($11, $12),
+                EXISTS (SELECT FROM tasks WHERE state = 'queued' AND job_id <> done.job_id) AS do_others_wait
+         FROM done",
         to_json(outcome.fact)?,
         outcome.seconds,
         storable(&outcome.fact.to_string()),
@@ -117,7 +126,8 @@ pub async fn finish(db: impl PgExecutor<'_>, fence: Fence, outcome: Outcome<'_>)
         Signal::Decide.payload(),
         outline.as_ref().map(to_json).transpose()?
     );
-    Ok(update.fetch_optional(db).await?.map(|row| row.kind))
+    let row = update.fetch_optional(db).await?;
+    Ok(row.map(|row| Finished { job_id: row.job_id, kind: row.kind, do_others_wait: row.do_others_wait == Some(true) }))
 }
 
 /// Puts a task back in the queue, if the lease held. `lost` counts against its ceiling.
@@ -146,6 +156,7 @@ pub struct Leased {
     pub requires: Vec<String>,
     pub expired: bool,
     pub spec: String,
+    pub is_follow: bool,
     pub private: bool,
     pub owner: String,
     pub issue: Option<String>,
@@ -162,7 +173,7 @@ pub async fn leased(db: &PgPool) -> Result<Vec<Leased>> {
     query_as!(
         Leased,
         r#"SELECT tasks.id, job_id, attempt, token_id, worker_id AS "worker_id!", losses, speculative, requires,
-                tasks.spec, private, owner, issue, lease_until < now() AS "expired!"
+                tasks.spec, is_follow, private, owner, issue, lease_until < now() AS "expired!"
          FROM tasks JOIN workers ON workers.id = worker_id JOIN jobs ON jobs.id = job_id
          WHERE state = 'leased' ORDER BY tasks.started_at DESC"#
     )
@@ -190,6 +201,41 @@ pub async fn starved(db: impl PgExecutor<'_>, waited: Duration, most: Option<i64
     .await
 }
 
+/// The first tasks of jobs that no idle slot has taken, whether or not they are essential.
+pub async fn untaken(db: &PgPool) -> Result<Vec<Waiting>> {
+    query_as!(
+        Waiting,
+        "SELECT job_id, requires FROM tasks JOIN jobs ON jobs.id = job_id
+         WHERE state = 'queued' AND NOT is_follow AND queued_at < now() - 2 * $1::interval
+         ORDER BY speculative, turn LIMIT 100",
+        HEAD_START as _
+    )
+    .fetch_all(db)
+    .await
+}
+
+/// A task of a job that is not done.
+pub struct Pending {
+    pub job_id: i64,
+    pub requires: Vec<String>,
+    pub expected_seconds: Option<f64>,
+    /// Absent while it is queued.
+    pub seconds_so_far: Option<f64>,
+}
+
+/// Those that are leased, and then the queue in its order.
+pub async fn pending(db: impl PgExecutor<'_>) -> Result<Vec<Pending>> {
+    query_as!(
+        Pending,
+        r#"SELECT job_id AS "job_id!", requires AS "requires!", expected_seconds,
+                CASE WHEN state = 'leased' THEN extract(epoch FROM now() - tasks.started_at)::float8 END AS seconds_so_far
+         FROM (SELECT * FROM tasks WHERE state = 'leased' UNION ALL SELECT * FROM tasks WHERE state = 'queued') AS tasks
+         WHERE job_id NOT IN (SELECT job_id FROM follows) ORDER BY state, speculative, turn, id"#
+    )
+    .fetch_all(db)
+    .await
+}
+
 #[derive(Debug)]
 pub struct InFlight {
     pub job_id: i64,
@@ -205,7 +251,7 @@ pub async fn in_flight(db: &PgPool, jobs: &[i64]) -> Result<Vec<InFlight>> {
     query_as!(
         InFlight,
         r#"SELECT job_id, state = 'leased' AS "leased!", spec, requires, array_position(
-                    ARRAY(SELECT id FROM tasks WHERE state = 'queued' ORDER BY speculative, turn), id)::bigint AS place
+                    ARRAY(SELECT id FROM tasks WHERE state = 'queued' ORDER BY speculative, turn, id), id)::bigint AS place
          FROM tasks WHERE job_id = ANY($1) AND state IN ('queued', 'leased') ORDER BY id"#,
         jobs
     )
@@ -219,16 +265,21 @@ pub struct Scope {
     /// Without its files.
     pub job: Job,
     pub builder: Option<String>,
+    pub base: Option<String>,
 }
 
 pub async fn scope(db: &PgPool, fence: Fence) -> Result<Option<Scope>> {
     let select = fenced_query!(
         fence,
-        "SELECT tasks.spec AS task, jobs.spec AS job, builder
+        "SELECT tasks.spec AS task, jobs.spec AS job, builder, base
          FROM tasks JOIN jobs ON jobs.id = job_id WHERE" LEASE_HOLDS ""
     );
     let Some(row) = select.fetch_optional(db).await? else { return Ok(None) };
-    Ok(Some(Scope { task: from_json(&row.task)?, job: from_json(&row.job)?, builder: row.builder }))
+    Ok(Some(Scope { task: from_json(&row.task)?, job: from_json(&row.job)?, builder: row.builder, base: row.base }))
+}
+
+pub async fn offer_base(db: &PgPool, fence: Fence, key: &str) -> Result<()> {
+    fenced_query!(fence, "UPDATE tasks SET base = $4 WHERE" LEASE_HOLDS "", key).execute(db).await.map(drop)
 }
 
 pub async fn of_job(db: &PgPool, job: i64) -> Result<Vec<TaskView>> {

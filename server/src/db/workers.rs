@@ -102,5 +102,7 @@ pub async fn list(db: impl PgExecutor<'_>, age: Duration) -> Result<Vec<WorkerRo
 
 /// The jobs that have not finished.
 pub async fn active_job_count(db: impl PgExecutor<'_>) -> Result<i64> {
-    query_scalar!(r#"SELECT count(*) AS "count!" FROM jobs WHERE finished_at IS NULL"#).fetch_one(db).await
+    query_scalar!(r#"SELECT count(*) AS "count!" FROM jobs WHERE finished_at IS NULL AND NOT is_follow"#)
+        .fetch_one(db)
+        .await
 }

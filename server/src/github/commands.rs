@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use axum::http::Method;
-use bisectrix_engine::job::{Explain, Job};
+use bisectrix_engine::job::Job;
 use bisectrix_engine::spec::KEYS_OF_A_READING;
 use bisectrix_engine::toolchain::Catalog;
 use bisectrix_reader::{Command, Overrides, parse_command};
@@ -13,6 +13,7 @@ use super::webhook::Issue;
 use super::{IssueName, replies};
 use crate::db::commands::SoFar;
 use crate::db::jobs::{Filter, JobRow, Visibility};
+use crate::reopening::Further;
 use crate::{App, db};
 
 /// After this many, a writer must look again.
@@ -27,7 +28,7 @@ pub enum Action {
     Cancel(Vec<i64>),
     WithdrawQuestion,
     Dispute(i64),
-    Explain(i64, Explain),
+    Reopen(i64, Further),
 }
 
 pub struct Order<'a> {
@@ -45,7 +46,7 @@ pub fn owner(author: &User) -> String {
 
 impl Order<'_> {
     pub async fn decide(&self, author: &User, text: &str) -> Result<Action> {
-        let catalog = (self.app.settings.catalog)();
+        let catalog = crate::follows::catalog(self.app).await?;
         let command = parse_command(text, &catalog.names()).unwrap_or(Ok(Command::Help));
         let unanswered = db::commands::unanswered(&self.app.db, &self.name.to_string()).await?;
         if self.github.is_writer(&self.name.repository, &author.login).await? {
@@ -122,19 +123,11 @@ impl Order<'_> {
                     None => reply(replies::nothing_to("dispute")),
                 };
             }
-            Command::Bisect(_) | Command::Retry | Command::Explain(_) if !active.is_empty() => {
+            Command::Bisect(_) | Command::Retry | Command::Explain(_) | Command::Continue if !active.is_empty() => {
                 return Ok(self.already_running(active[0]));
             }
-            Command::Explain(steps) => {
-                let has_culprit = |job: &&JobRow| {
-                    let report = job.report.as_deref().and_then(|report| db::from_json(report).ok());
-                    report.as_ref().is_some_and(crate::explain::can_be_explained)
-                };
-                return match jobs.iter().find(has_culprit) {
-                    Some(job) => Ok(Action::Explain(job.id, steps)),
-                    None => reply(replies::nothing_to("explain")),
-                };
-            }
+            Command::Explain(steps) => return Ok(reopen(&jobs, Further::Explain(steps), "explain")),
+            Command::Continue => return Ok(reopen(&jobs, Further::IntoCommits, "continue")),
             Command::Retry => {
                 let Some(latest) = jobs.first() else { return reply(replies::nothing_to("retry")) };
                 let job = db::jobs::load(&self.app.db, latest.id).await?.rewound();
@@ -155,5 +148,17 @@ impl Order<'_> {
             Some(earlier) => self.follow_up(catalog, earlier.id, follow_up).await,
             None => self.read_issue(catalog, so_far, follow_up).await,
         }
+    }
+}
+
+/// The latest job that can go further.
+fn reopen(jobs: &[JobRow], further: Further, verb: &str) -> Action {
+    let can_go_further = |job: &&JobRow| {
+        let report = job.report.as_deref().and_then(|report| db::from_json(report).ok());
+        report.is_some_and(|report| further.is_possible(&report))
+    };
+    match jobs.iter().find(can_go_further) {
+        Some(job) => Action::Reopen(job.id, further),
+        None => Action::Reply(replies::nothing_to(verb)),
     }
 }

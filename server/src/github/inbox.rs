@@ -82,9 +82,9 @@ async fn act(app: &App, github: &Github, delivery: &Delivery) -> Result<()> {
             db::jobs::dispute(&mut *tx, job, &author.login).await?;
             Some((Kind::Reply, replies::disputed(&submission::page_url(app, job))))
         }
-        Action::Explain(job, steps) => {
-            match crate::explain::reopen(app, &mut tx, job, &steps, Some(&owner(author))).await {
-                Ok(()) => Some((Kind::Reply, replies::explaining(&submission::page_url(app, job)))),
+        Action::Reopen(job, further) => {
+            match crate::reopening::reopen(app, &mut tx, job, &further, Some(&owner(author))).await {
+                Ok(()) => Some((Kind::Reply, replies::reopened(&further, &submission::page_url(app, job)))),
                 Err(refusal) if refusal.status.is_client_error() => {
                     Some((Kind::Reply, replies::cannot_start(&refusal.detail)))
                 }

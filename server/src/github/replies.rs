@@ -6,6 +6,7 @@ use bisectrix_engine::report::markdown::{block, cell, code, folded};
 use bisectrix_engine::report::{Outcome, Report, duration};
 use serde_json::{Map, Value, json};
 
+use crate::reopening::Further;
 use crate::scheduler::JobStatus;
 
 pub const FINISHED: &str = "Finished. The result is in a comment below.";
@@ -28,6 +29,7 @@ pub fn help(mistake: Option<&str>, toolchains: &[&str]) -> String {
 /bisect fix                   find what fixed it
 /bisect test REVISION         one verdict, for a candidate fix or pull/NUMBER
 /bisect explain               find the pass, reduce the repro and try a revert
+/bisect continue              go on from the guilty release into its commits
 /bisect retry                 run the last job again
 /bisect cancel
 /bisect wrong                 mark the answer as disputed";
@@ -46,8 +48,9 @@ pub fn nothing_to(verb: &str) -> String {
 /// It ends an answer until its diagnosis is complete.
 pub const EXPLAINING: &str = "Still looking for the cause. This comment is edited as more is known.";
 
-pub fn explaining(page: &str) -> String {
-    format!("Looking for the cause in [the last job]({page}). Its answer is edited as more is known.")
+pub fn reopened(further: &Further, page: &str) -> String {
+    let wanted = if matches!(further, Further::IntoCommits) { "commit" } else { "cause" };
+    format!("Looking for the {wanted} in [the last job]({page}). Its answer is edited as more is known.")
 }
 
 pub fn already_running(page: &str) -> String {

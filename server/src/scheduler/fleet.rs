@@ -1,6 +1,6 @@
 //! Which tasks the connected workers can do.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -10,6 +10,7 @@ use bisectrix_protocol::capability::Capability;
 use bisectrix_protocol::work::label;
 use sqlx::PgConnection;
 
+use super::turns;
 use crate::db;
 
 const FRESH_FOR: Duration = Duration::from_secs(1);
@@ -18,6 +19,8 @@ const FRESH_FOR: Duration = Duration::from_secs(1);
 pub struct Fleet {
     slots: Vec<Slot>,
     pub active_jobs: usize,
+    /// For each job with a queued task, the seconds until a slot takes it.
+    pub waits: HashMap<i64, f64>,
 }
 
 struct Slot {
@@ -52,8 +55,10 @@ impl FleetCache {
         let slots = working.flat_map(|worker| {
             worker.hello.slots.into_iter().map(move |slot| Slot { worker: worker.id, labels: slot.labels })
         });
-        let fleet =
-            Arc::new(Fleet { slots: slots.collect(), active_jobs: db::workers::active_job_count(db).await? as usize });
+        let active_jobs = db::workers::active_job_count(&mut *db).await? as usize;
+        let mut fleet = Fleet { slots: slots.collect(), active_jobs, waits: HashMap::new() };
+        fleet.waits = turns::waits(&db::tasks::pending(db).await?, |requires| fleet.able(requires).count());
+        let fleet = Arc::new(fleet);
         if let Ok(mut cached) = self.0.lock() {
             *cached = Some((Instant::now(), fleet.clone()));
         }
@@ -106,10 +111,15 @@ impl Fleet {
             .map(|slot| slot.worker)
     }
 
-    /// Whether workers for the job's runs are connected, and none of them can explain a culprit.
-    pub fn lacks_explainer(&self, job: &Job) -> bool {
-        let needs = run_needs(job);
-        self.can_do(&needs) && !self.can_do(&[needs, vec![Capability::Diagnosis.label().to_owned()]].concat())
+    /// Whether such workers are connected, and all are too old for the capability.
+    pub fn is_too_old(&self, needs: &[String], capability: Capability) -> bool {
+        self.can_do(needs) && !self.can_do(&[needs, &[capability.label().to_owned()]].concat())
+    }
+
+    /// How much longer `seconds` of a job's work take beside the other jobs.
+    pub fn slowed(&self, seconds: f64) -> f64 {
+        let jobs_for_a_slot = (self.active_jobs as f64 / self.slots.len().max(1) as f64).max(1.0);
+        seconds + (seconds - turns::SECONDS_IN_A_TURN).max(0.0) * (jobs_for_a_slot - 1.0)
     }
 
     pub fn can_do(&self, requires: &[String]) -> bool {

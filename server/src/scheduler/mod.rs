@@ -1,7 +1,10 @@
 //! Drives the engine from Postgres. One decision is made for a job at a time, in one transaction.
 
+pub mod eviction;
 pub mod fleet;
+mod follow;
 pub mod memory;
+pub mod turns;
 pub mod upkeep;
 
 use std::collections::BTreeSet;
@@ -13,10 +16,12 @@ use bisectrix_engine::job::Job;
 use bisectrix_engine::report::{ErrorKind, Outcome, Report};
 use bisectrix_engine::task::Task;
 use bisectrix_engine::{Decision, Investigation, Plan, Progress, Situation};
+use bisectrix_protocol::capability::Capability;
 use serde::{Deserialize, Serialize};
 use sqlx::PgConnection;
 use tokio::task::JoinSet;
 
+use crate::db::artifacts::Stock;
 use crate::db::decisions::{HeldJob, NewTask, TaskRow};
 use crate::signals::{Queued, Signal};
 use crate::{App, db, github};
@@ -60,7 +65,11 @@ async fn decide_next(app: &App, memory: &Memory) -> Result<bool> {
     let mut tx = app.queue_db.begin().await?;
     let Some(mut held) = db::decisions::hold_next(&mut tx).await? else { return Ok(false) };
     let started = Instant::now();
-    let decided = match decide(app, memory, &mut tx, &mut held).await {
+    let decided = match held.is_follow {
+        true => follow::decide(app, &mut tx, &held).await,
+        false => decide(app, memory, &mut tx, &mut held).await,
+    };
+    let decided = match decided {
         Ok(()) => tx.commit().await.map_err(Into::into),
         Err(error) => {
             tx.rollback().await?;
@@ -71,7 +80,7 @@ async fn decide_next(app: &App, memory: &Memory) -> Result<bool> {
         Ok(()) => app.metrics.decision_seconds.observe(started.elapsed().as_secs_f64()),
         Err(error) => {
             memory.forget(held.id);
-            set_aside(app, held.id, error).await?;
+            set_aside(app, &held, error).await?;
         }
     }
     Ok(held.is_another_due)
@@ -79,10 +88,11 @@ async fn decide_next(app: &App, memory: &Memory) -> Result<bool> {
 
 /// A job whose decision failed is still the one that has waited longest, and every decider would pick it again at
 /// once. So it is postponed, and ended unless the error may pass.
-async fn set_aside(app: &App, job: i64, error: anyhow::Error) -> Result<()> {
+async fn set_aside(app: &App, held: &HeldJob, error: anyhow::Error) -> Result<()> {
+    let job = held.id;
     tracing::error!(job, "cannot decide the job's next step: {error:#}");
     db::decisions::postpone(&app.queue_db, job, PAUSE_AFTER_AN_ERROR).await?;
-    if error.downcast_ref().is_some_and(db::may_pass) {
+    if held.is_follow || error.downcast_ref().is_some_and(db::may_pass) {
         return Ok(());
     }
     let mut tx = app.queue_db.begin().await?;
@@ -111,14 +121,17 @@ async fn decide(app: &App, memory: &Memory, tx: &mut PgConnection, held: &mut He
     let tasks = db::decisions::tasks(tx, held.id).await?;
     let in_flight =
         tasks.iter().filter_map(|task| task.spec.as_deref()).map(db::from_json).collect::<Result<Vec<Task>, _>>()?;
-    let cached = db::artifacts::revisions(&mut *tx, &job, held.builder.as_deref()).await?;
+    let Stock { revisions: cached, usual_seconds } =
+        db::artifacts::stock(&mut *tx, &job, held.builder.as_deref()).await?;
 
     // Slots that other jobs need are not offered to this one.
     let builders = held.builder.as_ref().map_or(0, |builder| fleet.able(std::slice::from_ref(builder)).count());
     let share = builders.div_ceil(fleet.active_jobs.max(1)).clamp(1, app.settings.tasks_per_job);
     let (free, seconds_spent) = (share.saturating_sub(in_flight.len()), held.seconds_spent.unwrap_or(0.0));
     let gpus = fleet.gpus_for_controls(&job, held.platform.as_ref());
-    let lacks_explainer = fleet.lacks_explainer(&job);
+    let (run_needs, builder) = (fleet::run_needs(&job), Vec::from_iter(held.builder.clone()));
+    let lacks_explainer = fleet.is_too_old(&run_needs, Capability::Diagnosis);
+    let lacks_ranker = [&run_needs, &builder].iter().any(|needs| fleet.is_too_old(needs, Capability::Ranking));
     let question = move |investigation: &mut Investigation| {
         investigation.decide(&Situation {
             in_flight: &in_flight,
@@ -127,6 +140,8 @@ async fn decide(app: &App, memory: &Memory, tx: &mut PgConnection, held: &mut He
             free,
             seconds_spent,
             lacks_explainer,
+            lacks_ranker,
+            usual_build_seconds: usual_seconds,
         })
     };
     let (engine, mut decision) = engine.ask(question.clone()).await?;
@@ -138,7 +153,7 @@ async fn decide(app: &App, memory: &Memory, tx: &mut PgConnection, held: &mut He
         Decision::Finish(mut report) => {
             memory.forget(held.id);
             if seconds_spent >= job.budget_seconds
-                && let Some(lack) = fleet.lack(&fleet::run_needs(&job))
+                && let Some(lack) = fleet.lack(&run_needs)
             {
                 report.notes.push(format!("The job was waiting for {lack} when its budget ran out."));
             }
@@ -215,11 +230,12 @@ async fn carry_out(
         db::decisions::make_essential(tx, oldest.id).await?;
     }
 
-    // A job goes to the back of the queue by as long as its last task took. So jobs share the
-    // workers' time, and one job's quick runs do not each wait behind another's hour-long build.
-    let last = tasks.iter().max_by_key(|task| task.observation).and_then(|task| task.seconds);
-    let delay = Duration::from_secs_f64(last.unwrap_or(0.0));
-    let mut job_status = JobStatus { progress: plan.progress, waiting_for: None, report_so_far };
+    let turn = turns::next_turn(tasks, chrono::Utc::now());
+    let progress = Progress {
+        seconds_left: plan.progress.seconds_left.map(|seconds| fleet.slowed(seconds).ceil()),
+        ..*plan.progress
+    };
+    let mut job_status = JobStatus { progress, waiting_for: None, report_so_far };
     let mut signals = vec![Signal::JobChanged(held.id)];
     let placement =
         held.builder.clone().zip(held.platform.clone()).map(|(builder, platform)| Placement { builder, platform });
@@ -231,12 +247,9 @@ async fn carry_out(
             continue;
         };
         let routing = route(&new.task, requires, fleet, tasks);
-        db::decisions::queue(
-            tx,
-            held.id,
-            NewTask { task: &new.task, routing: &routing, speculative: new.speculative, delay },
-        )
-        .await?;
+        let expected_seconds = turns::expected_seconds(&new.task, tasks);
+        let new = NewTask { task: &new.task, routing: &routing, speculative: new.speculative, turn, expected_seconds };
+        db::decisions::queue(tx, held.id, new).await?;
         signals.push(Signal::Queued(routing));
     }
     let budget_left = (job.budget_seconds - held.seconds_spent.unwrap_or(0.0)).max(0.0);

@@ -1,13 +1,14 @@
-//! What no request sets off: leases that run out, speculation that must give way, and retention.
+//! What no request sets off: leases that run out, work that must give way, and retention.
 
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use bisectrix_engine::task::Fact;
+use bisectrix_engine::task::{Fact, Task};
 
+use super::eviction;
 use crate::App;
 use crate::db;
-use crate::db::tasks::{Leased, Waiting};
+use crate::db::tasks::{HEAD_START, Leased, Waiting};
 
 /// A task that has lost this many workers is probably what kills them.
 const MOST_LOSSES: i32 = 5;
@@ -16,7 +17,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 const SWEEP_EVERY: Duration = Duration::from_secs(30);
 
 pub async fn run(app: App) {
-    tokio::join!(watch_leases(&app), sweep_forever(&app));
+    tokio::join!(watch_leases(&app), make_way_for_jobs(&app), sweep_forever(&app), evict_forever(&app));
 }
 
 async fn watch_leases(app: &App) {
@@ -88,10 +89,52 @@ async fn sweep(app: &App) -> Result<()> {
     db::sessions::expire(&app.db).await?;
     db::github::expire_deliveries(&app.db).await?;
     while db::logs::expire(&app.db, app.settings.log_life).await? > 0 {}
-    for object in db::artifacts::surplus(&app.db, app.settings.store_bytes).await? {
-        db::artifacts::mark_for_deletion(&app.db, &object).await?;
-        app.store.delete(&object).await?;
-        db::artifacts::forget(&app.db, &object).await?;
-    }
     Ok(())
+}
+
+async fn evict_forever(app: &App) {
+    loop {
+        if let Err(error) = eviction::sweep(app).await {
+            tracing::warn!("cannot keep the store to its size: {error:#}");
+        }
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        let _ = tokio::time::timeout(SWEEP_EVERY, app.signals.store_grew.notified()).await;
+    }
+}
+
+async fn make_way_for_jobs(app: &App) {
+    loop {
+        let _ = tokio::time::timeout(Duration::from_secs(1), app.signals.task_untaken.notified()).await;
+        // An idle slot of another server may be about to take it.
+        tokio::time::sleep(3 * HEAD_START).await;
+        match preempt_follows(app).await {
+            // Their workers need a heartbeat to hear of it, and until then the same tasks still look untaken.
+            Ok(true) => tokio::time::sleep(Duration::from_secs(1)).await,
+            Ok(false) => {}
+            Err(error) => tracing::warn!("cannot look at the follows' builds: {error}"),
+        }
+    }
+}
+
+/// Returns whether any build was taken back.
+async fn preempt_follows(app: &App) -> sqlx::Result<bool> {
+    if !db::follows::is_any_building(&app.db).await? {
+        return Ok(false);
+    }
+    let (of_follows, of_jobs): (Vec<Leased>, _) =
+        db::tasks::leased(&app.db).await?.into_iter().partition(|task| task.is_follow);
+    // A measurement waits until its machine is quiet, though it may have a slot of its own.
+    let is_quiet = |task: &&Leased| matches!(db::from_json(&task.spec), Ok(Task::Run(run)) if run.quiet);
+    let measuring: Vec<i64> = of_jobs.iter().filter(is_quiet).map(|task| task.worker_id).collect();
+    let (mut yielding, mut others): (Vec<Leased>, _) =
+        of_follows.into_iter().partition(|task| measuring.contains(&task.worker_id));
+    let fleet = app.fleet.get(&mut *app.db.acquire().await?).await?;
+    for Waiting { requires, .. } in db::tasks::untaken(&app.db).await? {
+        let at = others.iter().position(|task| fleet.could_swap(task.worker_id, &task.requires, &requires));
+        yielding.extend(at.map(|at| others.remove(at)));
+    }
+    for task in &yielding {
+        db::tasks::requeue(&app.db, task.fence(), false).await?;
+    }
+    Ok(!yielding.is_empty())
 }

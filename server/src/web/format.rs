@@ -26,6 +26,7 @@ impl Badge {
             (_, Some(Outcome::Tested)) => ("Tested", "✓", "quiet"),
             (_, Some(Outcome::Cancelled)) => ("Cancelled", "–", "quiet"),
             (_, Some(Outcome::Error)) => ("Error", "✕", "bad"),
+            (JobState::Running, None) if job.is_waiting() => ("Waiting", "…", "quiet"),
             (JobState::Running, None) => ("Running", "▸", "live"),
             (_, None) => ("Queued", "…", "quiet"),
         };
@@ -46,17 +47,6 @@ pub fn ago(time: &DateTime<Utc>) -> String {
 pub fn range(job: &JobView) -> String {
     let bad = short(job.bad.as_deref().unwrap_or("newest"));
     job.good.as_deref().map_or(bad.to_owned(), |good| format!("{} → {bad}", short(good)))
-}
-
-/// What an unfinished job is doing, or waiting for.
-pub fn activity(job: &JobView) -> String {
-    match (&job.waiting_for, job.queue_position) {
-        _ if !job.doing.is_empty() => job.doing.join(", "),
-        (Some(lack), _) => format!("waiting for {lack}"),
-        (None, Some(1)) => "next in the queue".into(),
-        (None, Some(place)) => format!("number {place} in the queue"),
-        (None, None) => "choosing the next step".into(),
-    }
 }
 
 pub fn time_left(job: &JobView) -> Option<String> {

@@ -14,13 +14,13 @@ use bisectrix_engine::{Investigation, Snapshot};
 use bisectrix_protocol::api::{JobView, TaskView};
 use futures::StreamExt;
 
-use super::format::{Badge, activity, ago, output_difference, range, time_left};
+use super::format::{Badge, ago, output_difference, range};
 use super::picture::{self, Picture};
 use super::session::{Frame, Proof, Visitor};
 use super::{Page, render, see};
-use crate::explain::can_be_explained;
 use crate::github::{IssueName, Settings, answer, replies};
 use crate::problem::ApiError;
+use crate::reopening::Further;
 use crate::scheduler::memory::Engine;
 use crate::{App, db, scheduler, submission};
 
@@ -37,6 +37,7 @@ struct JobPage<'a> {
     shown: Option<&'a Report>,
     code_rows: Vec<Row<'a>>,
     may_explain: bool,
+    may_continue: bool,
     badge: Badge,
     may_steer: bool,
     may_dispute: bool,
@@ -71,7 +72,7 @@ pub async fn show(State(app): State<App>, visitor: Visitor, Path(id): Path<i64>)
         .and_then(|report| report.diagnosis.code.as_ref())
         .and_then(|code| code.good.as_ref().zip(code.bad.as_ref()));
     let rows = listings.map(|(good, bad)| tokio::task::block_in_place(|| code_rows(&good.text, &bad.text)));
-    let has_steps_left = spec.explain != ExplainStep::ALL && job.report.as_ref().is_some_and(can_be_explained);
+    let may = |further: Further| may_steer && job.report.as_ref().is_some_and(|report| further.is_possible(report));
     let changes = shown.iter().flat_map(|report| &report.changes).flat_map(Change::levels);
     let changes = changes.filter(|change| change.candidates.len() == 1 && change.doubt.is_none());
     let answers: Vec<&str> = changes.map(|change| change.after.id.as_str()).collect();
@@ -84,7 +85,8 @@ pub async fn show(State(app): State<App>, visitor: Visitor, Path(id): Path<i64>)
         shown,
         code_rows: rows.unwrap_or_default(),
         may_steer,
-        may_explain: may_steer && has_steps_left,
+        may_explain: spec.explain != ExplainStep::ALL && may(Further::Explain(Explain::all())),
+        may_continue: may(Further::IntoCommits),
         may_dispute: may_steer && job.disputed_by.is_none() && job.report.clone().is_some_and(replies::is_an_answer),
         issue_url: issue.map(|issue| format!("{}/{}/issues/{}", github.web_url, issue.repository, issue.number)),
         github,
@@ -219,7 +221,8 @@ pub async fn act(
     match action.as_str() {
         "cancel" => scheduler::cancel(&app, id).await?,
         "dispute" => submission::dispute(&app, person, id).await?,
-        "explain" => submission::explain(&app, person, id, &Explain::all()).await?,
+        "explain" => submission::reopen(&app, person, id, &Further::Explain(Explain::all())).await?,
+        "continue" => submission::reopen(&app, person, id, &Further::IntoCommits).await?,
         "retry" => return see(&format!("/jobs/{}", submission::retry(&app, person, &job).await?)),
         _ => return Err(ApiError::not_found("action").into()),
     }

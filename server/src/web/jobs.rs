@@ -7,7 +7,7 @@ use bisectrix_engine::task::short;
 use bisectrix_protocol::api::{JobState, JobView};
 use serde::{Deserialize, Serialize};
 
-use super::format::{Badge, activity, ago, range, time_left};
+use super::format::{Badge, ago, range, time_left};
 use super::session::{Frame, Visitor};
 use super::{Page, render};
 use crate::db::jobs::Filter;
@@ -66,7 +66,7 @@ fn row(job: JobView) -> Row {
             report.reason.clone().unwrap_or_default()
         }
         (None, Some(report)) => report.headline(str::to_owned),
-        (None, None) => [Some(activity(&job)), time_left(&job)].into_iter().flatten().collect::<Vec<_>>().join(" · "),
+        (None, None) => [Some(job.activity()), time_left(&job)].into_iter().flatten().collect::<Vec<_>>().join(" · "),
     };
     Row { badge: Badge::of_job(&job), culprit: after.map(|after| short(&after.id).to_owned()), summary, job }
 }

@@ -1,6 +1,7 @@
 //! The dashboard: pages rendered on the server, which a little script keeps up to date.
 
 mod admin;
+mod follows;
 pub mod format;
 mod github_rights;
 mod github_setup;
@@ -36,6 +37,8 @@ pub fn router(app: &App) -> Router<App> {
         .route("/jobs/{id}/tasks/{task}", get(log::show))
         .route("/new", get(new_job::blank).post(new_job::posted))
         .route("/new/versions", get(new_job::versions))
+        .route("/follows", get(follows::show).post(follows::start))
+        .route("/follows/{id}/stop", post(follows::stop))
         .route("/workers", get(admin::workers))
         .route("/workers/{id}/{action}", post(admin::steer_worker))
         .route("/tokens", get(admin::tokens).post(admin::create_token))

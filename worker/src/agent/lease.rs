@@ -18,6 +18,7 @@ use crate::{Log, Worker};
 
 /// Heartbeats also bring the news that a task is cancelled, so they are frequent.
 const HEARTBEAT: Duration = Duration::from_secs(2);
+const HEARTBEAT_WHEN_GIVING_WAY: Duration = Duration::from_millis(250);
 const LOG_FLUSH: Duration = Duration::from_secs(1);
 
 /// What has been logged and not yet sent. The log's own limit bounds it.
@@ -75,7 +76,11 @@ pub async fn work_on(
     abort: &CancellationToken,
 ) -> bool {
     let client = server.under(&format!("/leases/{}/{}", lease.id, lease.attempt));
-    let store = Store { lease: client.clone(), limit_bytes: worker.sandbox.settings.limits.disk_bytes };
+    let store = Store {
+        lease: client.clone(),
+        cache: worker.cache.clone(),
+        limit_bytes: worker.sandbox.settings.limits.disk_bytes,
+    };
     let (unsent, started) = (UnsentLog::default(), Instant::now());
     tracing::info!(task = lease.id, attempt = lease.attempt, "{}", lease.task);
 
@@ -109,7 +114,8 @@ pub async fn work_on(
         is_fault
     };
     // Heartbeats have a task of their own, so that a slot that waits on the disk costs no slot its lease.
-    let heartbeats = AbortOnDropHandle::new(tokio::spawn(keep_alive(client.clone(), lease_length)));
+    let pause = if lease.gives_way { HEARTBEAT_WHEN_GIVING_WAY } else { HEARTBEAT };
+    let heartbeats = AbortOnDropHandle::new(tokio::spawn(keep_alive(client.clone(), pause, lease_length)));
     tokio::select! {
         is_fault = work => return is_fault,
         Ok(why) = heartbeats => tracing::info!(task = lease.id, "dropping the task: {why}"),
@@ -120,9 +126,9 @@ pub async fn work_on(
 
 /// Returns when the server says that the lease is over. While the server is away the work goes on,
 /// since the server honours a lease that it could not hear about.
-async fn keep_alive(lease: Client, lease_length: Duration) -> CallError {
+async fn keep_alive(lease: Client, pause: Duration, lease_length: Duration) -> CallError {
     loop {
-        sleep(HEARTBEAT.min(lease_length / 4)).await;
+        sleep(pause.min(lease_length / 4)).await;
         if let Err(refusal @ CallError::Refused(..)) = send(lease.post("/heartbeat").timeout(lease_length / 2)).await {
             return refusal;
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use bisectrix_conda::Solution;
 use bisectrix_engine::job::Job;
-use bisectrix_engine::task::{Build, Exit, Package, TOOLS_PIN};
+use bisectrix_engine::task::{Build, COVERAGE_PIN, Exit, Package, TOOLS_PIN};
 use bisectrix_engine::toolchain::Toolchain;
 
 use super::error::{BuildResult, unbuildable};
@@ -19,7 +19,7 @@ use crate::sandbox::{Ended, INSIDE, SandboxCommand};
 use crate::source::checkout::{self, Checkout};
 use crate::source::mirror::Mirror;
 use crate::source::{conda, pins, prebuilt};
-use crate::{Log, Worker, files, host};
+use crate::{Log, Worker, coverage, files, host};
 
 /// A library without a `build` is its files.
 const COPY_FILES: &str = r#"tar --exclude=.git -cf - . | tar -xf - -C "$PREFIX""#;
@@ -144,12 +144,16 @@ impl Maker<'_> {
             shared_cache = Some(worker.cache.lock(&format!("shared-{}", self.family), Access::Shared).await?);
             if !build.fresh {
                 tree = Some(self.idle_tree(tools.as_ref()).await?);
+            } else if toolchain.recipe.incremental == Some(true) && build.pins.is_empty() {
+                tree = self.first_tree(tools.as_ref()).await?;
             }
         }
         let folder_of = |entry: &Option<Entry>| entry.as_ref().map_or(scratch.path(), |entry| &entry.path).to_owned();
         command.writable("CACHE", &folder_of(&shared_cache).join("cache"), "cache")?;
         command.folder = command.writable("PWD", &folder_of(&tree).join("source"), "source")?;
         command.env.insert("JOBS".into(), host::cores().to_string());
+        let is_instrumented = build.pins.contains_key(COVERAGE_PIN);
+        command.env.extend(is_instrumented.then(|| ("COVERAGE".into(), "1".into())));
         if let Some((entry, (_, host))) = self.host.as_ref().zip(self.job.host()) {
             command.read_only("HOST", &prefix_of(entry), &prefix_name(&host.name));
         }
@@ -165,6 +169,9 @@ impl Maker<'_> {
             shared_cache.complete(format!("{} $CACHE", toolchain.name), None).await?;
         }
         compiled?;
+        if is_instrumented {
+            self.run_step(&command, coverage::KEEP_NOTES, &[coverage::EXIT_ON_SIGNAL.to_owned()]).await?;
+        }
         if has_tools {
             self.run_step(&command, tools::KEEP_LIBRARIES, &[]).await?;
             tools::remove(prefix).await?;
@@ -254,12 +261,25 @@ impl Maker<'_> {
         Ok(unpacked)
     }
 
-    /// The first of the family's work trees that no other build is using. Other tools would not notice what to rebuild.
-    async fn idle_tree(&self, tools: Option<&Solution>) -> Result<Entry> {
+    /// Nothing, if another build is using it. Each set of tools has its own trees, since others would not notice what to rebuild.
+    fn try_tree(&self, tools: Option<&Solution>, number: u32) -> Result<Option<Entry>> {
         let family = tools.map_or(self.family.clone(), |tools| key_of(&(&self.family, packages_of(tools))));
+        self.worker.cache.try_lock(&format!("tree-{family}-{number}"), Access::Exclusive)
+    }
+
+    /// An empty tree to keep, so that the probes after this fresh build start from it. Nothing, if they have one already.
+    async fn first_tree(&self, tools: Option<&Solution>) -> Result<Option<Entry>> {
+        match self.try_tree(tools, 0)?.filter(|tree| tree.manifest().is_none()) {
+            Some(tree) => tree.emptied().await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// The first of the family's work trees that no other build is using.
+    async fn idle_tree(&self, tools: Option<&Solution>) -> Result<Entry> {
         let mut number = 0;
         let tree = loop {
-            match self.worker.cache.try_lock(&format!("tree-{family}-{number}"), Access::Exclusive)? {
+            match self.try_tree(tools, number)? {
                 Some(tree) => break tree,
                 None => number += 1,
             }

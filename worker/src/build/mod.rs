@@ -14,9 +14,11 @@ use anyhow::{Context, Result, ensure};
 use bisectrix_engine::job::Job;
 use bisectrix_engine::task::{Build, Built, Fact, Layer, Source, build_name, short};
 use bisectrix_engine::toolchain::Toolchain;
+use bisectrix_protocol::work::Place;
 
 use crate::agent::store::Store;
 use crate::cache::{Access, Entry, Lookup, StoredBuild, key_of};
+use crate::source::mirror::Mirror;
 use crate::{Log, Worker, files};
 pub use error::{BuildError, BuildResult, unbuildable};
 use maker::{Ingredients, Maker, Method};
@@ -52,7 +54,7 @@ pub async fn hold(worker: &Worker, layer: &Layer, log: &Log, store: Option<&Stor
             Lookup::Missing(entry) => entry,
         };
         let Some(store) = store else { return Ok(None) };
-        if !store.download(&worker.cache, &missing, layer, log).await? {
+        if !store.download(&missing, layer, log).await? {
             return Ok(None);
         }
     }
@@ -116,14 +118,16 @@ async fn find_or_make(maker: &Maker<'_>, store: Option<&Store>) -> BuildResult<B
     }
     let content = Some(prefix.publish().await?);
     worker.verified.add(&key);
-    let built =
-        Built { key, cached: false, prebuilt, fresh: build.fresh, seconds: started.elapsed().as_secs_f64(), packages };
+    let seconds = started.elapsed().as_secs_f64();
+    // The releases of a library all have an empty prefix, so only those of commits can be compared.
+    let of_commit = content.clone().filter(|_| build.package.is_none());
+    let built = Built { key, cached: false, prebuilt, fresh: build.fresh, seconds, packages, content: of_commit };
     let revision = build_name(&build.revision, &build.pins);
     let stored = StoredBuild { family: maker.family.clone(), revision, built: built.clone(), content };
     entry.complete(format!("{} {}", toolchain.name, short(&build.revision)), Some(stored)).await?;
     drop(machine);
     if let Some(store) = store {
-        store.upload(&entry, &built).await?;
+        upload(maker, store, &entry, &built).await?;
     }
     Ok(built)
 }
@@ -157,10 +161,32 @@ async fn find(maker: &Maker<'_>, key: &str, store: Option<&Store>) -> Result<Opt
     if let Some(store) = store {
         shared = store.find(key).await?;
         if let (Some(built), None) = (&own, &shared) {
-            store.upload(&entry, built).await?;
+            upload(maker, store, &entry, built).await?;
         }
     }
     let Some(built) = own.or(shared) else { return Ok(None) };
     maker.log.line("found in the cache");
     Ok(Some(Built { cached: true, ..built }))
+}
+
+async fn upload(maker: &Maker<'_>, store: &Store, entry: &Entry, built: &Built) -> Result<()> {
+    let is_plain = !maker.build.foreign && maker.build.pins.is_empty();
+    store.upload(entry, built, place_of(maker, built).await?, is_plain, maker.log).await
+}
+
+/// Releases are in the order of their versions, and commits in that of their times.
+async fn place_of(maker: &Maker<'_>, built: &Built) -> Result<Option<Place>> {
+    let Build { revision, package, .. } = maker.build;
+    if package.is_some() {
+        let numbers = revision.split(|c: char| !c.is_ascii_digit()).filter_map(|number| number.parse::<i64>().ok());
+        let position = numbers.chain([0; 3]).take(3).fold(0, |sum, number| sum * 1_000_000 + number.min(999_999));
+        return Ok(Some(Place { series: "releases".into(), position }));
+    }
+    let Some(url) = &maker.toolchain.recipe.git else { return Ok(None) };
+    let mirror = Mirror::open(&maker.worker.cache, url).await?;
+    if !mirror.has(revision).await? {
+        return Ok(None);
+    }
+    let series = if built.prebuilt { "prebuilt commits" } else { "commits" };
+    Ok(Some(Place { series: series.into(), position: mirror.objects().commit_time(revision).await? }))
 }

@@ -11,7 +11,7 @@ use bisectrix_engine::task::Exit;
 use nix::unistd::{getegid, geteuid};
 use tokio::process::Command;
 
-use super::watch::{self, Ended, Limits, Output};
+use super::watch::{self, Ended, Limits, Output, TimeLimit};
 use super::{INSIDE, PassLog, SYSTEM_PATH, Sandbox, bubblewrap};
 use crate::gpu::Gpu;
 use crate::{Log, files, host};
@@ -35,6 +35,8 @@ pub struct SandboxCommand<'a> {
     pub network: bool,
     pub gpu: Option<&'a Gpu>,
     pub pass_log: Option<PassLog>,
+    /// At its time limit, its processes are asked to end before they are killed.
+    pub ends_gently: bool,
 }
 
 impl<'a> SandboxCommand<'a> {
@@ -49,6 +51,7 @@ impl<'a> SandboxCommand<'a> {
             network: false,
             gpu: None,
             pass_log: None,
+            ends_gently: false,
         };
         files::own_folder(&scratch.join("tmp"), user)?;
         let tmp = command.mount(&scratch.join("tmp"), Path::new("/tmp"), true);
@@ -98,7 +101,8 @@ impl<'a> SandboxCommand<'a> {
         let written = self.mounts.iter().filter(|mount| mount.writable).map(|mount| mount.host.clone()).collect();
         let (process, output) =
             (self.process(watch::ANNOUNCE_START, script, arguments), Output::new(self.pass_log.clone()));
-        let ended = watch::supervise(process, output, self.user, limits, written, timeout, log).await?;
+        let time_limit = TimeLimit { length: timeout, ends_gently: self.ends_gently };
+        let ended = watch::supervise(process, output, self.user, limits, written, time_limit, log).await?;
         if ended.exit != Exit::SUCCESS {
             host::require_free_disk(&self.scratch)?;
         }

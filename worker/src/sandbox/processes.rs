@@ -2,7 +2,10 @@
 
 use std::collections::HashMap;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use procfs::process::{Process, all_processes};
 
 pub struct Usage {
@@ -26,6 +29,19 @@ pub fn descendants(root: u32) -> Vec<u32> {
         next += 1;
     }
     found
+}
+
+/// Sends each a SIGTERM and waits for it, children first, since the end of the first process kills all the rest.
+pub async fn ask_to_end(root: u32) {
+    const PATIENCE: Duration = Duration::from_secs(30);
+    let is_running = |pid| Process::new(pid).and_then(|process| process.stat()).is_ok_and(|stat| stat.state != 'Z');
+    let started = Instant::now();
+    for pid in descendants(root).into_iter().rev().map(|pid| pid as i32) {
+        let _ = kill(Pid::from_raw(pid), Signal::SIGTERM);
+        while is_running(pid) && started.elapsed() < PATIENCE {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    }
 }
 
 fn children(parent: u32) -> Vec<u32> {

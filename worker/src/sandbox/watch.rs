@@ -19,7 +19,7 @@ use tokio::time::sleep;
 use super::capture::Capture;
 use super::out_of_memory::{KillWatch, kills_on_machine};
 use super::pass_log::PassLog;
-use super::processes::{descendants, usage};
+use super::processes::{ask_to_end, descendants, usage};
 use crate::files::disk_usage;
 use crate::{Log, host};
 
@@ -42,6 +42,11 @@ impl Default for Limits {
         let memory = Meminfo::current().map_or(u64::MAX, |memory| memory.mem_total);
         Limits { memory_bytes: memory / 4 * 3, processes: 4096, disk_bytes: 100 << 30, output_bytes: 64 << 20 }
     }
+}
+
+pub struct TimeLimit {
+    pub length: Duration,
+    pub ends_gently: bool,
 }
 
 pub struct Ended {
@@ -99,7 +104,7 @@ pub async fn supervise(
     user: Option<u32>,
     limits: Limits,
     written: Vec<PathBuf>,
-    timeout: Duration,
+    time_limit: TimeLimit,
     log: &Log,
 ) -> Result<Ended> {
     let ((mut stdout, stdout_end), (mut stderr, stderr_end)) = (pipe(user)?, pipe(user)?);
@@ -127,7 +132,12 @@ pub async fn supervise(
                     std::future::pending::<()>().await;
                 }
             } => Exit::OutputLimit,
-            () = sleep(timeout) => Exit::TimedOut,
+            () = async {
+                sleep(time_limit.length).await;
+                if time_limit.ends_gently {
+                    ask_to_end(root).await;
+                }
+            } => Exit::TimedOut,
             exit = watch_processes(root, limits, started, &mut kill_watch) => exit,
             () = watch_disk(&written, limits.disk_bytes) => Exit::DiskLimit,
         };

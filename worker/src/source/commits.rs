@@ -10,7 +10,7 @@ use bisectrix_engine::task::short;
 use super::mirror::Mirror;
 use super::names::NameResolver;
 
-const MOST_COMMITS: usize = 250_000;
+pub const MOST_COMMITS: usize = 250_000;
 /// A commit that touches more files than this is a sweep, and hints at nothing.
 const MOST_PATHS: usize = 200;
 /// A NUL starts the line, which tells it from the names of the changed files below it.

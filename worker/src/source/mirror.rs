@@ -257,7 +257,7 @@ impl Mirror {
         Ok(self.fetch(&[commit], log).await? && self.has(commit).await?)
     }
 
-    async fn has(&self, commit: &str) -> Result<bool> {
+    pub async fn has(&self, commit: &str) -> Result<bool> {
         Ok(self.exists() && self.commit(commit).await?.is_some())
     }
 

@@ -5,6 +5,7 @@ pub mod checkout;
 mod commits;
 pub mod conda;
 mod diffs;
+mod followed;
 mod git;
 mod lfs;
 mod listing;
@@ -15,6 +16,7 @@ pub mod pins;
 pub mod prebuilt;
 pub mod pypi;
 mod python_versions;
+mod ranking;
 pub mod remote;
 pub mod revert;
 mod reverts;
@@ -94,6 +96,19 @@ pub async fn resolve(worker: &Worker, job: &Job, query: &Resolve, log: &Log) -> 
             let patch = Some(String::from_utf8_lossy(&patch).into_owned()).filter(|patch| !patch.is_empty());
             Fact::Reverted(Reverted { patch, conflicts })
         }
+        Resolve::Weigh { base, older, newer, clues } => {
+            let mirror = mirror_of(worker, recipe).await?;
+            mirror.require(newer, log).await?;
+            mirror.require(older, log).await?;
+            Fact::Scored(ranking::score(&mirror, &ranking::Range { base, older, newer }, clues, log).await?.into())
+        }
+        Resolve::Follow(wanted) => {
+            let mirror = mirror_of(worker, recipe).await?;
+            mirror.update(log).await?;
+            Fact::Followed(
+                followed::list(&NameResolver { mirror: &mirror, tags, trees: &source.trees, log }, wanted).await?,
+            )
+        }
         Resolve::Of(..) => bail!("a question names two sources"),
     })
 }
@@ -136,7 +151,7 @@ async fn mirror_of(worker: &Worker, recipe: &Recipe) -> Result<Mirror> {
 }
 
 async fn with_hints(worker: &Worker, recipe: &Recipe, mirror: &Mirror, mut history: History) -> Result<Fact> {
-    history.can_be_inspected = true;
+    (history.can_be_inspected, history.can_be_weighed) = (true, true);
     history.has_pins = pins::has_any(mirror, recipe, &history).await?;
     if let Some(template) = &recipe.prebuilt {
         prebuilt::mark_available(worker.http().await?, mirror, template, &mut history).await?;

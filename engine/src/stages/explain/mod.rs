@@ -13,7 +13,7 @@ use case::Case;
 use super::context::Context;
 use super::culprit::Culprit;
 use super::ends::Ends;
-use crate::answer::{Answer, Cause, NoAnswer};
+use crate::answer::{Answer, Cause, NoAnswer, stop};
 use crate::report::Outcome;
 use crate::spec::ExplainStep;
 
@@ -45,6 +45,15 @@ pub fn explain_change(cx: &mut Context, ends: &Ends, levels: &[Culprit]) -> Answ
         return Ok(());
     };
     take_steps(cx, ends, levels, |cx| Case::of_change(cx, deepest))
+}
+
+/// The name of the pass that is guilty in a release, which points at a few of the release's commits.
+pub fn guilty_pass(cx: &mut Context, release: &Culprit) -> Answer<String> {
+    let can_search = possible_steps(cx).contains(&ExplainStep::Pass) && !cx.scheduler.situation.lacks_explainer;
+    if !can_search || release.change.doubt.is_some() {
+        return stop("no pass is looked for");
+    }
+    Ok(pass::identify(cx, &Case::of_change(cx, release)?)?.name)
 }
 
 /// For a symptom that no revision lacks.

@@ -8,7 +8,8 @@ use crate::report::GuiltyPass;
 use crate::stages::context::Context;
 use crate::task::{Experiment, Pass};
 
-pub fn find(cx: &mut Context, case: &Case) -> Answer<()> {
+/// Without its code.
+pub fn identify(cx: &Context, case: &Case) -> Answer<GuiltyPass> {
     case.require_symptom()?;
     let unknown = |name, number, unit, proof: &str| GuiltyPass {
         name,
@@ -19,7 +20,7 @@ pub fn find(cx: &mut Context, case: &Case) -> Answer<()> {
         after: None,
         diff: None,
     };
-    let mut pass = match case.symptom.crashed_pass() {
+    Ok(match case.symptom.crashed_pass() {
         Some((name, unit)) => {
             // A run that crashes lists the passes up to the one that it was in, if that one can be skipped.
             let last = optional(PassSearch::new(cx, case))?.and_then(|search| search.last().cloned());
@@ -30,7 +31,11 @@ pub fn find(cx: &mut Context, case: &Case) -> Answer<()> {
             let (Pass { number, name, unit }, proof) = PassSearch::new(cx, case)?.guilty()?;
             unknown(name, Some(number), unit, proof)
         }
-    };
+    })
+}
+
+pub fn find(cx: &mut Context, case: &Case) -> Answer<()> {
+    let mut pass = identify(cx, case)?;
     cx.results.report.diagnosis.pass = Some(pass.clone());
     let Some(number) = pass.number.filter(|_| cx.job.script(|recipe| &recipe.code).is_some()) else { return Ok(()) };
     let code = |experiment| optional(printed(cx, case, &case.bad.with(experiment))).map(Option::flatten);

@@ -1,0 +1,93 @@
+//! An estimate of what is left of a search, and its leading suspects.
+
+use super::bisection::Bisection;
+use crate::evidence::Candidates;
+use crate::search::hints::Hints;
+use crate::search::span::Bounds;
+use crate::search::{Outlook, Probes, rare};
+use crate::task::{Progress, Suspect};
+
+impl Bisection<'_> {
+    /// Those of the whole range, for ends on one branch.
+    fn all_candidates(&self, hints: &Hints) -> std::sync::Arc<Candidates> {
+        let bounds = Bounds { old: self.history.base, new: self.history.newer_end(), descendants_only: false };
+        self.space.history.candidates(bounds, hints)
+    }
+
+    /// As it is before any revision between the ends is run.
+    pub fn first_outlook(&self, hints: &Hints) -> Outlook {
+        let Candidates { span, prior, .. } = &*self.all_candidates(hints);
+        Outlook::new(self.history, &self.resources, (0..span.len()).map(|at| (span.revision(at), prior.at(at))))
+    }
+
+    /// How many builds plain halving would take.
+    pub fn builds_of_halving(&self, hints: &Hints) -> f64 {
+        let span = &self.all_candidates(hints).span;
+        let chance = 1.0 / f64::from(span.len());
+        Outlook::new(self.history, &self.resources, (0..span.len()).map(|at| (span.revision(at), chance))).bits_to_build
+    }
+
+    /// Whether a revision between the ends has been built or is being built.
+    pub fn has_begun(&self) -> bool {
+        let ends = [self.history.good, self.history.bad, self.history.base];
+        self.stats.keys().chain(self.resources.busy.keys()).any(|revision| !ends.contains(revision))
+    }
+}
+
+/// Without the suspects, if there are no `hints`.
+pub fn progress(bisection: &Bisection, probes: &Probes, hints: Option<&Hints>, workers: usize) -> Progress {
+    let (history, costs) = (bisection.history, &bisection.resources.costs);
+    if bisection.space.dimension().is_none() || !bisection.space.history.has_range() {
+        return Progress::default();
+    }
+    let left = probes.candidates_left.unwrap_or(history.revisions.len() - 1).max(1);
+    let bits = (left as f64).log2();
+    let outlook = probes
+        .outlook
+        .clone()
+        .or_else(|| hints.filter(|_| !bisection.has_begun()).map(|hints| bisection.first_outlook(hints)));
+    let outlook = outlook.unwrap_or(Outlook { bits, bits_to_build: bits, leaders: Vec::new() });
+
+    let unbuilt_ends = [history.good, history.bad]
+        .into_iter()
+        .filter(|&end| !bisection.resources.cached.contains(&end) && !history.at(end).prebuilt)
+        .count() as f64;
+    // A trace of doubt is settled by runs, and not by a build.
+    let builds = (outlook.bits_to_build - 0.2).ceil().max(0.0);
+    let in_rounds = |probes: f64| (probes / (workers.max(1) as f64 + 1.0).log2()).ceil();
+    let probe_seconds = probes.runs_per_probe.max(1.0) * costs.run(0.5) + bisection.view.seconds_lost_by_a_probe();
+    let seconds = (in_rounds(builds) + in_rounds(unbuilt_ends)) * costs.build
+        + in_rounds(outlook.bits) * probe_seconds
+        + seconds_to_confirm(bisection, left);
+    let has_run = bisection.stats.values().any(|stats| stats.attempts() > 0);
+    let is_timed = costs.is_build_timed || has_run && builds == 0.0;
+    Progress {
+        revisions_left: Some(left),
+        seconds_left: is_timed.then(|| seconds.ceil()),
+        builds_left: (!history.is_releases()).then_some((builds + unbuilt_ends) as u32),
+        suspects: hints.map(|hints| suspects(bisection, hints, &outlook)).unwrap_or_default(),
+        ..Progress::default()
+    }
+}
+
+/// The culprit shows the symptom again, which may be a hang, and its parent is run until a race is ruled out.
+fn seconds_to_confirm(bisection: &Bisection, candidates_left: usize) -> f64 {
+    let costs = &bisection.resources.costs;
+    let clean_runs = bisection.stats.values().map(|stats| stats.tally.clean).max().filter(|_| candidates_left == 1);
+    let runs = rare::runs_to_rule_out(bisection.job.confidence).saturating_sub(clean_runs.unwrap_or(0));
+    let of_culprit = if clean_runs.is_some() { 0.0 } else { 2.0 * costs.shown_run };
+    of_culprit + (f64::from(runs) * costs.clean_run).min(rare::seconds_to_look(costs))
+}
+
+fn suspects(bisection: &Bisection, hints: &Hints, outlook: &Outlook) -> Vec<Suspect> {
+    let weighting = &bisection.all_candidates(hints).weighting;
+    let suspect = |&(revision, chance): &(u32, f64)| {
+        let commit = bisection.history.at(revision);
+        let subject =
+            commit.subject.as_ref().or(hints.scores.iter().find_map(|scores| scores.subjects.get(&commit.id)));
+        let chance = (chance * 1000.0).round() / 1000.0;
+        Suspect { id: commit.id.clone(), subject: subject.cloned(), chance, reasons: weighting.reasons(revision) }
+    };
+    let suspects: Vec<Suspect> = outlook.leaders.iter().map(suspect).filter(|suspect| suspect.chance > 0.0).collect();
+    if suspects.iter().any(|suspect| !suspect.reasons.is_empty()) { suspects } else { Vec::new() }
+}
