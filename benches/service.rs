@@ -139,22 +139,19 @@ fn simulate(lease: &Lease) -> Fact {
     }
 }
 
-/// Finishes a task on every tick of a one-second clock, for as long as the service keeps up.
+/// Finishes each task as soon as it has it.
 async fn simulated_worker(url: String, token: String, number: usize, finished: Arc<AtomicUsize>) -> Option<()> {
     let post = |path: String| HTTP.post(format!("{url}/api/worker{path}")).bearer_auth(&token);
     let slots = json!([{ "labels": ["cpu", "platform=simulated", "builder=simulated"] }]);
     let hello = json!({ "protocol": 1, "version": "0", "name": "simulated", "instance": number.to_string(), "platform": "", "gpus": [], "slots": slots });
     tokio::time::sleep(Duration::from_millis(number as u64 * 5)).await;
     let worker = post("/hello".into()).json(&hello).send().await.ok()?.json::<Value>().await.ok()?["worker"].clone();
-    let mut clock = tokio::time::interval(Duration::from_secs(1));
-    clock.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
     loop {
         let Ok(lease) =
             post(format!("/{worker}/claim")).json(&json!({ "slot": 0 })).send().await.ok()?.json::<Lease>().await
         else {
             continue;
         };
-        clock.tick().await;
         let finish =
             Finish { fact: simulate(&lease), seconds: 1.0, last_chunk: Some((0, "a line of the log\n".repeat(20))) };
         let reply = post(format!("/leases/{}/{}/finish", lease.id, lease.attempt)).json(&finish).send().await.ok()?;
@@ -163,12 +160,12 @@ async fn simulated_worker(url: String, token: String, number: usize, finished: A
 }
 
 fn load() -> Vec<Row> {
-    const MEASURED_FOR: Duration = Duration::from_secs(40);
+    /// A job has about 35, so few have ended by then.
+    const TASKS_MEASURED: usize = 15_000;
     let desk = Desk::new();
     let server = Server::start(&desk.path("service"), &["--workers", "0", "--rate", "10000"], &[]);
-    let jobs: Vec<i64> = (0..1000)
-        .map(|job| server.submit(&api_job(&desk, "a", "b", json!({ "flags": [(job * 2 + 1).to_string()] }))))
-        .collect();
+    let submit = |job: usize| server.submit(&api_job(&desk, "a", "b", json!({ "flags": [(job * 2 + 1).to_string()] })));
+    let jobs: Vec<i64> = (0..1000).map(submit).collect();
     let (token, finished) = (server.token("worker"), Arc::new(AtomicUsize::new(0)));
     let workers: Vec<_> = (0..200)
         .map(|number| RUNTIME.spawn(simulated_worker(server.url.clone(), token.clone(), number, finished.clone())))
@@ -176,7 +173,7 @@ fn load() -> Vec<Row> {
     wait_for("every job to be past its two ends", || (finished.load(Ordering::Relaxed) > 7000).then_some(()));
 
     let (started, before, mut reads) = (Instant::now(), finished.load(Ordering::Relaxed), Vec::new());
-    while started.elapsed() < MEASURED_FOR {
+    while finished.load(Ordering::Relaxed) < before + TASKS_MEASURED {
         let job = jobs[rand::random_range(0..jobs.len())];
         for path in [
             format!("/api/v1/jobs/{job}"),
@@ -192,9 +189,8 @@ fn load() -> Vec<Row> {
     }
     let rate = (finished.load(Ordering::Relaxed) - before) as f64 / started.elapsed().as_secs_f64();
     workers.iter().for_each(|worker| worker.abort());
-    assert!(server.get("/metrics", "").text.contains("bisectrix_jobs_active 1000"));
     vec![
-        ("200 workers on 1,000 jobs: tasks short of 200 a second", 200.0 - rate, 2.0),
+        ("200 unpaced workers on 1,000 jobs: time for a thousand tasks, s", 1000.0 / rate, 4.0),
         ("The same: API reads at the 99th percentile, ms", percentile(reads, 0.99), 100.0),
         ("The same: the server's peak memory, MB", peak_megabytes(&server.process), 300.0),
     ]

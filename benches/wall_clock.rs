@@ -89,7 +89,7 @@ fn main() -> ExitCode {
         "| on 2,048 commits | seconds | ratio | target |\n| --- | --- | --- | --- |\n| git bisect run, both ends checked | {git:.1} | | |"
     );
     let rows = [
-        ("run", one, git, "git", 1.15),
+        ("run", one, git, "git", 1.10),
         ("run --jobs 7", seven, git, "git", 0.55),
         ("run, repeated", again, git, "git", 0.15),
         ("submit --wait", served, one, "run", 1.10),

@@ -38,6 +38,8 @@ CREATE TABLE followed_commits (
     -- From the oldest.
     ordinal integer NOT NULL,
     committed_at timestamptz NOT NULL,
+    -- It came after the follow began.
+    is_new boolean NOT NULL DEFAULT false,
     -- It has been built, though the store may have dropped it since.
     was_built boolean NOT NULL DEFAULT false,
     failures integer NOT NULL DEFAULT 0,

@@ -258,3 +258,47 @@ fn a_step_that_comes_with_an_old_branch_is_not_blamed_on_its_merge() {
     assert!(bill.culprits().iter().all(|named| [6, 14].contains(named)), "{:?}", bill.report);
     assert!([6, 14].iter().all(|step| bill.candidates().contains(step)), "{:?}", bill.report);
 }
+
+#[test]
+fn however_wrong_coverage_is_it_costs_at_most_four_builds() {
+    let history = Arc::new(History { can_be_weighed: true, ..line(256) });
+    // Weights that fall steeply lead a greedy search to peel off one commit at a time.
+    let steep: Vec<(u32, f32)> = (1..40).map(|index| (index * 3, 0.3f32.powi(index as i32) * 1e20)).collect();
+    let spread: Vec<(u32, f32)> = (1..128).map(|index| (index * 2, index as f32)).collect();
+    for (executed, culprit) in
+        [steep, spread].iter().flat_map(|executed| (1..=256).step_by(3).map(move |at| (executed, at)))
+    {
+        let job = job("toolchain.coverage = 'gcov'");
+        let bill =
+            World { job, executed: executed.clone(), ..steady(&history, move |index| index >= culprit) }.bisect(0);
+        assert!(bill.culprits() == [culprit] && bill.builds <= 8 + 4, "{culprit} took {} builds", bill.builds);
+    }
+}
+
+#[test]
+fn jobs_on_ranges_that_overlap_choose_the_same_commits() {
+    let mut rng = SmallRng::seed_from_u64(1);
+    let mut names: Vec<u32> = (0..1000).collect();
+    rand::seq::SliceRandom::shuffle(&mut names[..], &mut rng);
+    let first_probe = |good: usize, bad: usize| {
+        let mut history = line((bad - good) as u32);
+        history.revisions.iter_mut().zip(&names[good..]).for_each(|(revision, name)| revision.id = name.to_string());
+        let (history, bad_end) = (Arc::new(history), names[bad].to_string());
+        let mut built = Vec::new();
+        let job = job("");
+        simulator::driver::Driver { job: &job, workers: 1, cached: &[], gpus: &[] }.run(|task| {
+            let fact = match &task {
+                Task::Resolve(_) => Fact::Commits(history.clone()),
+                Task::Build(build) => {
+                    built.push(build.revision.clone());
+                    simulator::built(build.fresh)
+                }
+                Task::Run(_) => simulator::ran_once(if task.revision() == Some(&bad_end) { fails() } else { passes() }),
+            };
+            Observation { seconds: if task.kind() == "build" { 20.0 } else { 1.0 }, task, fact }
+        });
+        built.swap_remove(2)
+    };
+    let probes: BTreeSet<String> = (0..20).map(|shift| first_probe(100 + shift, 800 + 2 * shift)).collect();
+    assert!(probes.len() <= 2, "{probes:?}");
+}

@@ -55,14 +55,18 @@ fn a_planted_change_in_the_real_gpuarrays_is_found_with_jlarrays() {
     let wrong = source.replace(&format!("{neutral}one(T)"), &format!("{neutral}zero(T)"));
     assert_ne!(source, wrong);
     let planted = arrays.repo.commit("Start products from zero", &[(file, &wrong)]);
-    arrays.repo.commit("Add a comment", &[(file, &format!("# Reductions\n{wrong}"))]);
+    for number in 0..15 {
+        arrays.repo.commit("Add a comment", &[(file, &format!("# Note {number}\n{wrong}"))]);
+    }
 
     // The artifact of LLVM.jl that is there is for this Julia's LLVM.
     let keys = format!(
         "toolchain = 'GPUArrays.jl'\ngood = '{good}'\nbad = 'main'\npackages = ['JLArrays']\n\
          [[layers]]\ntoolchain = 'julia'\nversion = '1.9.4'"
     );
-    let report = run("using JLArrays\n@assert prod(JLArray([2, 3, 4])) == 24", &keys).json();
+    let ran = run("using JLArrays\n@assert prod(JLArray([2, 3, 4])) == 24", &keys);
+    let report = ran.json();
+    assert!(ran.stderr.contains("from zero\n          It changes a line that the repro executes"), "{}", ran.stderr);
     assert_eq!(answer(&report), ("GPUArrays.jl", &*planted));
     assert_eq!(report["environment"]["packages"]["LLVM"], "5.2.0");
 }

@@ -97,7 +97,9 @@ fn a_report_of_wrong_code_has_its_program_run(desk: &Desk) {
 
 fn ir_needs_only_llvm_s_tools(desk: &Desk) {
     std::fs::remove_dir_all(desk.path("home/logs")).unwrap();
-    assert_found(&bisect(desk, "k.ll", LOADS_A_BIT, "flags = ['-mtriple=nvptx64-nvidia-cuda', '-mcpu=sm_80']"), CRASH);
+    let report = bisect(desk, "k.ll", LOADS_A_BIT, "flags = ['-mtriple=nvptx64-nvidia-cuda', '-mcpu=sm_80']");
+    // This package has earlier releases of the bad series too.
+    assert!(culprit(&report).starts_with("17.0.") && report["symptom"].to_string().contains(CRASH), "{report:#}");
     let logs = desk.logs();
     assert!(logs.contains("llvm-tools 17.0.6") && !logs.contains("clangdev"), "{logs}");
 }

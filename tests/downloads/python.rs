@@ -55,6 +55,24 @@ fn a_package_s_commits_are_built_for_the_python_that_is_held() {
 }
 
 #[test]
+fn a_package_s_coverage_needs_no_build_and_survives_a_crash() {
+    let desk = Desk::new();
+    let project = "[project]\nname = 'tiles'\nversion = '1.0'\n[tool.setuptools]\npy-modules = ['tiles']\npackage-dir = { '' = 'src' }";
+    let mut bodies = vec!["return 0".to_owned(); 17];
+    let commit = |number: usize| {
+        bodies[number] = if number == 5 { "os.abort()".into() } else { format!("return {number} + 1") };
+        let functions = bodies.iter().enumerate().map(|(at, body)| format!("def f{at}():\n    {body}\n\n\n\n"));
+        let module = format!("import os\n{}", functions.collect::<String>());
+        desk.repo.commit(&format!("Change {number}"), &[("pyproject.toml", project), ("src/tiles.py", &module)])
+    };
+    let commits: Vec<String> = (0..17).map(commit).collect();
+    let keys = format!("good = '{}'\ntoolchain = {{ extends = 'pypi:tiles', git = 'kernelc' }}", commits[0]);
+    let report = bisect(&desk, "import tiles\ntiles.f5()", &keys);
+    // The others are Python itself and the two ends.
+    assert_eq!((answer(&report), &report["stats"]["builds"]), (("pypi:tiles", &*commits[5]), &json!(3 + 2)));
+}
+
+#[test]
 fn an_import_error_under_pytest_is_searched_back_to_the_package_that_brings_it() {
     let desk = Desk::new();
     // This release of Jinja imports a function that MarkupSafe 2.1 dropped.

@@ -3,8 +3,9 @@
 use super::bisection::Bisection;
 use crate::evidence::Candidates;
 use crate::search::hints::Hints;
+use crate::search::noise::FAILURES;
 use crate::search::span::Bounds;
-use crate::search::{Outlook, Probes, rare};
+use crate::search::{Outlook, Probes, Search, outlook, rare};
 use crate::task::{Progress, Suspect};
 
 impl Bisection<'_> {
@@ -14,10 +15,18 @@ impl Bisection<'_> {
         self.space.history.candidates(bounds, hints)
     }
 
-    /// As it is before any revision between the ends is run.
-    pub fn first_outlook(&self, hints: &Hints) -> Outlook {
+    /// For a question that is asked beside the search, such as whether the ends differ.
+    fn outlook(&self, hints: &Hints) -> Option<(usize, Outlook)> {
         let Candidates { span, prior, .. } = &*self.all_candidates(hints);
-        Outlook::new(self.history, &self.resources, (0..span.len()).map(|at| (span.revision(at), prior.at(at))))
+        if !self.has_begun() {
+            let chances = (0..span.len()).map(|at| (span.revision(at), prior.at(at)));
+            return Some((span.len() as usize, Outlook::new(self.history, &self.resources, chances)));
+        }
+        let Bisection { history, stats, resources, job, .. } = self;
+        let (is_fix, confidence) = (history.base == history.bad, job.confidence);
+        let search =
+            Search { history, span, prior, noise: &FAILURES, is_fix, stats, confidence, resources, reverts: &[] };
+        (span.len() > 0).then(|| outlook(&search))
     }
 
     /// How many builds plain halving would take.
@@ -40,20 +49,27 @@ pub fn progress(bisection: &Bisection, probes: &Probes, hints: Option<&Hints>, w
     if bisection.space.dimension().is_none() || !bisection.space.history.has_range() {
         return Progress::default();
     }
-    let left = probes.candidates_left.unwrap_or(history.revisions.len() - 1).max(1);
+    let (left, outlook) = match probes.candidates_left {
+        Some(left) => (Some(left), probes.outlook.clone()),
+        None => hints.and_then(|hints| bisection.outlook(hints)).unzip(),
+    };
+    let left = left.unwrap_or(history.revisions.len() - 1).max(1);
     let bits = (left as f64).log2();
-    let outlook = probes
-        .outlook
-        .clone()
-        .or_else(|| hints.filter(|_| !bisection.has_begun()).map(|hints| bisection.first_outlook(hints)));
     let outlook = outlook.unwrap_or(Outlook { bits, bits_to_build: bits, leaders: Vec::new() });
 
-    let unbuilt_ends = [history.good, history.bad]
-        .into_iter()
-        .filter(|&end| !bisection.resources.cached.contains(&end) && !history.at(end).prebuilt)
-        .count() as f64;
+    let is_unbuilt =
+        |revision: &&u32| !bisection.resources.cached.contains(revision) && !history.at(**revision).prebuilt;
+    let unbuilt_ends = [history.good, history.bad].iter().filter(is_unbuilt).count() as f64;
     // A trace of doubt is settled by runs, and not by a build.
     let builds = (outlook.bits_to_build - 0.2).ceil().max(0.0);
+    // Even a near certain suspect needs its own build and its parent's.
+    let sides = outlook
+        .leaders
+        .first()
+        .into_iter()
+        .flat_map(|(leader, _)| [leader].into_iter().chain(&history.at(*leader).parents));
+    let builds =
+        builds.max(sides.filter(|side| ![history.good, history.bad].contains(side)).filter(is_unbuilt).count() as f64);
     let in_rounds = |probes: f64| (probes / (workers.max(1) as f64 + 1.0).log2()).ceil();
     let probe_seconds = probes.runs_per_probe.max(1.0) * costs.run(0.5) + bisection.view.seconds_lost_by_a_probe();
     let seconds = (in_rounds(builds) + in_rounds(unbuilt_ends)) * costs.build
@@ -88,6 +104,9 @@ fn suspects(bisection: &Bisection, hints: &Hints, outlook: &Outlook) -> Vec<Susp
         let chance = (chance * 1000.0).round() / 1000.0;
         Suspect { id: commit.id.clone(), subject: subject.cloned(), chance, reasons: weighting.reasons(revision) }
     };
-    let suspects: Vec<Suspect> = outlook.leaders.iter().map(suspect).filter(|suspect| suspect.chance > 0.0).collect();
+    // Beside a suspect that has reasons, a likely one without any is shown too.
+    let suspects = outlook.leaders.iter().map(suspect).filter(|suspect| suspect.chance > 0.0);
+    let suspects: Vec<Suspect> =
+        suspects.filter(|suspect| !suspect.reasons.is_empty() || suspect.chance >= 0.1).collect();
     if suspects.iter().any(|suspect| !suspect.reasons.is_empty()) { suspects } else { Vec::new() }
 }

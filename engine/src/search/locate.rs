@@ -26,8 +26,17 @@ pub fn locate(search: &Search) -> Answer<Located, Probes> {
         Err(no_answer) => Err(no_answer),
     };
     if let Err(NoAnswer::NeedsWork(probes)) = &mut answer {
-        probes.candidates_left = Some(belief.credible(0.9).iter().map(|class| class.group.len()).sum());
-        probes.outlook = Some(Outlook::new(search.history, search.resources, belief.likely_candidates(search)));
+        (probes.candidates_left, probes.outlook) = Some(outlook_by(search, &belief)).unzip();
     }
     answer
+}
+
+/// How many candidates are left, and which lead.
+pub fn outlook(search: &Search) -> (usize, Outlook) {
+    outlook_by(search, &Belief::new(search))
+}
+
+fn outlook_by(search: &Search, belief: &Belief) -> (usize, Outlook) {
+    let left = belief.credible(0.9).iter().map(|class| class.group.len()).sum();
+    (left, Outlook::new(search.history, search.resources, belief.likely_candidates(search)))
 }

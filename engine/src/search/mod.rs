@@ -22,7 +22,7 @@ mod split;
 mod stats;
 mod weighting;
 
-pub use locate::locate;
+pub use locate::{locate, outlook};
 pub use outlook::Outlook;
 pub use prior::Prior;
 pub use probe::{Probe, Probes, needs};

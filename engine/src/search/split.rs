@@ -58,10 +58,14 @@ pub fn best_cuts(
         best.extend(nearest(&is_unbuilt, |cut| cut.count_share));
         return best;
     };
+    let mass = search.prior.mass(group);
     let is_flat = cuts.iter().all(|cut| (cut.share - cut.count_share).abs() < NEARLY);
-    let is_as_good = |cut: &Cut| match is_flat && target == 0.5 {
-        true => miss(cut.count_share) <= slack_of_halving(group.len()).max(miss(first.count_share)) + 1e-9,
-        false => miss(cut.share) <= miss(first.share) + if target == 0.5 { NEARLY } else { 0.0 },
+    // A likely culprit needs its own build and its parent's, so beside one, no other cut is as good.
+    let has_likely_culprit = group.positions().any(|at| search.prior.at(at) > NEARLY * mass);
+    let is_as_good = |cut: &Cut| match target == 0.5 {
+        true if is_flat => miss(cut.count_share) <= slack_of_halving(group.len()).max(miss(first.count_share)) + 1e-9,
+        true if !has_likely_culprit => miss(cut.share) <= miss(first.share) + NEARLY,
+        _ => cut.position == first.position,
     };
     // A commit's hash is the same in every range, so jobs that overlap choose the same commits and share their builds.
     let name = |cut: &Cut| &search.history.at(search.span.revision(cut.position)).id;

@@ -19,7 +19,7 @@ const OF_THE_PASS: f64 = 2.0;
 
 fn strength(signal: Signal) -> f64 {
     match signal {
-        Signal::Executed => 12.0,
+        Signal::Executed => 15.0,
         Signal::Backtrace => 2.0,
         Signal::Words => 0.6,
         Signal::Size => 0.5,
@@ -56,16 +56,18 @@ impl Weighting {
             of_files(history, &hints.paths(history), OF_NAMED_FILES, "which the failure points at"),
         ];
         let latest: BTreeMap<&Signal, &Vec<Score>> = hints.scores.iter().flat_map(|scores| &scores.by_signal).collect();
-        for (&signal, scores) in latest {
+        let weigher = Weigher::new(&latest);
+        for (&signal, scores) in &latest {
             let known = scores.iter().filter(|score| score.amount > 0.0 && score.amount.is_finite());
             let known = known.filter_map(|score| Some((index_of(&score.commit)?, score)));
-            let part = of_scores(signal, known.filter(|(revision, _)| !is_idle[*revision as usize]).collect());
-            if signal == Signal::Executed {
+            let part =
+                of_scores(*signal, &weigher, known.filter(|(revision, _)| !is_idle[*revision as usize]).collect());
+            if *signal == Signal::Executed {
                 parts.push(beyond_coverage(history, &built, &hints.covered_kinds, &part));
             }
             parts.push(part);
         }
-        parts.retain(|part| !part.weights.is_empty());
+        parts.retain(|part| !part.weights.is_empty() && part.strength > 0.0);
         parts.sort_by(|a, b| b.strength.total_cmp(&a.strength));
         Weighting { is_idle, parts }
     }
@@ -109,9 +111,45 @@ fn of_files(history: &History, files: &BTreeSet<u32>, strength: f64, why: &str) 
     part
 }
 
-fn of_scores(signal: Signal, scores: Vec<(u32, &Score)>) -> Part {
-    // Ten times the lines is not ten times the risk. A few rare words say much more than many common ones.
-    let weight = |score: &Score| f64::from(score.amount).powf(if signal == Signal::Words { 2.0 } else { 0.5 });
+/// Turns scores into weights. Its constants were fitted on real regressions; see `docs/performance.md`.
+struct Weigher<'a> {
+    sizes: HashMap<&'a str, f64>,
+    /// As a share of the highest score.
+    words: HashMap<&'a str, f64>,
+}
+
+impl<'a> Weigher<'a> {
+    /// A commit with more lines than this is mostly a sweep, such as a change of names or of layout.
+    const LINES_OF_A_SWEEP: f64 = 1000.0;
+    /// How much more its lines weigh when a commit also has the most words in common with the bug.
+    const OF_THE_BEST_WORDS: f64 = 20.0;
+
+    fn new(scores: &BTreeMap<&Signal, &'a Vec<Score>>) -> Self {
+        let amounts = |signal| -> HashMap<&'a str, f64> {
+            let scores = scores.get(&signal).into_iter().flat_map(|scores| scores.iter());
+            scores.map(|score| (score.commit.as_str(), f64::from(score.amount))).collect()
+        };
+        let mut words = amounts(Signal::Words);
+        let highest = words.values().copied().fold(f64::MIN_POSITIVE, f64::max);
+        words.values_mut().for_each(|amount| *amount /= highest);
+        Weigher { sizes: amounts(Signal::Size), words }
+    }
+
+    /// Ten times the lines is not ten times the risk. A few rare words say much more than many common ones.
+    fn weight(&self, signal: Signal, score: &Score) -> f64 {
+        let (amount, commit) = (f64::from(score.amount), score.commit.as_str());
+        let of_sweep = self.sizes.get(commit).map_or(1.0, |lines| (Self::LINES_OF_A_SWEEP / lines.max(1.0)).min(1.0));
+        let of_words = 1.0 + Self::OF_THE_BEST_WORDS * self.words.get(commit).map_or(0.0, |share| share * share);
+        match signal {
+            Signal::Executed | Signal::Backtrace => (amount * of_sweep).powf(0.6) * of_words,
+            Signal::Words => amount * amount,
+            Signal::Size => amount.sqrt() * of_sweep,
+        }
+    }
+}
+
+fn of_scores(signal: Signal, weigher: &Weigher, scores: Vec<(u32, &Score)>) -> Part {
+    let weight = |score: &Score| weigher.weight(signal, score);
     let reason = |Score { amount, detail, .. }: &Score| {
         let lines = if amount.round() <= 1.0 { "a line".to_owned() } else { format!("{amount:.0} lines") };
         match signal {

@@ -108,6 +108,16 @@ pub fn ran(exit: Exit, stdout: &str, stderr: &str) -> Step {
     Step { phase: Phase::Run, exit, stdout: stdout.into(), stderr: stderr.into() }
 }
 
+pub fn built(fresh: bool) -> Fact {
+    let (key, packages) = (fresh.to_string(), BTreeMap::new());
+    Fact::Built(Built { key, cached: false, prebuilt: false, fresh, seconds: BUILD_COST, packages, content: None })
+}
+
+pub fn ran_once(step: Step) -> Fact {
+    let attempts = vec![Attempt { steps: vec![step], seconds: RUN_COST, passes: None }];
+    Fact::Ran { attempts, machine: Machine::default(), setup: None }
+}
+
 /// From the standard normal distribution.
 pub fn normal(rng: &mut SmallRng) -> f64 {
     (-2.0 * (1.0 - rng.random::<f64>()).ln()).sqrt() * (std::f64::consts::TAU * rng.random::<f64>()).cos()

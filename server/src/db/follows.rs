@@ -95,6 +95,7 @@ pub async fn views(db: &PgPool, id: Option<i64>) -> Result<Vec<FollowView>> {
 pub struct Commit {
     pub revision: String,
     pub committed_at: DateTime<Utc>,
+    pub is_new: bool,
     pub was_built: bool,
     pub failures: i32,
     /// Absent if the store lacks it.
@@ -115,7 +116,7 @@ pub async fn commits(db: impl PgExecutor<'_>, follow: i64) -> Result<Vec<Commit>
              SELECT revision, sum(bytes)::bigint AS bytes FROM artifacts
              JOIN jobs USING (recipe, builder) JOIN follows ON job_id = jobs.id
              WHERE follows.id = $1 AND description LIKE '%"fresh":true%' GROUP BY revision)
-         SELECT revision, committed_at, was_built, failures, bytes AS "bytes?"
+         SELECT revision, committed_at, is_new, was_built, failures, bytes AS "bytes?"
          FROM followed_commits LEFT JOIN stored USING (revision) WHERE follow_id = $1 ORDER BY ordinal"#,
         follow
     )
@@ -182,8 +183,9 @@ pub async fn set_commits(tx: &mut PgConnection, follow: i64, commits: &[(String,
              SELECT DISTINCT ON (revision) * FROM unnest($2::text[], $3::bigint[]) WITH ORDINALITY AS one (revision, time, ordinal)),
          gone AS (DELETE FROM followed_commits WHERE follow_id = $1
                   AND NOT EXISTS (SELECT FROM listed WHERE listed.revision = followed_commits.revision))
-         INSERT INTO followed_commits (follow_id, revision, ordinal, committed_at)
-         SELECT $1, revision, ordinal, to_timestamp(greatest(0, least(time, 1e11))) FROM listed
+         INSERT INTO followed_commits (follow_id, revision, ordinal, committed_at, is_new)
+         SELECT $1, revision, ordinal, to_timestamp(greatest(0, least(time, 1e11))),
+                EXISTS (SELECT FROM followed_commits WHERE follow_id = $1) FROM listed
          ON CONFLICT (follow_id, revision) DO UPDATE SET ordinal = excluded.ordinal
          WHERE followed_commits.ordinal <> excluded.ordinal",
         follow,

@@ -135,12 +135,11 @@ fn next_commits<'a>(
     building: &HashSet<&str>,
     room: RoomFor,
 ) -> impl Iterator<Item = &'a Commit> {
-    let newest_built = commits.iter().rposition(|commit| commit.was_built);
     let is_wanted = |(at, commit): (usize, &Commit)| {
         let has_room = match room {
             RoomFor::All => true,
             RoomFor::UnbuiltCommits => !commit.was_built,
-            RoomFor::NewCommits => Some(at) > newest_built,
+            RoomFor::NewCommits => !commit.was_built && (commit.is_new || at + 1 == commits.len()),
         };
         has_room && commit.bytes.is_none() && !commit.has_failed() && !building.contains(commit.revision.as_str())
     };
@@ -184,6 +183,7 @@ mod tests {
             commits[at] = Commit { was_built: true, bytes: (at != 2).then_some(1), ..commits[at].clone() };
         }
         (commits[3].failures, commits[4].failures) = (1, 2);
+        commits[7].is_new = true;
         assert_eq!(order(&commits, RoomFor::All), "827513");
         assert_eq!(order(&commits, RoomFor::UnbuiltCommits), "87513");
         assert_eq!(order(&commits, RoomFor::NewCommits), "87");

@@ -3,12 +3,14 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
+use bisectrix_engine::history::paths::is_built;
 use git2::{Diff, DiffFormat, DiffOptions, ErrorCode, Oid, Repository};
 
 use super::objects::{Objects, object_id};
 
 const MOST_PATCH_BYTES: usize = 100_000;
 const MOST_PATHS: usize = 50;
+const LEAST_SHARE_UNDONE: f64 = 0.03;
 /// A larger file is compared as a whole, like a binary one.
 const MOST_FILE_BYTES: i64 = 4 << 20;
 
@@ -54,20 +56,29 @@ pub async fn changed_paths(objects: &Objects<'_>, commit: &str) -> Result<Vec<St
     objects.read(read).await
 }
 
-/// Those of `later` that take back all that `commit` did to one of these files. A revert often keeps the tests.
+/// Those of `later` that take back all that `commit` did to some of these files. A revert often keeps the tests.
+///
+/// A large commit's few lines in one file are often changed back in passing, which is no revert.
 pub async fn inverses(objects: &Objects<'_>, commit: &str, paths: Vec<String>, later: &[&str]) -> Result<Vec<String>> {
     let commit = object_id(commit)?;
     let later = later.iter().map(|id| object_id(id)).collect::<Result<Vec<Oid>>>()?;
     let read = move |repository: &Repository| {
         let made = edits(repository, commit, &paths)?;
-        let mut inverses = Vec::new();
+        let size = |path: &Vec<u8>| {
+            made.get(path).filter(|_| is_built(&String::from_utf8_lossy(path))).map_or(0, HashMap::len)
+        };
+        let (whole_size, mut inverses) = (made.keys().map(size).sum::<usize>(), Vec::new());
         for other in later {
             let undoes = |(path, theirs): (&Vec<u8>, &HashMap<Vec<u8>, i32>)| {
                 let is_undone =
                     |(line, count): (&Vec<u8>, &i32)| theirs.get(line).is_some_and(|other| other * count < 0);
                 made.get(path).is_some_and(|own| own.iter().all(is_undone))
             };
-            if edits(repository, other, &paths)?.iter().any(undoes) {
+            let theirs = edits(repository, other, &paths)?;
+            let undone: Vec<usize> = theirs.iter().filter(|file| undoes(*file)).map(|(path, _)| size(path)).collect();
+            if !undone.is_empty()
+                && undone.iter().sum::<usize>() as f64 >= (whole_size as f64 * LEAST_SHARE_UNDONE).floor()
+            {
                 inverses.push(other.to_string());
             }
         }

@@ -10,9 +10,9 @@ use bisectrix_engine::task::Score;
 use super::diff_log::{CommitDiff, FileDiff, Hunk};
 
 /// What the lines that a commit replaced keep of the weight of their replacements.
-const OF_REWRITTEN_LINES: f32 = 0.3;
+const OF_REWRITTEN_LINES: f32 = 0.2;
 /// The weight of a change next to a line, such as a deletion, an `else` or a declaration.
-const OF_A_NEIGHBOUR: f32 = 0.2;
+const OF_A_NEIGHBOUR: f32 = 0.1;
 const LINES_TO_A_NEIGHBOUR: u32 = 2;
 const LEAST_WEIGHT: f32 = 0.005;
 /// A shorter line, such as a brace, is not recognised in another place.
