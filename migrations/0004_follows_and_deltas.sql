@@ -43,5 +43,7 @@ CREATE TABLE followed_commits (
     -- It has been built, though the store may have dropped it since.
     was_built boolean NOT NULL DEFAULT false,
     failures integer NOT NULL DEFAULT 0,
+    -- Builds that ended in trouble with a machine or the store.
+    faults integer NOT NULL DEFAULT 0,
     PRIMARY KEY (follow_id, revision)
 );

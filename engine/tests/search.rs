@@ -146,6 +146,17 @@ fn a_stale_work_tree_cannot_move_the_blame() {
 }
 
 #[test]
+fn a_stale_work_tree_is_noticed_though_it_builds_the_same_files_as_a_neighbour() {
+    let behaviour =
+        |index, fresh, _: &mut SmallRng| if index >= if fresh { 70 } else { 30 } { fails() } else { passes() };
+    let world = World::new(job("toolchain.incremental = true"), Arc::new(line(100)), behaviour);
+    let (plain, world) = (world.bisect(0), World { has_identical_builds: true, ..world });
+    let bill = world.bisect(0);
+    assert_eq!((bill.culprits(), bill.builds), (vec![70], plain.builds));
+    assert!(bill.report.notes.iter().any(|note| note.starts_with("A reused work tree gave a different result")));
+}
+
+#[test]
 fn cached_revisions_are_probed_first() {
     let mut world = steady(&Arc::new(line(1024)), |index| index >= 333);
     world.cached = world.bisect(0).report.trials.iter().map(|trial| trial.revision.clone()).collect();

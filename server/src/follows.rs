@@ -17,7 +17,9 @@ const MOST_FOLLOWS: usize = 100;
 pub async fn catalog(app: &App) -> sqlx::Result<Catalog> {
     let mut catalog = (app.settings.catalog)();
     for (_, request) in db::follows::going_on(&app.db).await? {
-        request.toolchain.as_str().into_iter().for_each(|name| catalog.drop_subsets(name.trim()));
+        if let Ok(job) = job_of(&request, &catalog) {
+            catalog.keep_whole(&job.toolchain);
+        }
     }
     Ok(catalog)
 }

@@ -110,3 +110,28 @@ fn a_follow_stays_within_the_store_and_still_builds_new_commits() {
     let tested = api_job(&desk, &newest, &newest, json!({ "toolchain": job["toolchain"], "test": newest }));
     assert_eq!((&server.report(server.submit(&tested))["stats"]["builds"], builds()), (&json!(0), 14));
 }
+
+#[test]
+fn a_follow_does_not_start_again_while_its_machine_measures_time() {
+    let desk = Desk::new();
+    let commits = desk.repo.broken_at(1, 2);
+    let server = Server::start(&desk.path("service"), &["--workers", "0"], &[]);
+    let _worker = server.worker(&desk, "both", &["--jobs", "2"]);
+    follow(
+        &server,
+        &api_job(&desk, "", "", json!({ "toolchain": { "build": "sleep 3600" } })),
+        json!({ "since": "main" }),
+    );
+    let is_building = || json!(server.workers()).to_string().contains("for a follow");
+    wait_for("the follow's build", || is_building().then_some(()));
+    let timed = json!({ "toolchain": { "run": "sleep 3600" }, "check": { "metric": "took (.+) ms" } });
+    let id = server.submit(&api_job(&desk, &commits[0], "main", timed));
+    let is_measuring = || server.tasks(id).iter().any(|task| task["kind"] == "run" && task["state"] == "leased");
+    wait_for("the measurement", || (is_measuring() && !is_building()).then_some(()));
+    for _ in 0..15 {
+        std::thread::sleep(std::time::Duration::from_millis(200));
+        assert!(!is_building());
+    }
+    server.post(&format!("/api/v1/jobs/{id}/cancel"), ADMIN, &json!({}));
+    wait_for("the follow's build", || is_building().then_some(()));
+}

@@ -212,3 +212,16 @@ fn a_job_is_continued_from_its_release_and_the_guilty_pass_leads_to_the_commit()
     assert_eq!(report["changes"][0]["inside"]["after"]["id"], commits[45], "{report:#}");
     assert_eq!(server.post(&format!("/api/v1/jobs/{id}/continue"), ADMIN, &json!({})).status, 409);
 }
+
+#[test]
+fn an_instrumented_build_that_hangs_is_given_up() {
+    let desk = Desk::new();
+    let commits = history(&desk, 65, 3, "abort();");
+    let keys = r#"
+        toolchain.build = '[ -z "$COVERAGE" ] || sleep 3600; cp *.c "$PREFIX"'
+        toolchain.run = '! grep -q abort "$PREFIX"/*.c'
+        toolchain.coverage = 'true'"#;
+    let (report, _) = run(&desk, &commits[0], keys);
+    assert_eq!(culprit(&report), commits[3]);
+    assert!(report["notes"].to_string().contains("the instrumented build failed"), "{report:#}");
+}

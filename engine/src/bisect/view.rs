@@ -69,6 +69,7 @@ impl<'a> View<'a> {
     }
 
     /// A probe that is built like another needs no run of its own, while runs are seen to be steady. A proof still does.
+    /// So does a build from a reused work tree, which may be like its neighbour only because the tree is stale.
     fn share_runs_of_identical_builds(&mut self, space: &SearchSpace) {
         let classifier = self.classifier;
         let reading = |run: &RunRecord| classifier.reading(run);
@@ -78,8 +79,8 @@ impl<'a> View<'a> {
         }
         let mut run_by_content = BTreeMap::new();
         for (&revision, known) in &self.by_revision {
-            if let Some((Built { content: Some(content), fresh, .. }, run)) = known.own_build.zip(known.runs.last())
-                && run.fresh == *fresh
+            if let Some((Built { content: Some(content), .. }, run)) = known.own_build.zip(known.runs.last())
+                && run.fresh
                 && matches!(reading(run), Reading::Shown | Reading::Clean)
             {
                 run_by_content.entry(content).or_insert((revision, run));
@@ -88,7 +89,7 @@ impl<'a> View<'a> {
         let is_end = |revision| [space.history.good, space.history.bad, space.history.base].contains(revision);
         for (_, known) in self.by_revision.iter_mut().filter(|(at, known)| known.runs.is_empty() && !is_end(at)) {
             let twin = known.own_build.and_then(|built| run_by_content.get(built.content.as_ref()?));
-            if let Some(&(twin, run)) = twin.filter(|(_, run)| run.fresh || !known.had_fresh_builds()) {
+            if let Some(&(twin, run)) = twin.filter(|_| known.had_fresh_builds()) {
                 (known.runs, known.identical_to) = (std::slice::from_ref(run), Some(twin));
             }
         }

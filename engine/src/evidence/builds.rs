@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::subject::BuildTarget;
-use crate::task::{Build, Built, Layer};
+use crate::task::{Build, Built, COVERAGE_PIN, Layer};
 
 #[derive(Default)]
 pub struct Builds {
@@ -72,8 +72,10 @@ impl Builds {
     /// After how many seconds a build of the target is taken to hang. Absent until one like it has been timed.
     pub fn time_limit(&self, target: &BuildTarget) -> Option<f64> {
         // Overriding a pin can mean compiling a dependency that is otherwise downloaded.
-        let is_alike =
-            |other: &Layer| other.name == target.layer.name && other.pins.keys().eq(target.layer.pins.keys());
+        let is_alike = |other: &Layer| {
+            other.name == target.layer.name
+                && other.pins.keys().eq(target.layer.pins.keys().filter(|pin| *pin != COVERAGE_PIN))
+        };
         let alike = self.by_target.iter().filter(|(other, _)| is_alike(&other.layer)).map(|(_, record)| record);
         let timed: Vec<&BuildRecord> = alike.filter(|record| record.compile_seconds.is_some()).collect();
         // A build in a reused work tree says nothing of how long a whole one takes.
@@ -84,6 +86,6 @@ impl Builds {
         // A cold compiler cache or a busy machine makes a healthy build several times slower.
         let limit = 20.0 + f64::min(10.0 * slowest, 3.0 * slowest + 3600.0);
         let is_retry = self.get(target).is_some_and(|record| record.failed_builds > 0);
-        Some(if is_retry { 2.0 * limit } else { limit }.ceil())
+        Some(if is_retry || target.layer.pins.contains_key(COVERAGE_PIN) { 2.0 * limit } else { limit }.ceil())
     }
 }

@@ -41,12 +41,12 @@ impl Experiments {
         self.coverage.entry(stack).or_insert(lines);
     }
 
-    /// What the runs under a limit on passes have taken.
-    pub fn seconds_on_passes(&self) -> f64 {
-        let limited = self
-            .attempts
-            .iter()
-            .filter(|(stack, _)| stack.experiment.as_ref().is_some_and(|how| how.pass_limit().is_some()));
+    /// What the runs of these stacks under a limit on passes have taken.
+    pub fn seconds_on_passes(&self, of: &[&Stack]) -> f64 {
+        let limited = self.attempts.iter().filter(|(stack, _)| {
+            stack.experiment.as_ref().is_some_and(|how| how.pass_limit().is_some())
+                && of.iter().any(|own| own.layers == stack.layers)
+        });
         limited.flat_map(|(_, attempts)| attempts).map(|attempt| attempt.seconds).sum()
     }
 }

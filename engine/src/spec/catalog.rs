@@ -73,6 +73,8 @@ const BUILT_IN: &[(&str, &str)] = files![
 pub struct Catalog {
     built_in: BTreeMap<String, Result<Toolchain, InputError>>,
     added: BTreeMap<String, Result<Toolchain, InputError>>,
+    /// The build inputs of the toolchains whose subsets are not used.
+    whole: Vec<serde_json::Value>,
 }
 
 impl Catalog {
@@ -86,7 +88,7 @@ impl Catalog {
             let toolchain = input::from_toml(text).and_then(|recipe| Toolchain::new(name, recipe, read));
             Some((name.to_owned(), toolchain))
         });
-        Catalog { built_in: toolchains.collect(), added: BTreeMap::new() }
+        Catalog { built_in: toolchains.collect(), added: BTreeMap::new(), whole: Vec::new() }
     }
 
     /// Whether the recipe's `build` and `tools` are those of a built-in toolchain.
@@ -102,10 +104,12 @@ impl Catalog {
     }
 
     /// Jobs then use the whole of this toolchain, as they must to share builds that were made for no repro.
-    pub fn drop_subsets(&mut self, name: &str) {
-        for toolchain in self.added.get_mut(name).into_iter().chain(self.built_in.get_mut(name)).flatten() {
-            toolchain.recipe.subsets.clear();
-        }
+    pub fn keep_whole(&mut self, toolchain: &Toolchain) {
+        self.whole.push(toolchain.build_inputs());
+    }
+
+    pub(super) fn is_kept_whole(&self, toolchain: &Toolchain) -> bool {
+        self.whole.contains(&toolchain.build_inputs())
     }
 
     pub fn names(&self) -> Vec<&str> {

@@ -75,6 +75,9 @@ impl JobRequest {
             rehearsal: None,
         };
         check_stack(&job)?;
+        if catalog.is_kept_whole(&job.toolchain) {
+            job.toolchain.recipe.subsets.clear();
+        }
         job.toolchain = job.toolchain.clone().narrowed_for(&job);
         job.layers.iter_mut().for_each(|layer| layer.toolchain.recipe.subsets.clear());
         if job.find == Find::Fix && job.bad.is_none() {

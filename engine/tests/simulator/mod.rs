@@ -37,6 +37,8 @@ pub struct World<'a> {
     pub workers: usize,
     /// For each revision that has any: how many of the lines that only the repro executes it changed.
     pub executed: Vec<(u32, f32)>,
+    /// Builds that behave alike have the very same files.
+    pub has_identical_builds: bool,
 }
 
 pub struct Bill {
@@ -149,6 +151,7 @@ impl<'a> World<'a> {
             cached: Vec::new(),
             workers: 1,
             executed: Vec::new(),
+            has_identical_builds: false,
         }
     }
 
@@ -208,7 +211,7 @@ impl<'a> World<'a> {
                     fresh: build.fresh,
                     seconds,
                     packages: BTreeMap::new(),
-                    content: None,
+                    content: self.has_identical_builds.then(|| (self.behaviour)(index(), build.fresh, rng).stderr),
                 };
                 (Fact::Built(built), if cached { 0.0 } else { seconds })
             }

@@ -10,6 +10,8 @@ use super::{from_json, storable, to_json};
 
 /// A commit that has failed this often is not built again.
 pub const MOST_FAILURES: i32 = 2;
+/// Nor is one whose build has been cut short this often by trouble with a machine or the store.
+const MOST_FAULTS: i32 = 5;
 
 pub async fn insert(db: &PgPool, request: &FollowRequest, job: &Job, submitter: &str) -> Result<i64> {
     query_scalar!(
@@ -98,13 +100,18 @@ pub struct Commit {
     pub is_new: bool,
     pub was_built: bool,
     pub failures: i32,
+    pub faults: i32,
     /// Absent if the store lacks it.
     pub bytes: Option<i64>,
 }
 
 impl Commit {
     pub fn has_failed(&self) -> bool {
-        self.bytes.is_none() && self.failures >= MOST_FAILURES
+        self.bytes.is_none() && (self.failures >= MOST_FAILURES || self.faults >= MOST_FAULTS)
+    }
+
+    pub fn failed_attempts(&self) -> i32 {
+        self.failures + self.faults
     }
 }
 
@@ -116,7 +123,7 @@ pub async fn commits(db: impl PgExecutor<'_>, follow: i64) -> Result<Vec<Commit>
              SELECT revision, sum(bytes)::bigint AS bytes FROM artifacts
              JOIN jobs USING (recipe, builder) JOIN follows ON job_id = jobs.id
              WHERE follows.id = $1 AND description LIKE '%"fresh":true%' GROUP BY revision)
-         SELECT revision, committed_at, is_new, was_built, failures, bytes AS "bytes?"
+         SELECT revision, committed_at, is_new, was_built, failures, faults, bytes AS "bytes?"
          FROM followed_commits LEFT JOIN stored USING (revision) WHERE follow_id = $1 ORDER BY ordinal"#,
         follow
     )
@@ -140,24 +147,31 @@ pub struct Follow {
     pub request: FollowRequest,
     pub recipe: String,
     pub seconds_to_listing: f64,
+    pub is_stopped: bool,
 }
 
 pub async fn of_job(tx: &mut PgConnection, job: i64) -> Result<Follow> {
     let row = query!(
-        r#"SELECT follows.id, request, recipe, extract(epoch FROM list_at - now())::float8 AS "seconds!"
+        r#"SELECT follows.id, request, recipe, stopped_at, extract(epoch FROM list_at - now())::float8 AS "seconds!"
          FROM follows JOIN jobs ON jobs.id = job_id WHERE job_id = $1"#,
         job
     )
     .fetch_one(tx)
     .await?;
-    Ok(Follow { id: row.id, request: from_json(&row.request)?, recipe: row.recipe, seconds_to_listing: row.seconds })
+    Ok(Follow {
+        id: row.id,
+        request: from_json(&row.request)?,
+        recipe: row.recipe,
+        seconds_to_listing: row.seconds,
+        is_stopped: row.stopped_at.is_some(),
+    })
 }
 
 /// Starts its builds over, with another recipe or on another kind of builder.
 pub async fn renew(tx: &mut PgConnection, follow: i64, job_id: i64, job: &Job, builder: &str) -> Result<()> {
     query!(
         "WITH dropped AS (DELETE FROM tasks WHERE job_id = $2),
-         reset AS (UPDATE followed_commits SET was_built = false, failures = 0 WHERE follow_id = $1)
+         reset AS (UPDATE followed_commits SET was_built = false, failures = 0, faults = 0 WHERE follow_id = $1)
          UPDATE jobs SET spec = $3, recipe = $4, builder = $5 WHERE id = $2",
         follow,
         job_id,
@@ -210,6 +224,13 @@ pub async fn record_build(tx: &mut PgConnection, follow: i64, revision: &str, ha
     Ok(())
 }
 
+pub async fn record_fault(tx: &mut PgConnection, follow: i64, revision: &str) -> Result<()> {
+    query!("UPDATE followed_commits SET faults = faults + 1 WHERE follow_id = $1 AND revision = $2", follow, revision)
+        .execute(tx)
+        .await
+        .map(drop)
+}
+
 pub async fn set_error(tx: &mut PgConnection, follow: i64, error: Option<&str>) -> Result<()> {
     query!("UPDATE follows SET error = $2 WHERE id = $1", follow, error.map(storable)).execute(tx).await.map(drop)
 }
@@ -221,7 +242,8 @@ pub async fn list_again_in(tx: &mut PgConnection, follow: i64, seconds: f64) -> 
         .map(drop)
 }
 
-pub async fn wake_in(tx: &mut PgConnection, job: i64, seconds: f64) -> Result<()> {
+/// Or never.
+pub async fn wake_in(tx: &mut PgConnection, job: i64, seconds: Option<f64>) -> Result<()> {
     query!("UPDATE jobs SET wake_at = now() + make_interval(secs => $2) WHERE id = $1", job, seconds)
         .execute(tx)
         .await

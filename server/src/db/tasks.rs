@@ -43,6 +43,7 @@ pub struct Claimed {
     pub seconds_in_queue: f64,
 }
 
+/// A worker that is measuring time gets no task of a follow.
 pub async fn claim(db: &PgPool, worker: i64, labels: &[String], lease_length: Duration) -> Result<Option<Claimed>> {
     let row = query!(
         r#"UPDATE tasks SET state = 'leased', attempt = attempt + 1, worker_id = $1, started_at = now(),
@@ -52,6 +53,8 @@ pub async fn claim(db: &PgPool, worker: i64, labels: &[String], lease_length: Du
              AND (prefers = '{}' OR $1 = ANY(prefers) OR queued_at <= now() - $4::interval)
              AND ($1 <> ALL(avoids) OR queued_at <= now() - $5::interval)
              AND EXISTS (SELECT FROM workers WHERE id = $1 AND NOT draining AND NOT has_left)
+             AND NOT (speculative AND job_id IN (SELECT job_id FROM follows) AND EXISTS (
+                 SELECT FROM tasks WHERE state = 'leased' AND worker_id = $1 AND spec LIKE '%"quiet":true%'))
              ORDER BY speculative, turn, id LIMIT 1 FOR UPDATE SKIP LOCKED)
          RETURNING tasks.id, attempt, tasks.spec AS task, jobs.spec AS job, is_follow,
                    CASE WHEN kind = 'run' THEN contents ELSE '{}' END AS "contents!",

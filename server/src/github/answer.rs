@@ -154,7 +154,8 @@ fn describe(change: &Change, github: &Settings) -> Vec<String> {
 fn trials(report: &Report) -> String {
     let rows = report.trials.iter().take(MOST_TRIALS).map(|trial| {
         let detail = trial.detail.as_deref().map(cell).unwrap_or_default();
-        format!("| {} | {} | {} of {} | {detail} |\n", cell(&trial.title()), trial.verdict, trial.showed, trial.runs)
+        let runs = if trial.runs == 0 { "not run".to_owned() } else { format!("{} of {}", trial.showed, trial.runs) };
+        format!("| {} | {} | {runs} | {detail} |\n", cell(&trial.title()), trial.verdict)
     });
     format!(
         "| revision | verdict | runs with the symptom | |\n| --- | --- | --- | --- |\n{}",

@@ -28,6 +28,12 @@ struct Slot {
     labels: Vec<String>,
 }
 
+impl Slot {
+    fn has(&self, labels: &[String]) -> bool {
+        labels.iter().all(|label| self.labels.contains(label))
+    }
+}
+
 /// The labels that keep a job's builds on one kind of builder, and its runs where those builds work.
 pub struct Placement {
     pub builder: String,
@@ -105,10 +111,7 @@ pub fn requirements(job: &Job, task: &Task, placement: Option<&Placement>) -> Op
 impl Fleet {
     /// The worker of each slot that has all these labels.
     pub fn able<'a>(&'a self, requires: &'a [String]) -> impl Iterator<Item = i64> + 'a {
-        self.slots
-            .iter()
-            .filter(|slot| requires.iter().all(|label| slot.labels.contains(label)))
-            .map(|slot| slot.worker)
+        self.slots.iter().filter(|slot| slot.has(requires)).map(|slot| slot.worker)
     }
 
     /// Whether such workers are connected, and all are too old for the capability.
@@ -138,10 +141,10 @@ impl Fleet {
         self.able(&[one, other].concat()).any(|able| able == worker)
     }
 
-    /// The commonest builder whose builds some worker can run the job on.
-    pub fn place_for(&self, job: &Job) -> Option<Placement> {
+    /// The commonest builder with these labels, of those whose builds some worker can run the job on.
+    pub fn place_for(&self, job: &Job, needs: &[String]) -> Option<Placement> {
         let mut builders: BTreeMap<(&String, &String), usize> = BTreeMap::new();
-        for Slot { labels, .. } in &self.slots {
+        for Slot { labels, .. } in self.slots.iter().filter(|slot| slot.has(needs)) {
             let find = |kind: &str| labels.iter().find(|label| label.starts_with(kind));
             if let Some(place) = find(label::BUILDER).zip(find(label::PLATFORM)) {
                 *builders.entry(place).or_default() += 1;

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use anyhow::Result;
 use bisectrix_engine::job::Job;
 use bisectrix_engine::task::{Build, Fact, Followed, Observation, Resolve, Task, short};
+use bisectrix_protocol::capability::Capability;
 use chrono::{Days, Utc};
 use sqlx::PgConnection;
 
@@ -24,18 +25,24 @@ pub async fn decide(app: &App, tx: &mut PgConnection, held: &HeldJob) -> Result<
     // The queue's connections avoid scans of whole tables, which these statements are better with.
     sqlx::raw_sql("SET LOCAL enable_seqscan = on").execute(&mut *tx).await?;
     let follow = db::follows::of_job(tx, held.id).await?;
+    // A task that finished while the follow was being stopped has woken it once more.
+    if follow.is_stopped {
+        return Ok(db::follows::wake_in(tx, held.id, None).await?);
+    }
     let wake_in = match follows::job_of(&follow.request, &(app.settings.catalog)()) {
         Ok(job) => plan(app, tx, held, follow, &job).await?,
         Err(error) => db::follows::set_error(tx, follow.id, Some(&error.0)).await.map(|()| SECONDS_AFTER_TROUBLE)?,
     };
-    db::follows::wake_in(tx, held.id, wake_in).await?;
+    db::follows::wake_in(tx, held.id, Some(wake_in)).await?;
     Ok(db::signal(tx, &[Signal::JobChanged(held.id)]).await?)
 }
 
 /// Returns the seconds until it should look again by itself.
 async fn plan(app: &App, tx: &mut PgConnection, held: &HeldJob, follow: Follow, job: &Job) -> Result<f64> {
     let fleet = app.fleet.get(tx).await?;
-    let Some(placement) = fleet.place_for(job) else { return Ok(SECONDS_AFTER_TROUBLE) };
+    // An older worker would build with other tools, and so under a key that no job asks for.
+    let needs = [Capability::Follows.label().to_owned()];
+    let Some(placement) = fleet.place_for(job, &needs) else { return Ok(SECONDS_AFTER_TROUBLE) };
     if db::artifacts::recipe_of(&job.toolchain) != follow.recipe || held.builder.as_ref() != Some(&placement.builder) {
         db::follows::renew(tx, follow.id, held.id, job, &placement.builder).await?;
     }
@@ -56,7 +63,10 @@ async fn plan(app: &App, tx: &mut PgConnection, held: &HeldJob, follow: Follow, 
         new.push(Task::Resolve(Resolve::Follow(Followed { since, branch, paths, every })));
     }
     let building: HashSet<&str> = tasks.iter().filter_map(|task| task.revision.as_deref()).collect();
-    let free = fleet.able(std::slice::from_ref(&placement.builder)).count().saturating_sub(building.len());
+    let free = fleet
+        .able(&[&needs[..], std::slice::from_ref(&placement.builder)].concat())
+        .count()
+        .saturating_sub(building.len());
     if free > 0 {
         let commits = db::follows::commits(&mut *tx, id).await?;
         let room = RoomFor::find(app, tx, &commits).await?;
@@ -91,7 +101,7 @@ async fn record(
             db::follows::record_build(tx, follow, revision, false).await?;
             Some(format!("{}: {why}", short(revision)))
         }
-        fault => Some(format!("{task}: {fault}")),
+        fault => db::follows::record_fault(tx, follow, revision).await.map(|()| Some(format!("{task}: {fault}")))?,
     };
     db::follows::set_error(tx, follow, error.as_deref()).await?;
     Ok(!matches!(fact, Fact::Fault(_)))
@@ -99,7 +109,8 @@ async fn record(
 
 /// Its tasks come after those of every job, and a listing before the builds.
 async fn queue(tx: &mut PgConnection, id: i64, job: &Job, task: &Task, placement: &Placement) -> sqlx::Result<()> {
-    let requires = fleet::requirements(job, task, Some(placement)).unwrap_or_default();
+    let mut requires = fleet::requirements(job, task, Some(placement)).unwrap_or_default();
+    requires.extend(matches!(task, Task::Build(_)).then(|| Capability::Follows.label().to_owned()));
     let routing = Queued { requires, prefers: Vec::new(), avoids: Vec::new() };
     let turn = Utc::now() + Days::new(if matches!(task, Task::Build(_)) { 20_000 } else { 10_000 });
     db::decisions::queue(tx, id, NewTask { task, routing: &routing, speculative: true, turn, expected_seconds: None })
@@ -129,7 +140,7 @@ impl RoomFor {
     }
 }
 
-/// The newest commit, the oldest, and then each time the middle of the widest gap. One that failed once comes last.
+/// The newest commit, the oldest, and then each time the middle of the widest gap. One that has failed comes last.
 fn next_commits<'a>(
     commits: &'a [Commit],
     building: &HashSet<&str>,
@@ -144,9 +155,11 @@ fn next_commits<'a>(
         has_room && commit.bytes.is_none() && !commit.has_failed() && !building.contains(commit.revision.as_str())
     };
     let wanted: Vec<bool> = commits.iter().enumerate().map(is_wanted).collect();
-    let retries: Vec<usize> = (0..commits.len()).filter(|&at| wanted[at] && commits[at].failures > 0).collect();
+    let mut retries: Vec<usize> =
+        (0..commits.len()).filter(|&at| wanted[at] && commits[at].failed_attempts() > 0).collect();
+    retries.sort_by_key(|&at| commits[at].failed_attempts());
     let mut is_open: Vec<bool> =
-        wanted.iter().zip(commits).map(|(wanted, commit)| *wanted && commit.failures == 0).collect();
+        wanted.iter().zip(commits).map(|(wanted, commit)| *wanted && commit.failed_attempts() == 0).collect();
     let next = move || {
         let ends = [commits.len().checked_sub(1)?, 0];
         let at = ends.into_iter().find(|&end| is_open[end]).or_else(|| middle_of_widest_gap(&is_open))?;
@@ -187,5 +200,7 @@ mod tests {
         assert_eq!(order(&commits, RoomFor::All), "827513");
         assert_eq!(order(&commits, RoomFor::UnbuiltCommits), "87513");
         assert_eq!(order(&commits, RoomFor::NewCommits), "87");
+        (commits[8].faults, commits[7].faults) = (5, 2);
+        assert_eq!(order(&commits, RoomFor::UnbuiltCommits), "5137");
     }
 }

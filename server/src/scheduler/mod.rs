@@ -113,7 +113,7 @@ async fn decide(app: &App, memory: &Memory, tx: &mut PgConnection, held: &mut He
     let job = engine.investigation.job().clone();
     let fleet = app.fleet.get(tx).await?;
     if held.builder.is_none()
-        && let Some(placement) = fleet.place_for(&job)
+        && let Some(placement) = fleet.place_for(&job, &[])
     {
         held.builder = Some(placement.builder);
         held.platform = Some(placement.platform);
@@ -253,9 +253,13 @@ async fn carry_out(
         signals.push(Signal::Queued(routing));
     }
     let budget_left = (job.budget_seconds - held.seconds_spent.unwrap_or(0.0)).max(0.0);
-    // A control or a diagnosis is given up when the worker that could do it leaves.
-    let watches_fleet =
-        job_status.waiting_for.is_some() || job_status.report_so_far.is_some() || !job.controls.is_empty();
+    // A control, a ranking or a diagnosis is given up when the worker that could do it leaves.
+    let under_way = kept.iter().filter_map(|(_, task)| db::from_json::<Task>(task.spec.as_deref()?).ok());
+    let is_ranking = under_way.chain(plan.start.into_iter().map(|new| new.task)).any(|task| task.is_for_ranking(job));
+    let watches_fleet = is_ranking
+        || job_status.waiting_for.is_some()
+        || job_status.report_so_far.is_some()
+        || !job.controls.is_empty();
     let wake_in = if watches_fleet { budget_left.min(RECHECK_SECONDS) } else { budget_left };
     if held.issue.is_some() {
         db::outbox::set_status(tx, held.id, &github::replies::status(&job_status)).await?;

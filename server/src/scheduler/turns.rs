@@ -1,7 +1,7 @@
 //! A job's place in the queue, and how long it will wait there.
 //!
-//! Young jobs go first, the one with least work done foremost, so a short job ends without waiting behind a long build
-//! for each of its steps. Older jobs take turns, and each keeps its place through a run of short tasks.
+//! A new job has a head start that its first minute of work uses up, so a short job ends without waiting behind a long
+//! build for each of its steps. Older jobs take turns, and each keeps its place through a run of short tasks.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -15,6 +15,8 @@ use crate::db::tasks::Pending;
 
 /// A job is young until workers have spent this long on it.
 pub const SECONDS_OF_YOUTH: f64 = 60.0;
+/// It has a bound, so that a stream of new jobs cannot keep an older one waiting for ever.
+const HEAD_START: Duration = Duration::from_hours(3);
 pub const SECONDS_IN_A_TURN: f64 = 30.0;
 
 /// For a job's next tasks. `tasks` are its earlier ones, oldest first.
@@ -23,10 +25,13 @@ pub fn next_turn(tasks: &[TaskRow], now: DateTime<Utc>) -> DateTime<Utc> {
         tasks.iter().filter(|task| turn.is_none_or(|turn| turn == task.turn)).filter_map(|task| task.seconds).sum()
     };
     let after = |start: DateTime<Utc>, seconds| start + Duration::from_secs_f64(seconds);
-    let of_youth = ..after(DateTime::UNIX_EPOCH, SECONDS_OF_YOUTH);
+    let is_young = |work| work < SECONDS_OF_YOUTH;
+    let first_turn = tasks.first().map_or(now - HEAD_START, |task| task.turn);
     match tasks.last().map(|task| task.turn) {
-        _ if work(None) < SECONDS_OF_YOUTH => after(DateTime::UNIX_EPOCH, work(None)),
-        Some(turn) if !of_youth.contains(&turn) && work(Some(turn)) < SECONDS_IN_A_TURN => turn,
+        _ if is_young(work(None)) => {
+            after(first_turn, HEAD_START.as_secs_f64() * work(None) / SECONDS_OF_YOUTH).min(now)
+        }
+        Some(turn) if !is_young(work(None) - work(Some(turn))) && work(Some(turn)) < SECONDS_IN_A_TURN => turn,
         // It goes back by as long as its turn took, so that jobs share the workers' time and not only their tasks.
         turn => after(now, work(turn)),
     }
@@ -86,10 +91,10 @@ mod tests {
                 seconds,
                 turn,
             });
-            next_turn(&tasks, now).timestamp()
+            (next_turn(&tasks, now) - now).num_seconds()
         };
         let turns = [2.0, 3.0, 600.0, 1.0, 1.0, 500.0].map(&mut turn_after);
-        assert_eq!(turns, [2, 5, 1_800_000_600, 1_800_000_600, 1_800_000_600, 1_800_000_502]);
+        assert_eq!(turns, [-10_440, -9_900, 600, 600, 600, 502]);
     }
 
     #[test]

@@ -116,6 +116,12 @@ impl Tracer<'_> {
         command.set("TRACEFILE", &seen);
         let script = recipe.coverage.as_deref().context("the recipe has no `coverage`")?;
         log.line(format_args!("coverage {}", command.run(REPORT, &arguments(script), TIME_TO_REPORT, log).await?.exit));
-        Ok(tokio::task::spawn_blocking(move || Executed::read(BufReader::new(tracefile))).await??)
+        match tokio::task::spawn_blocking(move || Executed::read(BufReader::new(tracefile))).await? {
+            Err(error) if error.kind() == std::io::ErrorKind::FileTooLarge => {
+                log.line(format_args!("the tracefile is left out, since {error}"));
+                Ok(Executed::default())
+            }
+            executed => Ok(executed?),
+        }
     }
 }

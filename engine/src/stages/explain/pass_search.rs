@@ -40,7 +40,8 @@ impl<'a, 'b> PassSearch<'a, 'b> {
     fn limited(&self, side: &Side, limit: u32) -> Answer<Side> {
         let side = side.with(Experiment::PassLimit(limit));
         let experiments = &self.cx.evidence.experiments;
-        if experiments.of(&side.stack).is_empty() && experiments.seconds_on_passes() > MOST_SECONDS {
+        let sides: Vec<_> = self.case.good.iter().chain([&self.case.bad]).map(|side| &side.stack).collect();
+        if experiments.of(&side.stack).is_empty() && experiments.seconds_on_passes(&sides) > MOST_SECONDS {
             return stop("the search of the passes took over a quarter of an hour");
         }
         Ok(side)
