@@ -108,7 +108,7 @@ fn a_follow_stays_within_the_store_and_still_builds_new_commits() {
     let is_thinned = |follow: &Value| follow["total"] == 26 && follow["built"] == 9;
     assert!(follow_when(&server, id, is_thinned)["bytes"].as_u64().unwrap() <= 1_000_000);
     let tested = api_job(&desk, &newest, &newest, json!({ "toolchain": job["toolchain"], "test": newest }));
-    assert_eq!((&server.report(server.submit(&tested))["stats"]["builds"], builds()), (&json!(0), 14));
+    assert_eq!((&server.report(server.submit(&tested))["stats"]["builds"], builds()), (&json!(0), 13));
 }
 
 #[test]

@@ -38,6 +38,8 @@ pub struct Noise {
     /// How much more proof is asked for once runs have disagreed. The search is drawn to revisions
     /// that look like the change by chance, so the runs that led it there overstate the evidence.
     pub margin_under_noise: f64,
+    /// Builds that do the same work can differ by chance, as their timings do.
+    pub varies_by_build: bool,
 }
 
 struct Rate {
@@ -91,6 +93,7 @@ pub static FAILURES: LazyLock<Noise> = LazyLock::new(|| Noise {
         (0.02, 4.0),
     ]),
     margin_under_noise: 300.0,
+    varies_by_build: false,
 });
 
 /// A measurement counts as shown when it is nearer the bad end's plateau, so errors go both ways.
@@ -100,6 +103,7 @@ pub static MEASUREMENTS: LazyLock<Noise> = LazyLock::new(|| Noise {
     on_all: rates(&[(0.2, 1.0), (0.35, 2.0), (0.5, 4.0), (0.65, 2.0), (0.8, 1.0)]),
     // A step in a measurement is confirmed afresh, side by side.
     margin_under_noise: 0.1,
+    varies_by_build: true,
 });
 
 /// For a number that has never varied from one run to the next, such as a count of registers.
@@ -108,6 +112,7 @@ pub static EXACT_MEASUREMENTS: LazyLock<Noise> = LazyLock::new(|| Noise {
     on_good: rates(&[(0.0, 1000.0), (0.03, 1.0)]),
     on_all: rates(&[(0.03, 1.0), (0.97, 1.0)]),
     margin_under_noise: 0.1,
+    varies_by_build: false,
 });
 
 fn rates(table: &[(f64, f64)]) -> Vec<Rate> {

@@ -58,6 +58,11 @@ pub fn best_cuts(
         best.extend(nearest(&is_unbuilt, |cut| cut.count_share));
         return best;
     };
+    // In the simulator, timings that were cut off centre more often mistook the offsets of builds for a step.
+    if search.history.is_releases() || search.noise.varies_by_build {
+        best.push(first);
+        return best;
+    }
     let mass = search.prior.mass(group);
     let is_flat = cuts.iter().all(|cut| (cut.share - cut.count_share).abs() < NEARLY);
     // A likely culprit needs its own build and its parent's, so beside one, no other cut is as good.
@@ -70,7 +75,7 @@ pub fn best_cuts(
     // A commit's hash is the same in every range, so jobs that overlap choose the same commits and share their builds.
     let name = |cut: &Cut| &search.history.at(search.span.revision(cut.position)).id;
     let mut chosen = first;
-    for cut in cuts.iter().filter(|cut| !search.history.is_releases() && is_allowed(cut) && is_as_good(cut)) {
+    for cut in cuts.iter().filter(|cut| is_allowed(cut) && is_as_good(cut)) {
         if (name(cut) < name(&chosen) || !is_as_good(&chosen)) && can_probe(cut.position) {
             chosen = *cut;
         }

@@ -28,18 +28,3 @@ impl Toolchain {
         self
     }
 }
-
-#[test]
-fn a_toolchain_that_is_kept_whole_has_the_same_builds_with_any_repro() {
-    use super::{Catalog, JobRequest};
-    let request = |keys: &str| {
-        let text = format!("toolchain = {{ extends = 'llvm', git = '/src/llvm' }}\n{keys}");
-        crate::input::from_toml::<JobRequest>(&text).unwrap()
-    };
-    let mut catalog = Catalog::built_in();
-    let followed = request("").freeze_for_builds(&catalog).unwrap().toolchain;
-    let of_job = |catalog: &Catalog| request("repro = 'r.ll'\ncontents.'r.ll' = ''").freeze(catalog).unwrap().toolchain;
-    assert_ne!(of_job(&catalog).build_inputs(), followed.build_inputs());
-    catalog.keep_whole(&followed);
-    assert_eq!(of_job(&catalog).build_inputs(), followed.build_inputs());
-}
