@@ -257,6 +257,25 @@ fn a_first_landing_that_cannot_be_tested_is_still_known_to_be_reverted() {
     assert_eq!(World::new(job(""), Arc::new(history), run).bisect(0).culprits(), [43]);
 }
 
+#[test]
+fn a_bug_whose_fix_was_reverted_is_blamed_on_the_commit_that_made_it() {
+    let bisect = |made: u32, reverts: &[(usize, u32)], is_bad: &dyn Fn(u32) -> bool| {
+        let mut history = line(200);
+        reverts.iter().for_each(|&(at, of)| history.revisions[at].reverts = Some(of));
+        let run = |index, _, _: &mut SmallRng| if is_bad(index) { fails() } else { prints("42") };
+        let bill = World::new(job(""), Arc::new(history), run).bisect(0);
+        assert_eq!(bill.culprits(), [made]);
+        bill.report.notes
+    };
+    for made in [1, 20, 39] {
+        let notes = bisect(made, &[(170, 40)], &|index| (made..40).contains(&index) || index >= 170);
+        assert_eq!(notes, ["The symptom was gone for a while. It came back at 170, which takes back changes of 40."]);
+    }
+    // The revert makes the bug itself, and then it lands a change again.
+    bisect(170, &[(170, 40)], &|index| index >= 170);
+    bisect(170, &[(40, 20), (170, 40)], &|index| (20..40).contains(&index) || index >= 170);
+}
+
 const METRIC: &str = r"check.metric = 'median: (\S+)'";
 
 #[test]

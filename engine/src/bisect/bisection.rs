@@ -8,7 +8,9 @@ use crate::report::ChangeKind;
 use crate::search::hints::Hints;
 use crate::search::noise::Noise;
 use crate::search::span::Bounds;
-use crate::search::{Finding, Located, MOST_RUNS, Probe, Probes, Resources, Search, StatsByRevision, locate, needs};
+use crate::search::{
+    Finding, Located, MOST_RUNS, Probe, Probes, Resources, Revert, Search, StatsByRevision, locate, needs,
+};
 use crate::spec::Job;
 use crate::verdict::{Reading, Sample, describe_failure};
 
@@ -26,11 +28,13 @@ pub struct Found {
     pub kind: ChangeKind,
     /// If other behaviours lie among its candidates: where they are proved to begin and to end.
     pub edges: Vec<Finding>,
+    /// If the symptom was gone for a while: the commit that brought it back, and the one that this undid.
+    pub undone_fix: Option<Revert>,
 }
 
 impl Found {
     pub fn new(finding: Finding, kind: ChangeKind) -> Self {
-        Found { finding, kind, edges: Vec::new() }
+        Found { finding, kind, edges: Vec::new(), undone_fix: None }
     }
 
     /// Its edges, and then its own.
@@ -195,6 +199,7 @@ impl Bisection<'_> {
                 confidence: self.job.confidence,
                 resources: &self.resources,
                 reverts: &reverts,
+                undoings: &candidates.weighting.undoings,
             };
             match locate(&search)? {
                 Located::Change(finding) => return Ok(Some(finding)),

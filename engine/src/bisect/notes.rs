@@ -23,6 +23,12 @@ pub fn notes(bisection: &Bisection, found: &Found) -> Vec<String> {
             bisection.name(base)
         ));
     }
+    if let Some(revert) = found.undone_fix {
+        let [revert, fix] = [revert.at, revert.of].map(|revision| bisection.name(revision));
+        notes.push(format!(
+            "The symptom was gone for a while. It came back at {revert}, which takes back changes of {fix}."
+        ));
+    }
     if stats.of(good).is_untestable() {
         notes.push(format!("The search went on without {}: {}", bisection.good_end(), view.why_untestable(good)));
     }

@@ -4,6 +4,7 @@ use super::bisection::{Bisection, Found, Range};
 use super::method::Method;
 use super::pass_fail_ends;
 use super::rare_symptom::locate;
+use super::undone_fix::earlier_culprit;
 use crate::answer::{Answer, Cause, StopReason};
 use crate::history::History;
 use crate::report::{Change, ChangeKind};
@@ -11,6 +12,9 @@ use crate::search::hints::Hints;
 use crate::search::noise::FAILURES;
 use crate::search::span::Bounds;
 use crate::search::{Doubt, Probe, Probes, needs};
+
+/// A sample only says where to search, so it needs less proof than an answer.
+const ODDS_OF_A_SAMPLE: f64 = 30.0;
 
 pub struct PassFail;
 
@@ -45,7 +49,8 @@ impl Method for PassFail {
         if bisection.stats.of(found.good_side()).verdicts() == 0 {
             return Err(no_good_revision(bisection).into());
         }
-        Ok(vec![found])
+        let is_bad = |revision| self.is_bad(bisection, revision, ODDS_OF_A_SAMPLE);
+        Ok(vec![earlier_culprit(bisection, range, hints, &found, is_bad)?.unwrap_or(found)])
     }
 
     fn find_all(&self, bisection: &Bisection, hints: &Hints) -> Answer<Vec<Found>, Probes> {
@@ -102,11 +107,9 @@ fn no_good_revision(bisection: &Bisection) -> StopReason {
 
 /// Tries revisions spread from the older end to the newer, and searches between each two neighbours that differ.
 fn find_between_samples(bisection: &Bisection, hints: &Hints, known: Option<u32>) -> Answer<Vec<Found>, Probes> {
-    /// A sample only says where to search, so it needs less proof than an answer.
-    const ODDS: f64 = 30.0;
     let (mut settled, mut unsettled) = (Vec::new(), Vec::new());
     for revision in spread_samples(bisection.history, known) {
-        match PassFail.is_bad(bisection, revision, ODDS) {
+        match PassFail.is_bad(bisection, revision, ODDS_OF_A_SAMPLE) {
             Ok(Some(is_bad)) => settled.push((revision, is_bad)),
             Ok(None) => {}
             // It asks for a fresh build, but one from a reused work tree will do for a sample.

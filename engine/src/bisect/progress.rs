@@ -24,8 +24,18 @@ impl Bisection<'_> {
         }
         let Bisection { history, stats, resources, job, .. } = self;
         let (is_fix, confidence) = (history.base == history.bad, job.confidence);
-        let search =
-            Search { history, span, prior, noise: &FAILURES, is_fix, stats, confidence, resources, reverts: &[] };
+        let search = Search {
+            history,
+            span,
+            prior,
+            noise: &FAILURES,
+            is_fix,
+            stats,
+            confidence,
+            resources,
+            reverts: &[],
+            undoings: &[],
+        };
         (span.len() > 0).then(|| outlook(&search))
     }
 

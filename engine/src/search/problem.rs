@@ -21,6 +21,8 @@ pub struct Search<'a> {
     pub resources: &'a Resources,
     /// Beside those that the history marks.
     pub reverts: &'a [Revert],
+    /// Those that restore lines which the repro executes, so the symptom may be gone only between the two commits.
+    pub undoings: &'a [Revert],
 }
 
 /// A later revision that may no longer have an earlier one's change.

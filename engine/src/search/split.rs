@@ -1,5 +1,7 @@
 //! Where to cut a group of candidates.
 
+use std::ops::Range;
+
 use super::problem::Search;
 use super::span::Group;
 
@@ -53,7 +55,11 @@ pub fn best_cuts(
 
     let largest_side = if is_alone { largest_side(search) / group.len() as f64 } else { 1.0 };
     let is_unbuilt = |cut: &Cut| cut.availability == Availability::Unbuilt;
-    let is_allowed = |cut: &Cut| is_unbuilt(cut) && cut.count_share.max(1.0 - cut.count_share) <= largest_side + 1e-9;
+    let gaps = short_gaps(search, group);
+    let is_in_gap = |cut: &Cut| gaps.iter().any(|gap| gap.contains(&cut.position));
+    let is_allowed = |cut: &Cut| {
+        is_unbuilt(cut) && !is_in_gap(cut) && cut.count_share.max(1.0 - cut.count_share) <= largest_side + 1e-9
+    };
     let Some(first) = nearest(&is_allowed, |cut| cut.share) else {
         best.extend(nearest(&is_unbuilt, |cut| cut.count_share));
         return best;
@@ -105,11 +111,22 @@ fn cuts(search: &Search, group: &Group) -> Vec<Cut> {
     group.positions().zip(search.prior.shares(group, search.span)).map(cut).collect()
 }
 
+/// Stretches in which some of the repro's lines were briefly out. A good run there would not clear the commits before
+/// it, and yet the prior is drawn to their ends.
+fn short_gaps(search: &Search, group: &Group) -> Vec<Range<u32>> {
+    let position = |revision| search.span.position(revision).filter(|&at| group.contains(at));
+    let gaps = search.undoings.iter().filter_map(|undoing| Some(position(undoing.of)?..position(undoing.at)?));
+    gaps.filter(|gap| gap.start > group.first() && gap.len() * 8 <= group.len()).collect()
+}
+
 /// The most candidates that the next build may leave, if halving them is still to end within the limit.
 fn largest_side(search: &Search) -> f64 {
     let builds = f64::from(search.span.len()).log2().ceil() + f64::from(MOST_EXTRA_BUILDS);
+    // Builds outside the span belong to the search for another change.
+    let inside = search.stats.iter().filter(|(revision, _)| search.span.position(**revision).is_some()).count();
+    let builds_made = search.resources.builds_made.min(inside as u32);
     match search.prior.even() {
-        Some(_) => (builds - f64::from(search.resources.builds_made) - 1.0).exp2(),
+        Some(_) => (builds - f64::from(builds_made) - 1.0).exp2(),
         None => f64::INFINITY,
     }
 }

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::hints::Hints;
 use super::prior::Prior;
+use super::problem::Revert;
 use super::span::Span;
 use crate::history::paths::{extension, is_built};
 use crate::history::{History, Revision};
@@ -31,6 +32,8 @@ pub struct Weighting {
     /// For each revision, whether it changes nothing that is built.
     is_idle: Vec<bool>,
     parts: Vec<Part>,
+    /// Commits that put back lines of the clues which an earlier commit had taken out.
+    pub undoings: Vec<Revert>,
 }
 
 struct Part {
@@ -69,7 +72,9 @@ impl Weighting {
         }
         parts.retain(|part| !part.weights.is_empty() && part.strength > 0.0);
         parts.sort_by(|a, b| b.strength.total_cmp(&a.strength));
-        Weighting { is_idle, parts }
+        let undone = hints.scores.iter().flat_map(|scores| &scores.undone);
+        let undoings = undone.filter_map(|(at, of)| Some(Revert { of: index_of(of)?, at: index_of(at)? })).collect();
+        Weighting { is_idle, parts, undoings }
     }
 
     pub fn prior(&self, span: &Span) -> Prior {

@@ -37,6 +37,8 @@ pub enum Signal {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Scores {
+    /// For each commit that puts back lines of the clues, the one that had taken them out.
+    pub undone: BTreeMap<String, String>,
     /// Highest first.
     pub by_signal: BTreeMap<Signal, Vec<Score>>,
     /// The files that define the guilty pass.

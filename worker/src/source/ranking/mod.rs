@@ -132,6 +132,7 @@ async fn blame_lines(
         Ok(read) => read?,
         Err(_) => log.line("the time is up, so the older commits are not scored by their lines"),
     }
+    scores.undone = blames.iter().flat_map(|(_, blame)| blame.undone_commits()).collect();
     scores.by_signal.extend(blames.map(|(signal, blame)| (signal, blame.scores)));
     Ok(())
 }
