@@ -69,6 +69,14 @@ fn gcov_leads_to_a_crash_though_its_line_was_rewritten_and_its_file_renamed() {
 }
 
 #[test]
+fn gcov_survives_crashes_in_exit_handlers() {
+    let desk = Desk::new();
+    let commits = history(&desk, 65, 21, "atexit((void (*)(void))8); atexit((void (*)(void))16);");
+    let (report, ran) = run(&desk, &commits[0], &format!("flags = ['21']{WITH_GCOV}"));
+    assert_eq!((culprit(&report), builds(&report)), (&*commits[21], 3), "{}", ran.stderr);
+}
+
+#[test]
 fn gcov_survives_a_hang_and_is_not_worth_a_build_on_a_short_range() {
     let desk = Desk::new();
     let commits = history(&desk, 65, 21, "for (;;);");

@@ -5,6 +5,11 @@
 #include <unistd.h>
 
 static void leave(int number) {
+    /* The program's own exit handlers may crash too, and each call of exit goes on with the next. */
+    static int crashes;
+    if (++crashes > 32) {
+        _exit(128 + number);
+    }
     /* The crash may have left a lock held that exiting needs. */
     signal(SIGALRM, SIG_DFL);
     alarm(120);
@@ -16,7 +21,7 @@ __attribute__((constructor)) static void catch_signals(void) {
     /* The program's own stack may be what overflowed. */
     static char memory[1 << 20];
     stack_t stack = {.ss_sp = memory, .ss_size = sizeof memory};
-    struct sigaction action = {.sa_handler = leave, .sa_flags = SA_ONSTACK | SA_RESETHAND};
+    struct sigaction action = {.sa_handler = leave, .sa_flags = SA_ONSTACK | SA_NODEFER};
     unsigned at;
 
     sigaltstack(&stack, NULL);
