@@ -22,10 +22,23 @@ pub const OTHER_ANSWER: u8 = 1;
 pub const BAD_INPUT: u8 = 2;
 pub const MACHINE_ERROR: u8 = 3;
 
+/// Left to itself, glibc keeps the buffers of each thread that has packed a build, and it is slow to free a history's
+/// many small parts through its fast bins.
+#[cfg(target_env = "gnu")]
+fn tune_allocator() {
+    use nix::libc::{M_MMAP_THRESHOLD, M_MXFAST, M_TRIM_THRESHOLD, mallopt};
+    for (parameter, bytes) in [(M_MMAP_THRESHOLD, 4 << 20), (M_TRIM_THRESHOLD, 8 << 20), (M_MXFAST, 0)] {
+        // SAFETY: it takes no pointer, and no other thread has begun any work.
+        unsafe { mallopt(parameter, bytes) };
+    }
+}
+
 #[tokio::main]
 async fn main() -> ExitCode {
     // What a build or a run makes must be readable by the user that the next sandbox runs as.
     nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
+    #[cfg(target_env = "gnu")]
+    tune_allocator();
     let ended = match Arguments::parse().command {
         Command::Run(options) => commands::run::run(*options).await,
         Command::Explain(options) => commands::further::explain(*options).await,

@@ -191,12 +191,20 @@ impl Maker<'_> {
         script: &str,
     ) -> BuildResult<()> {
         let repositories = checkout.mount(command);
+        let Build { revision, pins, .. } = self.build;
+        let overrides = pins::overrides(checkout.mirror(), &self.toolchain.recipe, revision, pins).await?;
+        if !has_patches && overrides.is_empty() {
+            // One sandbox does for both, since a second would show in the time of a quick build.
+            let both =
+                r#"checkout=$1 build=$2; shift 2; /bin/sh -c "$checkout" sh "$@" && exec /bin/sh -c "$build" sh"#;
+            let arguments = [vec![checkout::SCRIPT.to_owned(), script.to_owned()], repositories].concat();
+            return self.run_step(command, both, &arguments).await;
+        }
         self.run_step(command, checkout::SCRIPT, &repositories).await?;
         if has_patches {
             self.run_step(command, patches::APPLY, &[]).await?;
         }
-        let Build { revision, pins, .. } = self.build;
-        for (pin, revision) in pins::overrides(checkout.mirror(), &self.toolchain.recipe, revision, pins).await? {
+        for (pin, revision) in overrides {
             command.env.insert("PIN".into(), revision.clone());
             self.run_step(command, &pin.r#override, &[]).await?;
             command.env.remove("PIN");

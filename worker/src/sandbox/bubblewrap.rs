@@ -110,7 +110,13 @@ fn add_system(arguments: &mut Arguments, command: &SandboxCommand) {
     for name in own_files {
         arguments.mount("--ro-bind", &command.scratch.join("etc").join(name), &Path::new("/etc").join(name));
     }
-    arguments.bind_those_that_exist(&SETTINGS);
+    for path in SETTINGS.map(Path::new) {
+        // Each mount adds to the time that a sandbox takes to start, and a link does not.
+        match path.canonicalize() {
+            Ok(target) if target.starts_with("/usr") => arguments.mount("--symlink", &target, path),
+            _ => arguments.mount("--ro-bind-try", path, path),
+        }
+    }
     if command.network {
         arguments.bind_those_that_exist(&NETWORK_SETTINGS);
     } else {

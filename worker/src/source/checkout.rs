@@ -16,7 +16,7 @@ use crate::sandbox::{INSIDE, SandboxCommand};
 
 const MOST_REPOSITORIES: usize = 500;
 
-/// Takes a folder, a mirror and a commit for each repository. Files that a build made are left in place.
+/// Takes a folder, a mirror, a commit and whether it uses LFS, for each repository. Files that a build made are left in place.
 pub const SCRIPT: &str = r#"
 set -e
 from_lfs='
@@ -34,16 +34,16 @@ done
 while [ $# -gt 0 ]; do
     if [ ${#3} = 64 ]; then hash=sha256; else hash=sha1; fi
     GIT_DEFAULT_HASH=$hash GIT_DEFAULT_REF_FORMAT=files git init -q --template= -- "$1"
-    mkdir -p -- "$1/.git/objects/info"
+    [ -d "$1/.git/objects/info" ] || mkdir -p -- "$1/.git/objects/info"
     printf '%s/objects\n' "$2" > "$1/.git/objects/info/alternates"
     for file in packed-refs shallow; do
-        if [ -f "$2/$file" ]; then cat "$2/$file" > "$1/.git/$file"; else rm -f -- "$1/.git/$file"; fi
+        if [ -f "$2/$file" ]; then cat "$2/$file" > "$1/.git/$file"; elif [ -e "$1/.git/$file" ]; then rm -- "$1/.git/$file"; fi
     done
     git -C "$1" checkout -q --force --detach "$3"
-    if [ "$GIT_LFS_SKIP_SMUDGE" != 1 ]; then
+    if [ "$4" = true ] && [ "$GIT_LFS_SKIP_SMUDGE" != 1 ]; then
         (cd -- "$1" && git ls-files -z ':(attr:filter=lfs)' | xargs -0 -r sh -c "$from_lfs" sh "$2/lfs/objects")
     fi
-    shift 3
+    shift 4
 done
 "#;
 
@@ -56,6 +56,7 @@ struct Repository {
     url: String,
     mirror: Mirror,
     commit: String,
+    uses_lfs: bool,
 }
 
 impl Checkout {
@@ -69,12 +70,18 @@ impl Checkout {
     ) -> BuildResult<Self> {
         let mirror = Mirror::open(cache, url).await?;
         mirror.require(commit, log).await?;
-        let mut repositories =
-            vec![Repository { folder: ".".into(), url: url.to_owned(), mirror, commit: commit.to_owned() }];
+        let mut repositories = vec![Repository {
+            folder: ".".into(),
+            url: url.to_owned(),
+            mirror,
+            commit: commit.to_owned(),
+            uses_lfs: false,
+        }];
         let mut next = 0;
-        while let Some(Repository { folder, url, mirror, commit }) = repositories.get(next) {
+        while let Some(Repository { folder, url, mirror, commit, .. }) = repositories.get(next) {
             // This reads every file, so a damaged mirror is met here, as a fault, and never by the build.
-            if lfs::is_used(mirror, commit).await? {
+            let uses_lfs = lfs::is_used(mirror, commit).await?;
+            if uses_lfs {
                 lfs::fetch(mirror, commit, log).await?;
             }
             let (parent, mut found) = (Parent { url, mirror }, Vec::new());
@@ -82,8 +89,9 @@ impl Checkout {
                 let folder = format!("{folder}/{}", submodule.path);
                 submodule.commit = pins.get(&folder[2..]).cloned().unwrap_or(submodule.commit);
                 let Fetched { url, mirror } = submodule.fetch(cache, &parent, Need::Commit, log).await?;
-                found.push(Repository { folder, url, mirror, commit: submodule.commit });
+                found.push(Repository { folder, url, mirror, commit: submodule.commit, uses_lfs: false });
             }
+            repositories[next].uses_lfs = uses_lfs;
             repositories.extend(found);
             if repositories.len() > MOST_REPOSITORIES {
                 return unbuildable(format!("the commit has more than {MOST_REPOSITORIES} submodules"));
@@ -100,9 +108,9 @@ impl Checkout {
 
     /// Mounts the mirrors, and returns the arguments of [`SCRIPT`].
     pub fn mount(&self, command: &mut SandboxCommand) -> Vec<String> {
-        let arguments = self.0.iter().flat_map(|Repository { folder, mirror, commit, .. }| {
+        let arguments = self.0.iter().flat_map(|Repository { folder, mirror, commit, uses_lfs, .. }| {
             let seen = command.mount(&mirror.path(), &Path::new(INSIDE).join("git").join(&mirror.key), false);
-            [folder.clone(), seen.to_string_lossy().into_owned(), commit.clone()]
+            [folder.clone(), seen.to_string_lossy().into_owned(), commit.clone(), uses_lfs.to_string()]
         });
         arguments.collect()
     }
