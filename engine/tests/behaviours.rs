@@ -271,8 +271,12 @@ fn a_bug_whose_fix_was_reverted_is_blamed_on_the_commit_that_made_it() {
         let notes = bisect(made, &[(170, 40)], &|index| (made..40).contains(&index) || index >= 170);
         assert_eq!(notes, ["The symptom was gone for a while. It came back at 170, which takes back changes of 40."]);
     }
-    // The revert makes the bug itself, and then it lands a change again.
+    // The revert makes the bug itself; what it reverts was no fix; the fix lands again; it lands a change again.
     bisect(170, &[(170, 40)], &|index| index >= 170);
+    bisect(170, &[(170, 40)], &|index| (20..60).contains(&index) || index >= 170);
+    bisect(170, &[(90, 10), (120, 90)], &|index| {
+        (5..10).contains(&index) || (90..120).contains(&index) || index >= 170
+    });
     bisect(170, &[(40, 20), (170, 40)], &|index| (20..40).contains(&index) || index >= 170);
 }
 

@@ -16,7 +16,7 @@ mod progress;
 mod rare_symptom;
 mod space;
 pub mod summary;
-mod undone_fix;
+pub mod undone_fix;
 mod view;
 
 pub use bisection::{Bisection, Found, Readiness};

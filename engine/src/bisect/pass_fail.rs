@@ -4,7 +4,6 @@ use super::bisection::{Bisection, Found, Range};
 use super::method::Method;
 use super::pass_fail_ends;
 use super::rare_symptom::locate;
-use super::undone_fix::earlier_culprit;
 use crate::answer::{Answer, Cause, StopReason};
 use crate::history::History;
 use crate::report::{Change, ChangeKind};
@@ -14,7 +13,7 @@ use crate::search::span::Bounds;
 use crate::search::{Doubt, Probe, Probes, needs};
 
 /// A sample only says where to search, so it needs less proof than an answer.
-const ODDS_OF_A_SAMPLE: f64 = 30.0;
+pub(super) const ODDS_OF_A_SAMPLE: f64 = 30.0;
 
 pub struct PassFail;
 
@@ -49,8 +48,7 @@ impl Method for PassFail {
         if bisection.stats.of(found.good_side()).verdicts() == 0 {
             return Err(no_good_revision(bisection).into());
         }
-        let is_bad = |revision| self.is_bad(bisection, revision, ODDS_OF_A_SAMPLE);
-        Ok(vec![earlier_culprit(bisection, range, hints, &found, is_bad)?.unwrap_or(found)])
+        Ok(vec![found])
     }
 
     fn find_all(&self, bisection: &Bisection, hints: &Hints) -> Answer<Vec<Found>, Probes> {

@@ -3,43 +3,39 @@
 //! A ranking by lines is drawn to such a commit, since it is the last to have touched them.
 
 use super::bisection::{Bisection, Found, Range};
+use super::method::Method;
+use super::pass_fail::{ODDS_OF_A_SAMPLE, PassFail};
 use super::rare_symptom::locate;
-use crate::answer::{Answer, NoAnswer};
+use crate::answer::Answer;
 use crate::report::ChangeKind;
 use crate::search::hints::Hints;
 use crate::search::span::Bounds;
 use crate::search::{Probes, Revert, reverts_of};
 
-/// The earlier culprit, if `found` takes back some of a commit and the symptom was there before that commit.
-pub fn earlier_culprit(
-    bisection: &Bisection,
-    range: Range,
-    hints: &Hints,
-    found: &Found,
-    is_bad: impl Fn(u32) -> Answer<Option<bool>, Probes>,
-) -> Answer<Option<Found>, Probes> {
-    let (history, revert) = (bisection.history, found.finding.after);
-    let is_proved = found.kind == ChangeKind::Regression && found.finding.doubt.is_none();
-    let candidates = bisection.space.history.candidates(range.bounds, hints);
+/// `revert` is a proved regression. Nothing, unless it takes back some of a commit that had removed the symptom.
+pub fn earlier_culprit(bisection: &Bisection, hints: &Hints, revert: u32) -> Answer<Option<Found>, Probes> {
+    let history = bisection.history;
+    let bounds = Bounds { old: history.base, new: history.bad, descendants_only: false };
+    let candidates = bisection.space.history.candidates(bounds, hints);
     let by_lines = candidates.weighting.undoings.iter().find(|undoing| undoing.at == revert).map(|undoing| undoing.of);
     // To undo a revert is to land a change again, and that is blamed on its return.
-    let fix = history.at(revert).reverts.or(by_lines).filter(|&fix| is_proved && history.at(fix).reverts.is_none());
+    let fix = history.at(revert).reverts.or(by_lines).filter(|&fix| history.at(fix).reverts.is_none());
     let Some((fix, &unfixed)) = fix.and_then(|fix| Some((fix, history.at(fix).parents.first()?))) else {
         return Ok(None);
     };
-    if candidates.span.position(unfixed).is_none() {
+    let is_bad = |revision| match history.at(revision).skipped {
+        true => Ok(None),
+        false => PassFail.is_bad(bisection, revision, ODDS_OF_A_SAMPLE),
+    };
+    if candidates.span.position(unfixed).is_none() || is_bad(unfixed)? != Some(true) || is_bad(fix)? != Some(false) {
         return Ok(None);
     }
-    let before = Range { bounds: Bounds { new: unfixed, ..range.bounds }, ..range };
-    let searched =
-        is_bad(unfixed).and_then(|bad| if bad == Some(true) { locate(bisection, before, hints) } else { Ok(None) });
-    let earlier = match searched {
-        Err(NoAnswer::NeedsWork(probes)) if !bisection.resources.must_stop => return Err(NoAnswer::NeedsWork(probes)),
-        searched => searched.ok().flatten(),
+    let before = Range { bounds: Bounds { new: unfixed, ..bounds }, kind: ChangeKind::Regression };
+    let Some(earlier) = locate(bisection, before, hints)?.filter(|earlier| earlier.finding.doubt.is_none()) else {
+        return Ok(None);
     };
+    // If the fix was a revert of that commit, this is again a change that landed twice.
     let looked_up = bisection.view.evidence.sources.reverts(&bisection.space.history);
-    let stands = |earlier: &Found| {
-        earlier.finding.doubt.is_none() && reverts_of(history, &looked_up, &earlier.finding.candidates).is_empty()
-    };
-    Ok(earlier.filter(stands).map(|earlier| Found { undone_fix: Some(Revert { of: fix, at: revert }), ..earlier }))
+    let is_reverted = reverts_of(history, &looked_up, &earlier.finding.candidates).contains(&fix);
+    Ok((!is_reverted).then_some(Found { undone_fix: Some(Revert { of: fix, at: revert }), ..earlier }))
 }

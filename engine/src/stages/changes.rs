@@ -6,9 +6,11 @@ use super::behaviours::inspect;
 use super::context::Context;
 use super::culprit::Culprit;
 use super::suspects;
-use crate::answer::{Answer, NoAnswer, stop};
+use crate::answer::{Answer, NoAnswer, optional, stop};
+use crate::bisect::undone_fix::earlier_culprit;
 use crate::bisect::{Bisection, Dimension, Found, SearchSpace, behaviours, edges, notes, summary};
 use crate::evidence::IndexedHistory;
+use crate::report::{Behaviour, ChangeKind};
 use crate::search::Probes;
 use crate::search::hints::Hints;
 use crate::spec::Find;
@@ -23,7 +25,7 @@ pub fn find(cx: &mut Context, space: &SearchSpace) -> Answer<Vec<Culprit>> {
     if cx.job.find == Find::All && is_one_branch {
         search(cx, space, |bisection, hints| method.find_all(bisection, hints))
     } else {
-        search(cx, space, |bisection, hints| method.find(bisection, hints))
+        search_for_cause(cx, space)
     }
 }
 
@@ -41,7 +43,7 @@ pub fn find_inside(
     let (method, space) = (cx.method, SearchSpace::along(dimension, history, held, &outer.space.references));
     suspects::before_builds(cx, &space, Some(outer))?;
     let compared = cx.ask(&space, |bisection| method.compare_ends(bisection));
-    match compared.and_then(|()| search(cx, &space, |bisection, hints| method.find(bisection, hints))) {
+    match compared.and_then(|()| search_for_cause(cx, &space)) {
         Ok(culprits) => culprits.into_iter().next().map_or_else(|| stop("no change was found"), Ok),
         Err(NoAnswer::Stopped(reason)) => {
             let unit = if history.is_releases() { "releases" } else { "commits" };
@@ -56,31 +58,68 @@ pub fn search(
     space: &SearchSpace,
     find: impl Fn(&Bisection, &Hints) -> Answer<Vec<Found>, Probes>,
 ) -> Answer<Vec<Culprit>> {
-    let Some(dimension) = space.dimension() else { return stop("only the revisions of one part can be searched") };
     let hints = suspects::after_ends(cx, space)?;
-    let (culprits, notes, behaviours) = cx.ask(space, |bisection| {
-        let mut found = find(bisection, &hints)?;
+    let proved = prove(cx, space, &hints, |bisection| find(bisection, &hints))?;
+    Ok(record(cx, space, proved))
+}
+
+/// As [`search`], but it looks past a culprit that only undoes a fix. That culprit stands if the look fails.
+fn search_for_cause(cx: &mut Context, space: &SearchSpace) -> Answer<Vec<Culprit>> {
+    let (method, hints) = (cx.method, suspects::after_ends(cx, space)?);
+    let mut proved = prove(cx, space, &hints, |bisection| method.find(bisection, &hints))?;
+    if let [Culprit { change, finding, .. }] = &proved.culprits[..]
+        && change.kind == ChangeKind::Regression
+        && finding.doubt.is_none()
+        && !method.is_relative()
+    {
+        let look_back = |bisection: &Bisection| earlier_culprit(bisection, &hints, finding.after).map(Vec::from_iter);
+        let earlier = optional(prove(cx, space, &hints, look_back))?;
+        proved = earlier.filter(|earlier| !earlier.culprits.is_empty()).unwrap_or(proved);
+    }
+    Ok(record(cx, space, proved))
+}
+
+#[derive(Default)]
+struct Proved {
+    culprits: Vec<Culprit>,
+    notes: Vec<String>,
+    behaviours: Vec<Behaviour>,
+}
+
+fn prove(
+    cx: &mut Context,
+    space: &SearchSpace,
+    hints: &Hints,
+    find: impl Fn(&Bisection) -> Answer<Vec<Found>, Probes>,
+) -> Answer<Proved> {
+    let Some(dimension) = space.dimension() else { return stop("only the revisions of one part can be searched") };
+    let proved = cx.ask(space, |bisection| {
+        let mut found = find(bisection)?;
         for found in &mut found {
             require_changed_files(bisection, found)?;
-            edges::trace(bisection, &hints, found)?;
+            edges::trace(bisection, hints, found)?;
         }
-        let Some(first) = found.first() else { return Ok(Default::default()) };
-        let (notes, behaviours) = (notes::notes(bisection, first), behaviours::describe(bisection, &hints, &found));
+        let Some(first) = found.first() else { return Ok(Proved::default()) };
+        let (notes, behaviours) = (notes::notes(bisection, first), behaviours::describe(bisection, hints, &found));
         let culprit = |found: Found| Culprit {
             change: summary::change(bisection, dimension, &found),
             dimension: dimension.clone(),
             space: space.clone(),
             finding: found.finding,
         };
-        Ok((found.into_iter().map(culprit).collect::<Vec<Culprit>>(), notes, behaviours))
+        Ok(Proved { culprits: found.into_iter().map(culprit).collect(), notes, behaviours })
     })?;
     // The next decision's search tests whatever may have undone a culprit.
-    for culprit in culprits.iter().filter(|culprit| culprit.finding.doubt.is_none()) {
+    for culprit in proved.culprits.iter().filter(|culprit| culprit.finding.doubt.is_none()) {
         let (after, until) = (culprit.finding.after, space.history.end_after(culprit.finding.after));
         if after != until {
             inspect(cx, space, &space.history.at(after).id, &space.history.at(until).id)?;
         }
     }
+    Ok(proved)
+}
+
+fn record(cx: &mut Context, space: &SearchSpace, Proved { culprits, notes, behaviours }: Proved) -> Vec<Culprit> {
     let visit = cx.results.visit(space);
     visit.chances = Some(culprits.iter().flat_map(|culprit| culprit.finding.chances.clone()).collect());
     visit.behaviours = behaviours;
@@ -93,7 +132,7 @@ pub fn search(
             cx.results.announce(&culprit.change);
         }
     }
-    Ok(culprits)
+    culprits
 }
 
 /// A commit with the files of its parent is never the cause, however its build behaves.

@@ -25,13 +25,12 @@ pub fn next_turn(tasks: &[TaskRow], now: DateTime<Utc>) -> DateTime<Utc> {
         tasks.iter().filter(|task| turn.is_none_or(|turn| turn == task.turn)).filter_map(|task| task.seconds).sum()
     };
     let after = |start: DateTime<Utc>, seconds| start + Duration::from_secs_f64(seconds);
-    let is_young = |work| work < SECONDS_OF_YOUTH;
     let first_turn = tasks.first().map_or(now - HEAD_START, |task| task.turn);
     match tasks.last().map(|task| task.turn) {
-        _ if is_young(work(None)) => {
+        _ if work(None) < SECONDS_OF_YOUTH => {
             after(first_turn, HEAD_START.as_secs_f64() * work(None) / SECONDS_OF_YOUTH).min(now)
         }
-        Some(turn) if !is_young(work(None) - work(Some(turn))) && work(Some(turn)) < SECONDS_IN_A_TURN => turn,
+        Some(turn) if turn >= first_turn + HEAD_START && work(Some(turn)) < SECONDS_IN_A_TURN => turn,
         // It goes back by as long as its turn took, so that jobs share the workers' time and not only their tasks.
         turn => after(now, work(turn)),
     }

@@ -112,8 +112,9 @@ fn add_system(arguments: &mut Arguments, command: &SandboxCommand) {
     }
     for path in SETTINGS.map(Path::new) {
         // Each mount adds to the time that a sandbox takes to start, and a link does not.
+        let is_mounted_over = command.sandbox.settings.mounts.iter().any(|mount| mount.starts_with(path));
         match path.canonicalize() {
-            Ok(target) if target.starts_with("/usr") => arguments.mount("--symlink", &target, path),
+            Ok(target) if target.starts_with("/usr") && !is_mounted_over => arguments.mount("--symlink", &target, path),
             _ => arguments.mount("--ro-bind-try", path, path),
         }
     }
