@@ -105,7 +105,7 @@ fn every_job_ends_once_with_the_right_culprit() {
     workers[0].signal(Signal::SIGKILL);
     workers = (0..3).map(start_worker).collect();
     wait_for("the build to be leased again", || {
-        (servers[0].tasks(stuck)[1]["attempt"].as_i64() > Some(1)).then_some(())
+        servers[0].tasks(stuck).into_iter().find(|task| task["kind"] == "build" && task["attempt"].as_i64() > Some(1))
     });
     servers[0].post(&format!("/api/v1/jobs/{stuck}/cancel"), ADMIN, &json!({}));
     wait_for("the workers", || (servers[0].workers().len() >= 4).then_some(()));
