@@ -94,7 +94,9 @@ def kernels_in_source(source: str) -> dict[str, list[Parameter]]:
         r"//[^\n]*|/\*.*?\*/",
         r"(?:__attribute__|__launch_bounds__)\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)",
     )
-    code = re.sub(f"{comments}|{attributes}", " ", source, flags=re.DOTALL)
+    # A file without CUDA's headers spells the keyword out.
+    code = re.sub(r"__attribute__\s*\(\(\s*(?:global|__global__)\s*\)\)", " __global__ ", source)
+    code = re.sub(f"{comments}|{attributes}", " ", code, flags=re.DOTALL)
     start = r"(?:kernel|__global__)\s+(?:\w+\s+)*?void|void\s+__global__"
     kernels = {}
     for name, parameters in re.findall(rf"(?:{start})\s+(\w+)\s*\(([^)]*)\)", code):
