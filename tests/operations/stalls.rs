@@ -88,12 +88,13 @@ fn a_stopped_worker_does_not_block_another_that_shares_its_home() {
 #[test]
 fn a_build_that_hangs_is_unbuildable_long_before_the_budget_ends() {
     let desk = Desk::new();
-    let commits = desk.repo.broken_at(7, 9);
-    let hangs = &commits[4];
+    // Too few commits to be ranked, so the middle one is built first.
+    let commits = desk.repo.broken_at(4, 5);
+    let hangs = &commits[2];
     let build =
         format!(r#"toolchain.build = '[ $(git rev-parse HEAD) != {hangs} ] || sleep 86315; cp kernelc "$PREFIX"'"#);
     let report = desk.bisect(&commits[0], "main", &format!("budget = '3m'\n{build}"));
-    assert_eq!(culprit(&report), commits[7]);
+    assert_eq!(culprit(&report), commits[4]);
     let trial = report["trials"].as_array().unwrap().iter().find(|trial| trial["revision"] == **hangs).unwrap();
     assert!(trial["verdict"] == "unbuildable" && trial["detail"].to_string().contains("the build hangs"), "{trial}");
 }

@@ -17,6 +17,8 @@ use crate::task::{Clues, Resolve, for_each_word};
 
 /// With fewer builds than this ahead, reading the history would save next to nothing.
 const LEAST_BUILDS: f64 = 3.0;
+/// Shorter times are mostly the machine's load, which should not decide what is built.
+const LEAST_SECONDS_OF_A_TASK: f64 = 0.25;
 const MOST_WORDS: usize = 200;
 /// Of the repro, and of its error.
 const MOST_BYTES_OF_TEXT: usize = 20_000;
@@ -77,7 +79,8 @@ fn trace_lines(cx: &mut Context, space: &SearchSpace) -> Answer<()> {
     // The diffs are read again for the error's words only if that takes far less than a build.
     let first = earlier.first().filter(|(clues, _)| clues.words.is_some());
     let words = Some(words(job, &error));
-    if first.is_none_or(|(clues, scores)| clues.words != words && scores.seconds < build_seconds / 20.0) {
+    let is_cheap = |seconds: f64| seconds.max(LEAST_SECONDS_OF_A_TASK) < build_seconds / 20.0;
+    if first.is_none_or(|(clues, scores)| clues.words != words && is_cheap(scores.seconds)) {
         clues.words = words;
     }
     let is_answered = earlier.len() > 1 && clues.executed.is_empty();
