@@ -5,12 +5,12 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result};
 use bisectrix_engine::input::{self, InputError};
-use bisectrix_engine::job::{Content, Explain, JobRequest, MAX_FILE_BYTES, MAX_FILES, ToolchainChoice};
+use bisectrix_engine::job::{Check, Content, Explain, JobRequest, MAX_FILE_BYTES, MAX_FILES, Pick, ToolchainChoice};
 use bisectrix_engine::refuse;
 use bisectrix_engine::toolchain::Recipe;
 use serde_json::json;
 
-use crate::arguments::JobArguments;
+use crate::arguments::{CheckArguments, JobArguments, SearchArguments};
 
 pub const JOB_FILE: &str = "bisect.toml";
 
@@ -77,7 +77,7 @@ pub fn of_options(arguments: &JobArguments) -> Result<JobRequest> {
 }
 
 /// Reads the files that the request names, from `folder`.
-fn with_files(mut request: JobRequest, folder: PathBuf) -> Result<JobRequest> {
+pub fn with_files(mut request: JobRequest, folder: PathBuf) -> Result<JobRequest> {
     let mut files =
         Files { folder, contents: std::mem::take(&mut request.contents), origins: BTreeMap::new(), bytes: 0 };
     for toolchain in request.layers.iter_mut().map(|layer| &mut layer.toolchain).chain([&mut request.toolchain]) {
@@ -99,37 +99,56 @@ fn with_files(mut request: JobRequest, folder: PathBuf) -> Result<JobRequest> {
     Ok(request)
 }
 
-fn apply(arguments: &JobArguments, request: &mut JobRequest) -> Result<(), InputError> {
-    let words: JobRequest = input::from_json(json!({
-        "toolchain": null,
-        "find": arguments.find.as_ref().map_or(json!(request.find), |find| json!(find)),
-        "depth": arguments.depth.as_ref().map_or(json!(request.depth), |depth| json!(depth)),
-    }))?;
-    (request.find, request.depth) = (words.find, words.depth);
-    for (key, option) in [
-        (&mut request.good, &arguments.good),
-        (&mut request.bad, &arguments.bad),
-        (&mut request.test, &arguments.test),
-        (&mut request.lock, &arguments.lock),
-        (&mut request.gpu, &arguments.gpu),
-        (&mut request.timeout, &arguments.timeout),
-        (&mut request.budget, &arguments.budget),
-        (&mut request.reduce_time, &arguments.reduce_time),
-    ] {
-        *key = option.clone().or(key.take());
-    }
+fn apply(arguments: &JobArguments, request: &mut JobRequest) -> Result<()> {
     if let Some(name) = &arguments.toolchain {
         request.toolchain = json!(name);
     }
     if !arguments.flags.is_empty() {
         request.flags = arguments.flags.clone();
     }
-    request.explain = arguments.explain.clone().map(Explain::Words).or(request.explain.take());
-    request.patches.extend(arguments.patches.clone());
+    override_key(&mut request.lock, &arguments.lock);
+    override_key(&mut request.reduce_time, &arguments.reduce_time);
     request.packages.extend(arguments.packages.clone());
-    request.skip.extend(arguments.skip.clone());
     request.files.extend(arguments.files.clone());
+    apply_search(&arguments.search, request)
+}
+
+pub fn apply_search(arguments: &SearchArguments, request: &mut JobRequest) -> Result<()> {
+    let words: JobRequest = input::from_json(json!({
+        "toolchain": null,
+        "find": arguments.find.as_ref().map_or(json!(request.find), |find| json!(find)),
+        "depth": arguments.depth.as_ref().map_or(json!(request.depth), |depth| json!(depth)),
+    }))?;
+    (request.find, request.depth) = (words.find, words.depth);
+    override_key(&mut request.good, &arguments.good);
+    override_key(&mut request.bad, &arguments.bad);
+    override_key(&mut request.test, &arguments.test);
+    override_key(&mut request.gpu, &arguments.gpu);
+    override_key(&mut request.timeout, &arguments.timeout);
+    override_key(&mut request.budget, &arguments.budget);
+    override_key(&mut request.confidence, &arguments.confidence);
+    override_key(&mut request.explain, &arguments.explain.clone().map(Explain::Words));
+    request.patches.extend(arguments.patches.clone());
+    request.skip.extend(arguments.skip.clone());
+    apply_check(&arguments.check, &mut request.check)
+}
+
+fn apply_check(arguments: &CheckArguments, check: &mut Check) -> Result<()> {
+    // A job file's paths start from its folder, and a typed one from the user's.
+    let expect = arguments.expect.as_ref().map(std::path::absolute).transpose()?;
+    override_key(&mut check.expect, &expect.map(|path| path.to_string_lossy().into_owned()));
+    override_key(&mut check.fails_with, &arguments.fails_with);
+    override_key(&mut check.passes_with, &arguments.passes_with);
+    override_key(&mut check.rtol, &arguments.rtol);
+    override_key(&mut check.atol, &arguments.atol);
+    override_key(&mut check.metric, &arguments.metric);
+    override_key(&mut check.pick, &arguments.pick.clone().map(Pick::Word));
+    override_key(&mut check.reported, &arguments.reported);
     Ok(())
+}
+
+fn override_key<T: Clone>(key: &mut Option<T>, option: &Option<T>) {
+    *key = option.clone().or(key.take());
 }
 
 struct Files {

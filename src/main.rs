@@ -41,6 +41,7 @@ async fn main() -> ExitCode {
     tune_allocator();
     let ended = match Arguments::parse().command {
         Command::Run(options) => commands::run::run(*options).await,
+        Command::Here(options) => commands::here::here(*options).await,
         Command::Explain(options) => commands::further::explain(*options).await,
         Command::Continue(options) => commands::further::continue_into_commits(*options).await,
         Command::Exec(options) => commands::exec::exec(*options).await,

@@ -1,10 +1,11 @@
 //! Progress on standard error: one live line on a terminal, and a line for each step everywhere.
 
+use std::collections::HashMap;
 use std::io::Write;
 use std::time::Duration;
 
-use bisectrix_engine::Progress;
-use bisectrix_engine::task::{Suspect, short};
+use bisectrix_engine::task::{Suspect, TestedRevision, Verdict, short};
+use bisectrix_engine::{Progress, clipped};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::text::printable;
@@ -13,6 +14,8 @@ pub struct Meter {
     bar: ProgressBar,
     last: String,
     proved: Vec<String>,
+    /// Those that have been printed, by revision.
+    verdicts: HashMap<String, Verdict>,
     /// The first suspect that was last printed, with its reasons.
     leader: Option<(String, Vec<String>)>,
 }
@@ -23,10 +26,15 @@ impl Meter {
             .unwrap_or(ProgressStyle::default_spinner());
         let bar = ProgressBar::new_spinner().with_style(style);
         bar.enable_steady_tick(Duration::from_millis(120));
-        Meter { bar, last: String::new(), proved: Vec::new(), leader: None }
+        Meter { bar, last: String::new(), proved: Vec::new(), verdicts: HashMap::new(), leader: None }
     }
 
     pub fn show(&mut self, doing: &[String], progress: &Progress) {
+        for tested in &progress.tested {
+            if self.verdicts.insert(tested.revision.clone(), tested.verdict) != Some(tested.verdict) {
+                self.note(&verdict_line(tested, progress));
+            }
+        }
         for line in progress.proved.iter().filter(|line| !self.proved.contains(line)) {
             self.note(&format!("Proved so far: {line}"));
         }
@@ -61,6 +69,13 @@ impl Meter {
     pub fn note(&self, text: &str) {
         self.bar.suspend(|| _ = writeln!(std::io::stderr(), "{}", printable(text)));
     }
+}
+
+/// As `good  1a2d14167d38  [····████····]  23 left  Fold shifts`.
+fn verdict_line(TestedRevision { revision, subject, verdict }: &TestedRevision, progress: &Progress) -> String {
+    let range = progress.bar().zip(progress.revisions_left).map(|(bar, left)| format!("{bar} {left:>4} left"));
+    let subject = clipped(subject.as_deref().unwrap_or_default(), 50);
+    format!("{verdict:<4}  {revision:<12}  {}  {subject}", range.unwrap_or_default()).trim_end().to_owned()
 }
 
 impl Drop for Meter {

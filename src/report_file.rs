@@ -8,7 +8,7 @@ use bisectrix_engine::job::JobRequest;
 use bisectrix_engine::refuse;
 use bisectrix_links::Hosts;
 use bisectrix_reader::{MOST_TEXT_BYTES, Overrides, Question, Reading, Thread, read_with_links};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::arguments::JobArguments;
 use crate::job_file::{self, read_text};
@@ -58,18 +58,15 @@ pub async fn load(arguments: &JobArguments, toolchains: &[&str], as_json: bool) 
 }
 
 fn overrides(arguments: &JobArguments) -> Result<Overrides> {
-    let JobRequest { files, lock, patches, explain, reduce_time, contents, .. } = job_file::of_options(arguments)?;
-    let JobArguments { toolchain, good, bad, test, find, depth, gpu, timeout, budget, skip, packages, flags, .. } =
-        arguments;
-    let Value::Object(mut keys) = json!({
-        "toolchain": toolchain, "good": good, "bad": bad, "test": test, "find": find, "depth": depth, "gpu": gpu,
-        "timeout": timeout, "budget": budget, "skip": skip, "packages": packages, "flags": flags,
-        "files": files, "lock": lock, "patches": patches, "explain": explain, "reduce_time": reduce_time,
-        "contents": contents,
-    }) else {
-        return Ok(Overrides::default());
-    };
-    keys.retain(|_, value| ![Value::Null, json!([]), json!({})].contains(value));
+    let is_given = |value: &mut Value| ![Value::Null, json!(""), json!([]), json!({})].contains(value);
+    let mut keys: Map<String, Value> = serde_json::from_value(json!(job_file::of_options(arguments)?))?;
+    // These two have defaults, which must not replace what is read.
+    keys.insert("find".into(), json!(arguments.search.find));
+    keys.insert("depth".into(), json!(arguments.search.depth));
+    if let Some(Value::Object(check)) = keys.get_mut("check") {
+        check.retain(|_, value| is_given(value));
+    }
+    keys.retain(|_, value| is_given(value));
     Ok(Overrides { keys })
 }
 

@@ -193,6 +193,7 @@ mod tests {
             metric: text(),
             pick,
             reported: text(),
+            judges_itself: true,
         }
     }
 

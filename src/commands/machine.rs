@@ -14,11 +14,15 @@ use crate::home::Home;
 use crate::text::{print, print_json};
 
 pub async fn start_worker(home: &Home, machine: &Machine) -> Result<Worker> {
+    start_worker_with(settings(home, machine)?, machine).await
+}
+
+pub fn settings(home: &Home, machine: &Machine) -> Result<Settings> {
     if let Some(missing) = machine.mounts.iter().find(|path| !path.exists()) {
         refuse!("--mount {}: there is no such file or folder", missing.display());
     }
     let (defaults, bytes) = (Limits::default(), |size: ByteSize| size.as_u64());
-    let settings = Settings {
+    Ok(Settings {
         folder: home.cache.clone(),
         cache_bytes: bytes(machine.cache.cache_size),
         limits: Limits {
@@ -31,7 +35,11 @@ pub async fn start_worker(home: &Home, machine: &Machine) -> Result<Worker> {
         mounts: machine.mounts.iter().map(std::path::absolute).collect::<Result<_, _>>()?,
         private: vec![home.cache.clone(), home.toolchains.clone(), home.data.clone()],
         env: machine.env.iter().cloned().collect(),
-    };
+        checkout: None,
+    })
+}
+
+pub async fn start_worker_with(settings: Settings, machine: &Machine) -> Result<Worker> {
     let mut gpus = Gpus::detect(&machine.system_root, machine.gpus.as_deref())?;
     gpus.health_check = machine.health_check.clone();
     Worker::start(settings, gpus).await

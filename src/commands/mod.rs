@@ -8,6 +8,7 @@ pub mod doctor;
 pub mod exec;
 pub mod follow;
 pub mod further;
+pub mod here;
 pub mod launch;
 pub mod machine;
 pub mod read;

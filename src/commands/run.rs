@@ -18,7 +18,7 @@ use bisectrix_worker::{Log, Worker};
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::{Interrupts, machine};
-use crate::arguments::{JobArguments, Run};
+use crate::arguments::{JobArguments, LocalRun, Output, Run};
 use crate::home::Home;
 use crate::progress::Meter;
 use crate::text::Form;
@@ -29,33 +29,50 @@ const KEPT_LOGS: usize = 100;
 /// A fault is often over in a moment, so its task is not tried again at once.
 const PAUSE_AFTER_A_FAULT: Duration = Duration::from_secs(1);
 
-pub async fn run(options: Run) -> Result<u8> {
+pub async fn run(Run { job, local }: Run) -> Result<u8> {
     let home = Home::find()?;
     let catalog = home.catalog();
-    let Some(mut request) = load_request(&options.job, &catalog, options.output.json).await? else {
+    let Some(mut request) = load_request(&job, &catalog, local.output.json).await? else {
         return Ok(OTHER_ANSWER);
     };
-    if options.output.markdown {
+    if local.output.markdown {
         request.explain.get_or_insert_with(Explain::all);
     }
-    let job = Arc::new(request.freeze(&catalog)?);
-    let mut worker = machine::start_worker(&home, &options.machine).await?;
+    let job = request.freeze(&catalog)?;
+    let worker = machine::start_worker(&home, &local.machine).await?;
+    search(job, worker, &home, &local).await?.deliver(&local.output)
+}
+
+pub struct Searched {
+    job: Arc<Job>,
+    pub report: Box<Report>,
+    pub logs: PathBuf,
+}
+
+pub async fn search(job: Job, mut worker: Worker, home: &Home, options: &LocalRun) -> Result<Searched> {
     prove_gpus(&mut worker, &job).await?;
     let worker = Arc::new(worker);
-    let logs = new_log_folder(&home)?;
-    let (job, report) = drive(job, &worker, &logs, options.jobs.get()).await?;
+    let logs = new_log_folder(home)?;
+    let (job, report) = drive(Arc::new(job), &worker, &logs, options.jobs.get()).await?;
     worker.cache.trim_to(worker.cache.limit_bytes, Claims::Spare)?;
+    Ok(Searched { job, report, logs })
+}
 
-    let typed: Vec<String> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
-    let command = |verb: &str| shell_line(["bisectrix", verb].into_iter().chain(typed[1..].iter().map(String::as_str)));
-    let mut footer = vec![("Logs", logs.display().to_string()), ("Repeat with", command(&typed[0]))];
-    footer.extend(report.can_continue_into_commits().then(|| ("Find the commit with", command("continue"))));
-    let form = match (options.output.json, options.output.markdown) {
-        (true, _) => Form::Json,
-        (_, true) => Form::Markdown(report.to_markdown(&job)),
-        _ => Form::Text,
-    };
-    text::deliver(&report, &footer, form)
+impl Searched {
+    /// Prints the report, and returns the exit status.
+    pub fn deliver(&self, output: &Output) -> Result<u8> {
+        let typed: Vec<String> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+        let command =
+            |verb: &str| shell_line(["bisectrix", verb].into_iter().chain(typed[1..].iter().map(String::as_str)));
+        let mut footer = vec![("Logs", self.logs.display().to_string()), ("Repeat with", command(&typed[0]))];
+        footer.extend(self.report.can_continue_into_commits().then(|| ("Find the commit with", command("continue"))));
+        let form = match (output.json, output.markdown) {
+            (true, _) => Form::Json,
+            (_, true) => Form::Markdown(self.report.to_markdown(&self.job)),
+            _ => Form::Text,
+        };
+        text::deliver(&self.report, &footer, form)
+    }
 }
 
 /// Nothing, if it is a bug report that leaves a question, which is then printed.

@@ -8,6 +8,7 @@ mod bad_input;
 mod behaviours;
 mod bot;
 mod dashboard;
+mod here;
 mod histories;
 mod migrations;
 mod rehearsal;

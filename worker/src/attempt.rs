@@ -51,6 +51,9 @@ impl<'a> ReadyStack<'a> {
 
     pub async fn attempt(&self, prepared: Option<&Prepared>, timeout: Duration) -> Result<Attempt> {
         let job = self.job;
+        if let Some(checkout) = &self.worker.sandbox.settings.checkout {
+            return checkout.attempt(self, timeout).await;
+        }
         let code = job.script(|recipe| &recipe.code);
         let own_script = match self.stack.experiment {
             Some(Experiment::Code | Experiment::CodeBeforePass(_) | Experiment::CodeAfterPass(_)) => Some(code),

@@ -19,6 +19,7 @@ mod setup;
 mod shell;
 mod source;
 mod trial;
+pub mod user_checkout;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -33,6 +34,7 @@ use tokio::sync::OnceCell;
 use agent::store::Store;
 use cache::{Cache, Draft, Entry};
 pub use examine::Finding;
+pub use files::content_hash;
 use gpu::Gpus;
 pub use log::Log;
 use sandbox::{Limits, Platform, Sandbox};
@@ -50,6 +52,8 @@ pub struct Settings {
     /// Folders that the sandbox never sees, even inside one that it does.
     pub private: Vec<PathBuf>,
     pub env: BTreeMap<String, String>,
+    /// Present if the worker serves `bisectrix here`.
+    pub checkout: Option<user_checkout::UserCheckout>,
 }
 
 pub struct Worker {
@@ -59,6 +63,7 @@ pub struct Worker {
     pub platform: Platform,
     tools: PathBuf,
     verified: build::Verified,
+    run_trees: user_checkout::RunTrees,
     python: OnceCell<Python>,
     conda: source::conda::Index,
     http: OnceCell<reqwest::Client>,
@@ -77,6 +82,7 @@ impl Worker {
             platform,
             tools,
             verified: Default::default(),
+            run_trees: Default::default(),
             python,
             conda: Default::default(),
             http,

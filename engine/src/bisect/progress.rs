@@ -1,12 +1,13 @@
 //! An estimate of what is left of a search, and its leading suspects.
 
 use super::bisection::Bisection;
+use super::summary;
 use crate::evidence::Candidates;
 use crate::search::hints::Hints;
 use crate::search::noise::FAILURES;
 use crate::search::span::Bounds;
 use crate::search::{Outlook, Probes, Search, outlook, rare};
-use crate::task::{Progress, Suspect};
+use crate::task::{Progress, Range, Suspect, TestedRevision, Verdict, short};
 
 impl Bisection<'_> {
     /// Those of the whole range, for ends on one branch.
@@ -56,8 +57,21 @@ impl Bisection<'_> {
 /// Without the suspects, if there are no `hints`.
 pub fn progress(bisection: &Bisection, probes: &Probes, hints: Option<&Hints>, workers: usize) -> Progress {
     let (history, costs) = (bisection.history, &bisection.resources.costs);
-    if bisection.space.dimension().is_none() || !bisection.space.history.has_range() {
+    if bisection.space.dimension().is_none() {
         return Progress::default();
+    }
+    let verdicts: Vec<(u32, Verdict)> =
+        bisection.stats.keys().filter_map(|&at| Some((at, summary::trial(bisection, at)?.verdict))).collect();
+    let tested = verdicts.iter().map(|&(at, verdict)| TestedRevision {
+        revision: short(&bisection.space.title(at)).to_owned(),
+        subject: history.at(at).subject.clone(),
+        verdict,
+    });
+    // Until the symptom is known, a failure can be neither it nor a different one.
+    let is_settled = |tested: &TestedRevision| tested.verdict != Verdict::Other || bisection.has_begun();
+    let tested = tested.filter(is_settled).collect();
+    if !bisection.space.history.has_range() {
+        return Progress { tested, ..Progress::default() };
     }
     let (left, outlook) = match probes.candidates_left {
         Some(left) => (Some(left), probes.outlook.clone()),
@@ -92,8 +106,19 @@ pub fn progress(bisection: &Bisection, probes: &Probes, hints: Option<&Hints>, w
         seconds_left: is_timed.then(|| seconds.ceil()),
         builds_left: (!history.is_releases()).then_some((builds + unbuilt_ends) as u32),
         suspects: hints.map(|hints| suspects(bisection, hints, &outlook)).unwrap_or_default(),
+        tested,
+        range: Some(range(bisection, &verdicts, left)),
         ..Progress::default()
     }
+}
+
+/// Branches are drawn as one line, so on a history with merges the place is only about right.
+fn range(bisection: &Bisection, verdicts: &[(u32, Verdict)], left: usize) -> Range {
+    let history = bisection.history;
+    let of_older = if history.base == history.bad { Verdict::Bad } else { Verdict::Good };
+    let older = verdicts.iter().rfind(|(_, verdict)| *verdict == of_older).map_or(0, |(at, _)| *at as usize);
+    let revisions = (history.revisions.len() - 1).max(left);
+    Range { revisions, older: older.min(revisions - left) }
 }
 
 /// The culprit shows the symptom again, which may be a hang, and its parent is run until a race is ruled out.

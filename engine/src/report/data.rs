@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 
 use super::diagnosis::Diagnosis;
 use crate::spec::Try;
+pub use crate::task::Verdict;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Report {
@@ -264,15 +265,6 @@ pub struct Trial {
     pub detail: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub value: Option<f64>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Verdict {
-    Good,
-    Bad,
-    Other,
-    Unbuildable,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -1,7 +1,7 @@
 //! Words for a search that is under way.
 
 use super::words::duration;
-use crate::task::{Progress, Suspect};
+use crate::task::{Progress, Range, Suspect};
 
 impl Progress {
     /// What is known of the revisions, the builds and the time that are left.
@@ -15,6 +15,16 @@ impl Progress {
             self.seconds_left.map(|seconds| format!("about {} to go", duration(seconds))),
         ];
         estimates.into_iter().flatten().collect()
+    }
+
+    /// The whole range, oldest first, with the revisions that are left marked: `[····████········]`.
+    pub fn bar(&self) -> Option<String> {
+        const WIDTH: usize = 24;
+        let (Range { revisions, older }, left) = self.range.zip(self.revisions_left)?;
+        let cells = |count: usize| (count * WIDTH).div_ceil(revisions.max(1)).clamp(1, WIDTH);
+        let start = (older * WIDTH / revisions.max(1)).min(WIDTH - cells(left));
+        let marked = start..start + cells(left);
+        Some(format!("[{}]", (0..WIDTH).map(|at| if marked.contains(&at) { '█' } else { '·' }).collect::<String>()))
     }
 }
 

@@ -145,7 +145,7 @@ impl Catalog {
             let base = match added.or(self.built_in.get(&name)).cloned().or_else(|| self.library(&name).map(Ok)) {
                 Some(base) => base?,
                 None if seen.contains(&name) => refuse!("the toolchain `{name}` extends itself; remove the loop"),
-                None => refuse!("unknown toolchain `{name}`; {}", input::suggest(&name, &self.names())),
+                None => refuse!("unknown toolchain `{name}`; {}", self.suggest(&name)),
             };
             seen.push(name);
             let next = base.recipe.extends.clone();
@@ -153,6 +153,18 @@ impl Catalog {
             toolchain.helpers = base.helpers.into_iter().chain(toolchain.helpers).collect();
         }
         Ok(toolchain)
+    }
+
+    /// A name that is no toolchain's is often a package's.
+    fn suggest(&self, name: &str) -> String {
+        let nearest = input::suggest(name, &self.names());
+        let hosts = self.added.values().chain(self.built_in.values()).flatten();
+        let as_package = |host: &Toolchain| {
+            let spelled = host.recipe.libraries.as_ref()?.toolchain_for(name);
+            host.library(&spelled).map(|_| format!("`{spelled}` for a package of {}", host.name))
+        };
+        let packages: Vec<String> = hosts.filter_map(as_package).collect();
+        if packages.is_empty() { nearest } else { format!("{nearest}\nWrite {}.", packages.join(", or ")) }
     }
 
     /// A name such as `CUDA.jl` belongs to the toolchain whose `libraries` it fits.

@@ -28,6 +28,10 @@ pub struct Check {
     pub pick: Option<Pick>,
     /// The error as someone reported it. The job stops if the bad end fails in some other way.
     pub reported: Option<String>,
+    /// The repro is a test that checks its own results, so its status counts for more than what it prints.
+    /// Only `bisectrix here` sets it, whose jobs are never stored or sent.
+    #[serde(skip)]
+    pub judges_itself: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -46,6 +50,7 @@ pub struct CompiledCheck {
     pub metric: Option<Metric>,
     /// The names of the job's files, without their folders.
     pub own_files: Vec<String>,
+    pub judges_itself: bool,
 }
 
 /// How far a number may be from the right one.
@@ -102,13 +107,22 @@ impl CompiledCheck {
             tolerance,
             metric: metric.map(|regex| Metric::new(regex, check.pick.as_ref())).transpose()?,
             own_files: contents.keys().filter_map(|name| name.rsplit('/').next()).map(str::to_owned).collect(),
+            judges_itself: check.judges_itself,
         })
     }
 
     /// Whether the job says anything about what a run prints.
     pub fn looks_at_output(&self) -> bool {
         // Every field is named, so that a new key cannot be left out by mistake.
-        let CompiledCheck { fails_with, passes_with, expected_output, metric, tolerance: _, own_files: _ } = self;
+        let CompiledCheck {
+            fails_with,
+            passes_with,
+            expected_output,
+            metric,
+            tolerance: _,
+            own_files: _,
+            judges_itself: _,
+        } = self;
         fails_with.is_some() || passes_with.is_some() || expected_output.is_some() || metric.is_some()
     }
 
@@ -144,7 +158,7 @@ impl Tolerance {
 
     fn new(rtol: Option<f64>, atol: Option<f64>) -> Result<Self, InputError> {
         let (relative, absolute) = (rtol.unwrap_or(0.0), atol.unwrap_or(0.0));
-        if relative < 0.0 || absolute < 0.0 {
+        if [relative, absolute].iter().any(|limit| !(0.0..f64::INFINITY).contains(limit)) {
             refuse!("`check.rtol` and `check.atol` cannot be negative; give a small number such as 1e-6");
         }
         Ok(Tolerance { relative, absolute, is_given: rtol.or(atol).is_some() })

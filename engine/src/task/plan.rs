@@ -62,6 +62,28 @@ pub struct Progress {
     /// Once the answer stands: how many of the steps that explain it are done.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub steps_explained: Option<u32>,
+    /// The revisions of the present search that have been tested, oldest first. More runs may change a verdict.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tested: Vec<TestedRevision>,
+    /// Where the `revisions_left` lie.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub range: Option<Range>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct TestedRevision {
+    /// A version or a short hash, after its toolchain's name unless that is the job's own.
+    pub revision: String,
+    pub subject: Option<String>,
+    pub verdict: Verdict,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Range {
+    /// How many revisions the search began with.
+    pub revisions: usize,
+    /// How many of them are older than those that are left.
+    pub older: usize,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -72,4 +94,13 @@ pub struct Suspect {
     pub chance: f64,
     /// Each completes "It …".
     pub reasons: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Good,
+    Bad,
+    Other,
+    Unbuildable,
 }

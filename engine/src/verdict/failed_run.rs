@@ -27,6 +27,8 @@ pub struct FailedRun {
     mismatch: Option<Mismatch>,
     /// It printed so much that its last line is no summary.
     is_long: bool,
+    /// See [`crate::spec::Check::judges_itself`].
+    judges_itself: bool,
 }
 
 /// What tells one failure from another.
@@ -43,6 +45,8 @@ pub struct Signature {
     pass: Option<String>,
     test: Option<String>,
     mismatch: Option<Mismatch>,
+    /// It is a test's own verdict, which is the same whatever its status and the values in its message.
+    is_verdict: bool,
 }
 
 /// Whether error codes and wrong values are compared.
@@ -59,7 +63,7 @@ impl FailedRun {
         let mismatch = || first_mismatch(check.expected_output.as_ref()?, &last.stdout, check.tolerance);
         let lacks_pattern = || check.passes_with.as_ref().is_some_and(|right| !right.is_match(&combined_output(steps)));
         if last.exit != Exit::SUCCESS {
-            Some(FailedRun::new(last, &check.own_files))
+            Some(FailedRun { judges_itself: check.judges_itself, ..FailedRun::new(last, &check.own_files) })
         } else if let Some(mismatch) = mismatch() {
             Some(FailedRun { mismatch: Some(mismatch), ..FailedRun::new(last, &[]) })
         } else {
@@ -82,6 +86,7 @@ impl FailedRun {
             test: failed_test(&stdout),
             mismatch: None,
             is_long: step.stdout.lines().nth(5).is_some(),
+            judges_itself: false,
         }
     }
 
@@ -103,12 +108,15 @@ impl FailedRun {
             errors.splice(..0, meaningful(&mut self.stdout.errors.iter()));
         }
         let has_errors = !errors.is_empty();
+        let is_verdict = self.judges_itself && matches!(self.exit, Exit::Code(_));
         let mut lines = match self.exit {
             _ if self.mismatch.is_some() => Vec::new(),
             Exit::Code(_) | Exit::Signal(_) if has_errors => errors,
             _ if has_backtrace => Vec::new(),
             Exit::SUCCESS if self.is_long => Vec::new(),
             Exit::SUCCESS => meaningful(&mut self.stdout.last_line.iter()),
+            // A script that talks when it passes may end with make's or git's words, which differ in each revision.
+            Exit::Code(_) if is_verdict && !harmless.is_empty() => Vec::new(),
             Exit::Code(_) => meaningful(&mut self.stderr.last_line.iter().chain(&self.stdout.last_line)),
             SIGABRT => meaningful(&mut self.stderr.last_line.iter()),
             // What was printed before a crash or a limit struck is an accident of timing.
@@ -127,6 +135,7 @@ impl FailedRun {
             pass: self.pass.clone(),
             test: self.test.clone(),
             mismatch: self.mismatch.clone(),
+            is_verdict,
         }
     }
 }
@@ -140,7 +149,8 @@ impl Signature {
         let is_elsewhere =
             same_spot == Some(false) || differ(&self.place, &other.place) || differ(&self.test, &other.test);
         let gives_up = |exit| matches!(exit, Exit::Code(1..) | Exit::Signal(_));
-        let is_same_exit = self.exit == other.exit;
+        let are_verdicts = self.is_verdict && other.is_verdict;
+        let is_same_exit = self.exit == other.exit || are_verdicts;
         if self.phase != other.phase || is_elsewhere || !(is_same_exit || gives_up(self.exit) && gives_up(other.exit)) {
             return false;
         }
@@ -150,7 +160,7 @@ impl Signature {
             _ => return false,
         }
         // A job with `passes_with` has said that any other value is wrong.
-        let values = if self.exit == Exit::SUCCESS { Values::Ignored } else { values };
+        let values = if self.exit == Exit::SUCCESS || are_verdicts { Values::Ignored } else { values };
         match (self.lines.is_empty(), other.lines.is_empty()) {
             (true, true) => is_same_exit || same_spot == Some(true),
             // A header or a trailer may come or go, and one bug can change its signal, so its words count for more.

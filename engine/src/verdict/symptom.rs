@@ -54,7 +54,7 @@ impl Symptom {
         let is_stray = failure.is_stray(check, examples);
         match failure {
             _ if is_stray => Difference::learn(examples, check.tolerance).map_or(failure, Symptom::Difference),
-            Symptom::Failure { failure, .. } => {
+            Symptom::Failure { failure, .. } if !check.judges_itself => {
                 Symptom::Failure { failure, results: results_to_watch(check, examples) }
             }
             _ => failure,

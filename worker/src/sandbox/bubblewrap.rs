@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::command::{Mount, SandboxCommand};
+use super::command::SandboxCommand;
 
 const SYSTEM: [&str; 7] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
 const SETTINGS: [&str; 9] = [
@@ -58,10 +58,6 @@ impl Arguments {
         }
         self.add_with_path(option, source);
         self.words.push(inside.into());
-    }
-
-    fn bind(&mut self, mount: &Mount) {
-        self.mount(if mount.writable { "--bind" } else { "--ro-bind" }, &mount.host, &mount.inside);
     }
 
     fn bind_those_that_exist(&mut self, paths: &[&str]) {
@@ -133,21 +129,28 @@ fn add_system(arguments: &mut Arguments, command: &SandboxCommand) {
     arguments.add(&format!("--proc /proc --dev /dev --perms 1777 --size {shared_memory} --tmpfs /dev/shm"));
 }
 
-/// A later mount covers an earlier one, so the order is `/tmp`, the operator's, what is hidden, and the task's own.
+/// A later mount covers an earlier one, so the deeper comes later. At one path, the order is the task's `/tmp` and
+/// home, the operator's, what is hidden, and the task's own.
 fn add_folders(arguments: &mut Arguments, command: &SandboxCommand) {
     let settings = &command.sandbox.settings;
-    let (tmp, own) = command.mounts.split_at(1);
-    arguments.bind(&tmp[0]);
-    for path in &settings.mounts {
-        arguments.mount("--ro-bind", path, path);
-    }
-    for path in &settings.private {
-        let is_exposed = path.starts_with("/usr") || settings.mounts.iter().any(|mount| path.starts_with(mount));
-        if is_exposed && path.is_dir() {
-            arguments.add_with_path("--tmpfs", path);
+    let own = command.mounts.iter().map(|mount| {
+        (if mount.writable { "--bind" } else { "--ro-bind" }, Some(mount.host.as_path()), mount.inside.as_path())
+    });
+    let operators = settings.mounts.iter().map(|path| ("--ro-bind", Some(path.as_path()), path.as_path()));
+    let is_exposed = |path: &&PathBuf| is_shown(path, &settings.mounts) && path.is_dir();
+    let hidden = settings.private.iter().filter(is_exposed).map(|path| ("--tmpfs", None, path.as_path()));
+    let mut folders: Vec<_> = own.clone().take(2).chain(operators).chain(hidden).chain(own.skip(2)).collect();
+    folders.sort_by_key(|(_, _, inside)| inside.components().count());
+    for (option, host, inside) in folders {
+        match host {
+            Some(host) => arguments.mount(option, host, inside),
+            None => arguments.add_with_path(option, inside),
         }
     }
-    for mount in own {
-        arguments.bind(mount);
-    }
+}
+
+/// Whether every sandbox has this path of the machine's, with the operator's `mounts`.
+pub fn is_shown(path: &Path, mounts: &[PathBuf]) -> bool {
+    SYSTEM.iter().chain(&SETTINGS).any(|system| path.starts_with(system))
+        || mounts.iter().any(|mount| path.starts_with(mount))
 }

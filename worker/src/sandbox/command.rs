@@ -16,7 +16,7 @@ use super::{INSIDE, PassLog, SYSTEM_PATH, Sandbox, bubblewrap};
 use crate::gpu::Gpu;
 use crate::{Log, files, host};
 
-#[derive(Clone)]
+#[derive(Debug, Clone)]
 pub struct Mount {
     pub host: PathBuf,
     pub inside: PathBuf,
@@ -65,6 +65,9 @@ impl<'a> SandboxCommand<'a> {
         files::write_folder(&scratch.join("etc"), accounts, None)?;
         let env = [("PATH", SYSTEM_PATH), ("LANG", "C.UTF-8"), ("USER", "sandbox"), ("TMPDIR", &tmp.to_string_lossy())];
         command.env.extend(env.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        if let Some(checkout) = &sandbox.settings.checkout {
+            checkout.add_to(&mut command, &scratch.join("home"), &sandbox.settings.mounts)?;
+        }
         command.env.extend(sandbox.settings.env.clone());
         command.folder = home;
         Ok(command)
@@ -80,7 +83,8 @@ impl<'a> SandboxCommand<'a> {
     /// Mounts a folder that scripts may write to, and names it in `variable`.
     pub fn writable(&mut self, variable: &str, host: &Path, name: &str) -> Result<PathBuf> {
         files::own_folder(host, self.user)?;
-        let seen = self.mount(host, &Path::new(INSIDE).join(name), true);
+        let as_the_user_has_it = self.sandbox.settings.checkout.as_ref().and_then(|checkout| checkout.place_of(name));
+        let seen = self.mount(host, as_the_user_has_it.unwrap_or(&Path::new(INSIDE).join(name)), true);
         self.set(variable, &seen);
         Ok(seen)
     }

@@ -17,7 +17,8 @@ use tokio::process::Command;
 
 use crate::cache::Cache;
 use crate::{Log, Settings, host};
-pub use command::{Mount, SandboxCommand, SandboxCommand as Room};
+pub use bubblewrap::is_shown;
+pub use command::{Mount, SandboxCommand};
 pub use pass_log::PassLog;
 pub use watch::{Ended, Limits};
 
