@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::support::service::{ADMIN, RUNTIME, Server};
 use crate::support::{Desk, Ran, bisectrix, tools};
 
-fn tool(name: &str, package: &str) -> PathBuf {
+pub fn tool(name: &str, package: &str) -> PathBuf {
     let prefix = tools().join(name);
     RUNTIME.block_on(bisectrix_conda::ensure_tool(&prefix, &[package], &prefix)).unwrap();
     prefix.join("bin")
