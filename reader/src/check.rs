@@ -29,7 +29,10 @@ pub fn choices(parts: &[Part], repro: Option<&Repro>, has_good: bool) -> Vec<Cho
         let is_assertion = regex!(r"Assertion .*[`(]|UNREACHABLE").is_match(&reported.to_string());
         checks.push(Choice::as_written(reported));
         if is_assertion && !repro.language.is_script() {
-            checks.push(Choice::new(Value::Null, "took any failure for the assertion, which a release does not check"));
+            checks.push(Choice::new(
+                Value::Null,
+                "counted any failure as the bug, since releases are built without assertions",
+            ));
         }
     } else if let Some(warning) = symptom::quoted_warning(parts) {
         checks.push(Choice::as_written(json!({ "fails_with": regex::escape(warning) })));
@@ -38,7 +41,7 @@ pub fn choices(parts: &[Part], repro: Option<&Repro>, has_good: bool) -> Vec<Cho
         checks.extend(counted(parts, repro).or_else(|| timed(parts, repro)).map(Choice::as_written));
         checks.extend(expected_number(parts).filter(|_| !has_good).map(Choice::as_written));
         if has_good && !checks.is_empty() {
-            checks.push(Choice::new(Value::Null, "compared all that the ends print"));
+            checks.push(Choice::new(Value::Null, "compared the whole output of the good and the bad version"));
         }
     }
     if checks.is_empty() { vec![Choice::as_written(Value::Null)] } else { distinct(checks) }
@@ -82,7 +85,7 @@ fn of_grep(run: &Run) -> Vec<Choice<Value>> {
     }
     let (present, absent) = (json!({ "fails_with": pattern }), json!({ "passes_with": pattern }));
     let (first, second) = if shown.is_empty() { (absent, present) } else { (present, absent) };
-    vec![Choice::as_written(first), Choice::new(second, "took what `grep` finds the other way round")]
+    vec![Choice::as_written(first), Choice::new(second, "reversed whether a match of `grep` means good or bad")]
 }
 
 /// The regex for a line that is a label and a whole number, as `; NumVgprs: 34`.

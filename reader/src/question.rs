@@ -41,7 +41,7 @@ impl Reading {
             let named = quoted(self.job.get("toolchain").and_then(Value::as_str).unwrap_or_default());
             (
                 Topic::Component,
-                format!("The report points at {named}, which I have no toolchain for. What should I bisect?"),
+                format!("The issue points at {named}, which I have no toolchain for. What should I bisect?"),
             )
         });
         self.ask(about, text)
@@ -91,7 +91,7 @@ impl Reading {
         match self.job.get("toolchain") {
             None => Some((Topic::Component, "Which compiler or package should I bisect?".to_owned())),
             Some(Value::String(name)) if self.is_unsuited(name) => {
-                let finding = format!("The report points at {}, whose toolchain cannot run this script", quoted(name));
+                let finding = format!("The issue points at {}, whose toolchain cannot run this script", quoted(name));
                 let request = "Can you put the kernel that it compiles in a code block under this command?";
                 Some((Topic::Repro, format!("{finding}. {request}")))
             }
@@ -112,13 +112,13 @@ impl Reading {
         if suspects.len() > 1 && !is_given("toolchain") && !is_one_stack {
             return Some((
                 Topic::Component,
-                format!("The report gives versions of {}. Which one should I bisect?", list(suspects)),
+                format!("The issue gives versions of {}. Which one should I bisect?", list(suspects)),
             ));
         }
         let ends = self
             .ends()
             .filter(|ends| !ends.disputed.is_empty() && ends.is_guessed && !is_given("good") && !is_given("bad"))?;
-        let finding = format!("The report describes {} both as working and as failing", list(&ends.disputed));
+        let finding = format!("The issue describes {} both as working and as failing", list(&ends.disputed));
         Some((Topic::Versions, format!("{finding}. Which version works, and which fails?")))
     }
 }

@@ -29,7 +29,7 @@ impl Reading {
             .source
             .linked
             .iter()
-            .filter_map(|link| Some(format!("did without {}: {}", link.link, link.error.as_ref()?)));
+            .filter_map(|link| Some(format!("could not open {}: {}", link.link, link.error.as_ref()?)));
         let changed = |reading: &Choice<Keys>| reading.changed.iter().cloned().chain(unopened.clone()).collect();
         let other =
             |reading| ReadingRequest { changed: changed(reading), keys: difference(&first.value, &reading.value) };

@@ -67,24 +67,27 @@ pub fn choices(clues: &Clues) -> Vec<Choice<Stack>> {
     for other in rivals.iter().skip(1).filter(|other| !clues.is_in_stack(other) || !clues.is_in_stack(first)) {
         choices.push(Choice::new(
             clues.stack(Some(other), Held::Everything),
-            format!("took {other} for the part that changed"),
+            format!("assumed that {other} is what changed"),
         ));
     }
-    let freed = "left the versions of the packages that it does not import to the solver";
+    let freed = "let the package manager choose the versions of the packages that the repro does not import";
     choices.push(Choice::new(clues.stack(Some(first), Held::WhatItImports), freed));
-    choices.push(Choice::new(clues.stack(Some(first), Held::Nothing), "left all the other versions to the solver"));
+    choices.push(Choice::new(
+        clues.stack(Some(first), Held::Nothing),
+        "let the package manager choose all remaining versions",
+    ));
     let stack = choices[0].value.clone();
     for bad in clues.versions.ends_of(first).iter().flat_map(|ends| &ends.other_bad) {
         choices.push(Choice::new(
             Stack { bad: Some(bad.clone()), ..stack.clone() },
-            format!("took {bad} for the bad end"),
+            format!("used {bad} as the bad version"),
         ));
     }
     // A wrong result shows only beside a right one, so there is nothing to search back for.
     if let Some(good) =
         stack.bad.as_deref().filter(|_| stack.good.is_none() && clues.is_wrong_result).and_then(version_before)
     {
-        let change = format!("took {good}, just before the bad version, for the good one");
+        let change = format!("used {good}, just before the bad version, as the good one");
         choices.insert(1, Choice::new(Stack { good: Some(good), ..stack.clone() }, change));
     }
     // A series means its last release, which may already have the fix.
@@ -101,7 +104,7 @@ pub fn choices(clues: &Clues) -> Vec<Choice<Stack>> {
             let (good, bad) = (stack.good.clone(), stack.bad.clone());
             let mut moved = Stack { good, bad, ..clues.stack(Some(other), Held::Everything) };
             moved.layers.retain(|layer| layer.toolchain != first);
-            choices.push(Choice::new(moved, format!("took the versions for those of {other}")));
+            choices.push(Choice::new(moved, format!("assumed that the versions are those of {other}")));
         }
     }
     distinct(choices)

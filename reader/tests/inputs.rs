@@ -165,7 +165,7 @@ fn versions_beside_no_name_are_tried_for_each_part_that_is_named() {
     let job = job("0.9.1 works and 0.9.2 fails.\n```julia\nusing Adapt, KernelAbstractions\nx = adapt(Array, 1)\n```");
     assert_eq!(job["toolchain"], "Adapt.jl");
     assert!(
-        other_readings(&job).contains(&"took the versions for those of KernelAbstractions.jl".to_owned()),
+        other_readings(&job).contains(&"assumed that the versions are those of KernelAbstractions.jl".to_owned()),
         "{job:#}"
     );
 }
