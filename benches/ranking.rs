@@ -74,7 +74,7 @@ fn main() -> ExitCode {
 
     let tasks = server.tasks(id);
     let rankings =
-        tasks.iter().filter(|task| task["result"].as_str().is_some_and(|result| result.ends_with("signals")));
+        tasks.iter().filter(|task| task["result"].as_str().is_some_and(|result| result.starts_with("ranked")));
     let seconds: Vec<f64> = rankings.map(|task| task["seconds"].as_f64().unwrap()).collect();
     println!("| on 20,000 commits | seconds | target |\n| --- | --- | --- |");
     for (name, seconds) in [("Words and sizes", seconds[0]), ("50,000 lines in 500 files", seconds[1])] {

@@ -121,6 +121,7 @@ fn simulate(lease: &Lease) -> Fact {
             key: build.revision.clone(),
             cached: false,
             prebuilt: false,
+            is_release: false,
             fresh: true,
             seconds: 1.0,
             packages: BTreeMap::new(),

@@ -4,7 +4,9 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use bisectrix_engine::input::InputError;
-use bisectrix_engine::report::{Behaviour, Change, Diagnosis, ErrorKind, Outcome, Report, Side, duration, rounded};
+use bisectrix_engine::report::{
+    Behaviour, Change, Code, Diagnosis, ErrorKind, GuiltyPass, Outcome, Report, Revert, Side, Trial,
+};
 use bisectrix_engine::task::short;
 
 use lazy_regex::{Captures, regex};
@@ -13,7 +15,7 @@ use crate::{FOUND, OTHER_ANSWER};
 
 const RESET: &str = "\x1b[0m";
 const MOST_DIFF_LINES_SHOWN: usize = 16;
-const MOST_LINES_OF_A_REPRO: usize = 60;
+const MOST_LINES_OF_A_LISTING: usize = 60;
 const MOST_CANDIDATES_SHOWN: usize = 8;
 const MOST_PACKAGES_SHOWN: usize = 12;
 
@@ -101,62 +103,88 @@ pub fn describe(report: &Report) -> String {
     text.extend(report.question().map(|question| field("Question", question)));
     text.extend(report.stack_facts().iter().map(|(name, value)| field(name, value)));
     text.extend(report.notes.iter().map(|note| field("Note", note)));
-    text.extend(
-        report
-            .difference
-            .iter()
-            .map(|diff| format!("\nFrom the good end's output to the bad end's:\n{}", indented(diff))),
-    );
+    text += &output_differences(report);
     text += &diagnosis(&report.diagnosis);
+    text.extend(report.changes.iter().flat_map(Change::levels).filter_map(patch));
     if !report.tries_to_show().is_empty() {
-        text += "\nReadings tried:\n";
+        text += "\nWays of reading the issue that were tried:\n";
     }
     for (at, tried) in report.tries_to_show().iter().enumerate() {
         text += &format!("  {}. {}: {}\n", at + 1, tried.title(), tried.result);
-        text.extend(tried.output.iter().filter(|_| report.question().is_some()).map(|output| indented(output)));
+        text.extend(tried.output.as_deref().map(indented));
     }
     if !report.behaviours_to_show().is_empty() {
-        text += "\nBehaviours, oldest first:\n";
+        text += "\nWhat the revisions do, oldest first:\n";
         text.extend(report.behaviours_to_show().iter().map(behaviour));
     }
-
-    let width = report.trials.iter().map(|trial| trial.title().len()).max().unwrap_or(0);
-    if !report.trials.is_empty() {
-        text += "\nEvidence, oldest first:\n";
-    }
-    for trial in &report.trials {
-        let runs = if trial.runs == 1 { "run" } else { "runs" };
-        let detail = match (&trial.detail, trial.value) {
-            (Some(detail), _) => detail.replace('\n', " "),
-            (None, Some(value)) => format!("{} in {} {runs}", rounded(value), trial.runs),
-            (None, None) => format!("symptom in {} of {} {runs}", trial.showed, trial.runs),
-        };
-        text += &format!("  {:width$}  {:<11}  {detail}\n", trial.title(), trial.verdict);
-    }
-    let stats = &report.stats;
-    text + &format!(
-        "\n{} built, {} from the cache, {} runs, {}\n",
-        stats.builds,
-        stats.cached,
-        stats.runs,
-        duration(stats.seconds)
-    )
+    text + &evidence(&report.trials) + &format!("\n{}\n", report.stats)
 }
 
-fn diagnosis(Diagnosis { code, reduced, command, .. }: &Diagnosis) -> String {
-    let mut text = String::new();
-    let diff = code.as_ref().and_then(|code| code.diff.as_ref()).filter(|diff| !diff.is_empty());
-    text.extend(diff.map(|diff| format!("\nThe generated code:\n{}", indented(diff))));
+fn output_differences(report: &Report) -> String {
+    let section = |from: &str, to: &str, diff: &str| {
+        format!("\nThe difference in output, from {from} to {to}:\n{}", start_of(diff, MOST_LINES_OF_A_LISTING))
+    };
+    let of_changes = report.changes.iter().map(Change::answer).filter_map(|change| {
+        Some(section(short(&change.before.id), short(&change.after.id), &report.difference_across(change)?))
+    });
+    report.difference.iter().map(|diff| section("the good revision", "the bad one", diff)).chain(of_changes).collect()
+}
+
+fn evidence(trials: &[Trial]) -> String {
+    let Some(width) = trials.iter().map(|trial| trial.title().len()).max() else { return String::new() };
+    let verdict_width = trials.iter().map(|trial| trial.verdict.to_string().len()).max().unwrap_or(0);
+    let row =
+        |trial: &Trial| format!("  {:width$}  {:verdict_width$}  {}\n", trial.title(), trial.verdict, trial.summary());
+    format!("\nEvidence, oldest first:\n{}", trials.iter().map(row).collect::<String>())
+}
+
+fn diagnosis(Diagnosis { code, pass, reduced, revert, command, .. }: &Diagnosis) -> String {
+    let mut text = code.as_ref().map(generated_code).unwrap_or_default();
+    if let Some(GuiltyPass { name, diff: Some(diff), .. }) = pass
+        && !diff.is_empty()
+    {
+        text += &format!("\nWhat {name} does:\n{}", indented(diff));
+    }
     if let Some(reduced) = reduced {
-        text += &format!("\nThe reduced {}:\n{}", reduced.name, start_of(&reduced.text, MOST_LINES_OF_A_REPRO));
+        text += &format!("\nThe reduced {}:\n{}", reduced.name, start_of(&reduced.text, MOST_LINES_OF_A_LISTING));
     }
     text.extend(command.iter().map(|command| format!("\nTo run it by hand:\n{}", indented(command))));
+    if let Some(Revert { onto, patch: Some(patch), .. }) = revert {
+        text += &format!("\nThe revert, as a patch for {}:\n{}", short(onto), indented(patch));
+    }
     text
+}
+
+fn generated_code(code: &Code) -> String {
+    let mut text = String::new();
+    for statistic in &code.statistics {
+        let figures = [(statistic.good, "good"), (statistic.bad, "bad")];
+        let figures = figures.into_iter().filter_map(|(figure, side)| Some(format!("{} ({side})", figure?)));
+        text += &format!("  {}: {}\n", statistic.title(), figures.collect::<Vec<_>>().join(", "));
+    }
+    match (&code.good, &code.bad) {
+        (Some(only), None) | (None, Some(only)) => {
+            text += &format!("  Only {} makes code for this repro:\n{}", only.revision, indented(&only.text));
+        }
+        _ => text.extend(code.diff.as_deref().map(indented)),
+    }
+    if text.is_empty() { text } else { format!("\nThe generated code:\n{text}") }
+}
+
+fn patch(change: &Change) -> Option<String> {
+    Some(format!("\nWhat {} changes:\n{}", short(&change.after.id), indented(change.patch.as_ref()?)))
 }
 
 fn change(change: &Change) -> String {
     let (before, after) = change.side_names();
-    let mut text = field(after, &side(&change.after, true)) + &field(before, &side(&change.before, false));
+    let linked = |own: &Side, in_full| {
+        side(own, in_full) + &change.commit_url(own).map_or(String::new(), |url| format!("\n{url}"))
+    };
+    let mut text = field(after, &linked(&change.after, true));
+    if !change.files.is_empty() {
+        text += &field("It changes", &change.files.join("\n"));
+    }
+    text += &field(before, &linked(&change.before, false));
     if let Some(stretch) = &change.untestable {
         let edges = if stretch.count == 1 {
             side(&stretch.first, false)
@@ -208,7 +236,7 @@ fn start_of(text: &str, lines: usize) -> String {
 fn side(side: &Side, in_full: bool) -> String {
     let mut text = if in_full { side.id.clone() } else { short(&side.id).to_owned() };
     text.extend(side.subject.iter().map(|subject| format!("  {subject}")));
-    text.extend(side.measurement().map(|measurement| format!("\nmeasures {measurement}")));
+    text.extend(side.measurement().map(|measurement| format!("\nmeasured {measurement}")));
     if in_full {
         text.extend(side.author.iter().zip(&side.date).map(|(author, date)| format!("\nby {author}, {date}")));
         text.extend(side.pull_request.map(|number| format!(", pull request #{number}")));

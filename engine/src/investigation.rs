@@ -117,6 +117,6 @@ fn cancellation() -> StopReason {
 }
 
 fn out_of_time() -> StopReason {
-    let message = "the budget ran out before two revisions were shown to differ; raise `budget`, or lower `timeout` if the repro hangs";
+    let message = "the job ran out of time before two revisions were shown to differ; raise `budget`, or lower `timeout` if the repro hangs";
     StopReason::inconclusive(message).because(Cause::Halted)
 }

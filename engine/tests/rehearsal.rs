@@ -45,6 +45,7 @@ fn the_first_reading_that_matches_is_searched() {
     assert_eq!(changes(&report), ["kernelc 1.3"]);
     assert_eq!(fits(&report), [Fit::Passes, Fit::Misread, Fit::Matches]);
     assert_eq!(changed(&report), ["no flag"]);
+    assert_eq!(report.stats.downloads, Some(report.stats.builds));
 }
 
 #[test]

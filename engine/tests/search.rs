@@ -153,7 +153,7 @@ fn a_stale_work_tree_is_noticed_though_it_builds_the_same_files_as_a_neighbour()
     let (plain, world) = (world.bisect(0), World { has_identical_builds: true, ..world });
     let bill = world.bisect(0);
     assert_eq!((bill.culprits(), bill.builds), (vec![70], plain.builds));
-    assert!(bill.report.notes.iter().any(|note| note.starts_with("A reused work tree gave a different result")));
+    assert!(bill.report.notes.iter().any(|note| note.starts_with("An incremental build gave a different result")));
 }
 
 #[test]

@@ -64,7 +64,7 @@ fn a_good_end_that_fails_too_is_searched_past() {
     let world = StackWorld::new("good = '1.4'\nbad = '1.6'", |run| run.at("kernelc") >= 24);
     let report = world.bisect(Symptom::Failure, 1).report;
     assert_eq!(changes(&report), ["kernelc 1.3 > kernelc @24"]);
-    assert!(report.notes.iter().any(|note| note.starts_with("The good end fails too")), "{report:#?}");
+    assert!(report.notes.iter().any(|note| note.starts_with("The revision given as `good` fails too")), "{report:#?}");
     // Two equal measurements do not show that anything is wrong.
     assert_eq!(world.bisect(Symptom::Slowdown, 1).report.outcome, Outcome::NotReproduced);
 }
@@ -170,7 +170,7 @@ fn of_many_packages_those_that_the_failure_names_are_searched_and_the_rest_are_l
     world.has_patch_releases = true;
     let unnamed = world.bisect(Symptom::Failure, 1);
     assert_eq!(unnamed.report.outcome, Outcome::NeverWorked);
-    assert_note(&unnamed.report, "were not searched; make a layer of one to search it: lib12.jl, lib13.jl");
+    assert_note(&unnamed.report, "were not searched; add one to `layers` to search it: lib12.jl, lib13.jl");
     assert_eq!((installs(&unnamed, "lib11.jl"), installs(&unnamed, "lib12.jl")), (4, 0));
 
     world.backtrace = "\n [1] launch()\n   @ Lib77 ~/packages/Lib77/src/launch.jl:3\n";
@@ -216,7 +216,10 @@ fn a_host_on_which_the_ends_load_is_preferred_and_a_release_that_does_not_load_i
     world.does_not_load = Box::new(|run| run.at("julia") >= 50 || (20..40).contains(&run.at("AMDGPU")));
     let report = world.bisect(Symptom::Failure, 1).report;
     assert_eq!(changes(&report), ["AMDGPU.jl 1.4.4"], "{report:#?}");
-    assert_note(&report, "julia 1.4.9 is the newest that suits both ends. On 1.6, setup fails with: UndefVarError");
+    assert_note(
+        &report,
+        "julia 1.4.9 is the newest on which both the good and the bad versions can be set up. On 1.6, setup fails with: UndefVarError",
+    );
     assert!(report.trials.iter().any(|trial| trial.verdict == Verdict::Unbuildable), "{report:#?}");
 }
 
@@ -269,7 +272,7 @@ fn layers_that_cannot_be_mixed_are_not_blamed() {
     let mut world = StackWorld::new(format!("{BY_COMMIT}{}", layer("runtime", BY_COMMIT)), |run| run.at("kernelc") > 5);
     world.cannot_be_set_up = Box::new(|run| run.at("kernelc") != run.at("runtime"));
     for report in check(&world, &[]) {
-        assert!(report.reason.as_ref().unwrap().contains("cannot be tested apart"), "{report:#?}");
+        assert!(report.reason.as_ref().unwrap().contains("cannot be tested separately"), "{report:#?}");
     }
 }
 
@@ -313,7 +316,7 @@ fn a_library_is_bisected_on_the_newest_host_that_suits_both_ends() {
     let mut world = StackWorld::new(keys, |run| run.at("CUDA") >= 24);
     world.cannot_be_set_up = Box::new(|run| run.at("CUDA") < 20 && run.at("julia") > 40);
     for report in check(&world, &["CUDA.jl 1.3 > CUDA.jl @24"]) {
-        assert!(report.notes[0].starts_with("julia 1.4 is the newest that suits both ends"), "{report:#?}");
+        assert!(report.notes[0].starts_with("julia 1.4 is the newest on which both"), "{report:#?}");
     }
 }
 
@@ -352,7 +355,7 @@ fn the_change_is_tried_on_each_control_that_has_a_worker() {
         let expected = [
             "apple: not run; no worker has such a GPU",
             "nvidia (a card by nvidia): good on both sides of the change",
-            "intel (a card by intel): the same change shows",
+            "intel (a card by intel): the same change causes the symptom there too",
         ];
         assert_eq!(controls, expected);
     }

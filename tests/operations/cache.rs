@@ -213,7 +213,10 @@ fn prebuilt_archives_are_used_before_anything_is_built() {
     let keys = format!(
         "toolchain.prebuilt = '{url}/{{series:VERSION}}-{{commit:10}}.tar.gz'\ntoolchain.build = 'echo compiling; cp kernelc \"$PREFIX\"'"
     );
-    assert_eq!(culprit(&desk.bisect(&commits[1], "main", &keys)), commits[14]);
+    let report = desk.bisect(&commits[1], "main", &keys);
+    assert_eq!(culprit(&report), commits[14]);
+    let [builds, downloads] = ["builds", "downloads"].map(|key| report["stats"][key].as_u64().unwrap() as usize);
+    assert_eq!(builds - downloads, desk.logs().matches("compiling").count());
     assert!(
         (1..=2).contains(&desk.logs().matches("compiling").count()),
         "only the two commits between archives are built"

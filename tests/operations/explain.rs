@@ -95,7 +95,7 @@ fn pass_and_notes(passes: [&str; 2], keys: &str) -> (Value, String) {
 #[test]
 fn no_pass_is_named_for_a_bug_that_needs_none_or_a_symptom_that_half_the_passes_give_anywhere() {
     let (pass, notes) = pass_and_notes(["", "done; echo 'error: no' >&2; exit 1; for pass in; do"], "");
-    assert!(pass.is_null() && notes.contains("No pass is named"), "{notes}");
+    assert!(pass.is_null() && notes.contains("No guilty pass was found"), "{notes}");
 
     // Both revisions are wrong from `inline` on, and only the good one puts that right again.
     let half_done = "[ $pass != inline ] || size=99";
@@ -209,7 +209,12 @@ fn a_comment_brings_the_culprit_at_once_and_then_its_pass_and_a_reduced_repro() 
     assert_eq!((&job["report"], &job["report_so_far"]["outcome"]), (&Value::Null, &json!("found")));
 
     let answer = answer_when(|text| !text.contains("Still looking"));
-    let parts = [&*commit, "- Pass: `hoist on k, number 3", "```c\n  loop;\n  barrier;\n```", "- Revert: `cures"];
+    let parts = [
+        &*commit,
+        "- Pass: `hoist on k, pass number 3",
+        "```c\n  loop;\n  barrier;\n```",
+        "- Revert: `removes the symptom",
+    ];
     assert!(parts.iter().all(|part| answer.contains(part)), "{answer}");
     assert_eq!(talk.github.comments_on(name).len(), 2);
 

@@ -223,7 +223,7 @@ fn every_job_ends_once_with_the_right_culprit() {
     println!(
         "{} tasks: {leased_again} leased again, {} faults, {} damaged builds",
         tasks.len(),
-        with("fault"),
+        with("a problem of the machine"),
         with("damaged")
     );
 }

@@ -21,7 +21,7 @@ fn revert_under(later: &[(&str, &str)]) -> Value {
     assert_eq!(culprit(&report), broken);
     let headline = desk.call(&["run", "."]).stdout.lines().next().unwrap().to_owned();
     let revert = &report["diagnosis"]["revert"];
-    assert_eq!(headline.contains("in doubt"), revert["result"] == "does_not_cure", "{headline}");
+    assert_eq!(headline.contains("warning: reverting"), revert["result"] == "does_not_cure", "{headline}");
     if let Some(patch) = revert["patch"].as_str() {
         desk.write("revert.patch", patch);
         desk.repo.git(&["apply", "--check", "../revert.patch"]);

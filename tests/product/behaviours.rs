@@ -34,7 +34,11 @@ fn the_comment_and_the_page_show_them() {
     let issue = talk.issue("gpu-org/kernels#1", REPORT);
     insta::assert_snapshot!("behaviours", issue.ask(&format!("/bisect good=2.0 bad={}", commits[2])));
     let page = talk.server.get("/jobs/1", ADMIN).text;
-    for part in ["Behaviours, oldest first", "run fails with: &#60;unknown&#62; type size", "What the commit changes"] {
+    for part in [
+        "What the revisions do, oldest first",
+        "run fails with: &#60;unknown&#62; type size",
+        "What the commit changes",
+    ] {
         assert!(page.contains(part), "{part} is not in {page}");
     }
 }
@@ -49,7 +53,7 @@ fn with_no_good_revision_the_reason_agrees_with_the_evidence() {
     let report = desk.call(&["run", ".", "--json"]).json();
     let reason = report["reason"].as_str().unwrap();
     assert!(reason.starts_with("no good revision was found") && reason.contains("fail in another way"), "{reason}");
-    assert!(!reason.contains("good end"), "{reason}");
+    assert!(!reason.contains("the good revision"), "{reason}");
 }
 
 #[test]

@@ -90,7 +90,7 @@ fn what_no_run_can_tell_is_asked_with_what_was_tried() {
     desk.write("issue.md", format!("kernelc 1.0 works and 1.2 fails.\n{}", SCRIPT.replace("(1)", "(width)")));
     let ran = desk.call(&["run", "issue.md"]);
     assert_eq!(ran.status, 1);
-    for part in ["no reading of the report", "Question:", "1. as written", "name 'width' is not defined"] {
+    for part in ["does not do what the issue describes", "Question:", "1. as written", "name 'width' is not defined"] {
         assert!(ran.stdout.contains(part), "{}", ran.stdout);
     }
     let asked = run(&desk, "kernelc 1.0 works and 1.2 fails.");
@@ -134,7 +134,11 @@ fn another_reading_may_do_no_more_than_the_job_itself() {
     assert_eq!(submit(json!({ "toolchain": recipe })).status, 403);
     assert_eq!(submit(json!({ "layers": [{ "toolchain": recipe }] })).status, 403);
     let elsewhere = submit(json!({ "gpu": "nvidia" }));
-    assert!(elsewhere.status == 422 && elsewhere.text.contains("a reading cannot have `gpu`"), "{}", elsewhere.text);
+    assert!(
+        elsewhere.status == 422 && elsewhere.text.contains("`rehearsal.readings` cannot have `gpu`"),
+        "{}",
+        elsewhere.text
+    );
 }
 
 #[test]

@@ -37,7 +37,7 @@ fn a_good_revision_is_searched_for_when_there_is_none_or_it_fails_too() {
 
     let report = desk.bisect(&commits[300], "main", keys);
     assert_eq!(culprit(&report), commits[290]);
-    assert!(report["notes"].to_string().contains("The good end fails too"), "{report:#}");
+    assert!(report["notes"].to_string().contains("given as `good` fails too"), "{report:#}");
 }
 
 #[test]
@@ -113,7 +113,7 @@ fn layers_that_cannot_be_tried_apart_blame_neither() {
     let needs = |value| format!("grep -q {value} \"$PREFIX_RUNTIME/value\" || exit 125");
     let commits = desk.repo.line([&*needs("one"), &format!("{}; {BREAKS}", needs("two"))]);
     let report = desk.bisect(&commits[0], "main", &changed("runtime", &library(&desk, "runtime", &["one", "two"])));
-    assert!(report["reason"].as_str().unwrap().contains("cannot be tested apart"), "{report:#}");
+    assert!(report["reason"].as_str().unwrap().contains("cannot be tested separately"), "{report:#}");
     let unbuildable = report["trials"].as_array().unwrap().iter().filter(|trial| trial["verdict"] == "unbuildable");
     assert_eq!(unbuildable.count(), 2);
 }
@@ -217,7 +217,7 @@ fn the_service_follows_a_stack_across_workers_and_tries_the_controls_that_it_can
         ([json!("Tesla T4"), json!("good"), json!("good")], [(); 3].map(|()| Value::Null))
     );
     let page = server.get(&format!("/jobs/{id}"), crate::support::service::ADMIN).text;
-    for shown in ["2 commits of runtime", "Cleared", "nvidia (Tesla T4): good on both sides", "intel: not run"] {
+    for shown in ["2 commits of runtime", "Ruled out", "nvidia (Tesla T4): good on both sides", "intel: not run"] {
         assert!(page.contains(shown), "{shown}\n{page}");
     }
 

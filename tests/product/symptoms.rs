@@ -41,7 +41,9 @@ fn a_hang_whose_whole_process_tree_is_ended() {
 fn a_wrong_result_among_output_that_varies() {
     let output = |sum| format!("date +%s%N; od -An -N4 -tu4 /dev/urandom; cat \"$PREFIX/hash\"; echo sum {sum}");
     let keys = r#"toolchain.build = 'cp kernelc "$PREFIX"; git rev-parse --short HEAD > "$PREFIX/hash"'"#;
-    assert!(symptom(&output(15), &output(-1), keys).contains("prints `sum -1` where the good end prints `sum 15`"));
+    assert!(
+        symptom(&output(15), &output(-1), keys).contains("prints `sum -1` where the good revision prints `sum 15`")
+    );
 }
 
 #[test]

@@ -110,8 +110,10 @@ impl<'a> ReadyStack<'a> {
     ) -> Result<()> {
         let mut toolchains = Vec::new();
         for (layer, entry) in self.prefixes {
-            let toolchain =
-                self.job.layer(&layer.name).with_context(|| format!("the job has no layer {}", layer.name))?;
+            let toolchain = self
+                .job
+                .layer(&layer.name)
+                .with_context(|| format!("the job has no toolchain named {}", layer.name))?;
             command.read_only(&prefix_variable(&layer.name), &prefix_of(entry), &prefix_name(&toolchain.name));
             if layer.name == owner.0 {
                 command.read_only("PREFIX", &prefix_of(entry), &prefix_name(&toolchain.name));

@@ -105,7 +105,7 @@ impl Worker {
             if error.is::<InputError>() && !matches!(task, Task::Build(_)) {
                 return Fact::Refused(format!("{error:#}"));
             }
-            log.line(format_args!("fault: {error:#}"));
+            log.line(format_args!("a problem of the machine: {error:#}"));
             Fact::Fault(format!("{error:#}"))
         })
     }

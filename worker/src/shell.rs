@@ -22,7 +22,8 @@ exec "$@"
 impl Worker {
     /// Runs `words`, or a shell if there are none, with this process's own streams. Returns the exit status.
     pub async fn enter(&self, job: &Job, run: &Run, words: &[String], log: &Log) -> Result<i32> {
-        let prefixes = trial::hold_builds(self, &run.stack, log, None).await?.context("its build has been evicted")?;
+        let prefixes =
+            trial::hold_builds(self, &run.stack, log, None).await?.context("its build is no longer in the cache")?;
         let gpu = trial::hold_gpu(self, run).await?;
         let gpu = gpu.as_ref().map(|(gpu, _)| *gpu);
         let ready = ReadyStack { worker: self, job, stack: &run.stack, prefixes: &prefixes, gpu, log };

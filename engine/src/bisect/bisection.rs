@@ -82,7 +82,7 @@ impl Bisection<'_> {
         if self.space.period < 0 {
             format!("the oldest revision tried ({name})")
         } else {
-            format!("the good end ({name})")
+            format!("the good revision ({name})")
         }
     }
 
@@ -147,7 +147,7 @@ impl Bisection<'_> {
             if end == self.history.good && self.space.period < 0 {
                 return stop(format!("{} {trouble}: {why}", self.good_end()));
             }
-            return stop(format!("the {which} end, {}, {trouble}: {why}", self.name(end)));
+            return stop(format!("the {which} revision, {}, {trouble}: {why}", self.name(end)));
         }
         if stats.is_untestable() { needs([Probe::fresh(end, 1)]) } else { Ok(()) }
     }
@@ -187,7 +187,9 @@ impl Bisection<'_> {
         loop {
             let candidates = self.space.history.candidates(bounds, hints);
             if candidates.span.len() == 0 {
-                return stop("the symptom comes and goes on both branches; give two ends on one branch");
+                return stop(
+                    "the symptom comes and goes on both branches; give a `good` and a `bad` that are on one branch",
+                );
             }
             let search = Search {
                 history: self.history,

@@ -26,7 +26,7 @@ impl Method for Measured {
             let is_fault_of_job =
                 |error: &&MetricError| !matches!(error, MetricError::Missing | MetricError::OtherUnit);
             if let Some(error) = bisection.view.metric_errors(end).find(is_fault_of_job) {
-                return Err(StopReason::error(ErrorKind::Input, format!("the {which} end {error}")).into());
+                return Err(StopReason::error(ErrorKind::Input, format!("the {which} revision {error}")).into());
             }
             bisection.require_testable(end, which)?;
         }
@@ -39,7 +39,8 @@ impl Method for Measured {
             return Ok(());
         }
         let runs = bisection.stats.of(bad).values.len();
-        let message = format!("in {runs} runs of each, the two ends measure the same within their noise");
+        let message =
+            format!("in {runs} runs of each, the good and the bad revision measure the same, within their noise");
         Err(StopReason::new(Outcome::NotReproduced, message).because(Cause::EndsAlike).into())
     }
 
@@ -58,7 +59,7 @@ impl Method for Measured {
         }
         if steps.is_empty() {
             return stop(
-                "the ends measure differently, but no one step between them accounts for a quarter of it: the change is gradual, builds differ that much among themselves, or the machine drifts",
+                "the good and the bad revision measure differently, but no single revision between them accounts for a quarter of the difference: the change is gradual, the measurement varies that much from build to build, or the machine's speed drifts",
             );
         }
         let towards_bad = plateaus.rise(bisection.history.good, bisection.history.bad);

@@ -12,14 +12,14 @@ pub fn notes(bisection: &Bisection, found: &Found) -> Vec<String> {
     let (stats, view) = (&bisection.stats, &bisection.view);
     let mut notes = Vec::new();
     if bisection.history.is_releases() {
-        notes.push("Only the releases that the package source offers were candidates.".to_owned());
+        notes.push("Only the releases that can be downloaded were searched.".to_owned());
     }
     if bisection.history.at(found.bad_side()).yanked {
         notes.push(format!("{} has been yanked from its index.", bisection.name(found.bad_side())));
     }
     if base != good && base != bad && found.kind == ChangeKind::Fix && stats.of(base).verdicts() > 0 {
         notes.push(format!(
-            "The ends are on different branches, and their merge base, {}, is bad too. The good end has a fix that the bad end lacks; the cause is older than the merge base.",
+            "`good` and `bad` are on different branches, and their merge base, {}, is bad too. The good revision has a fix that the bad one lacks; the cause is older than the merge base.",
             bisection.name(base)
         ));
     }
@@ -35,14 +35,14 @@ pub fn notes(bisection: &Bisection, found: &Found) -> Vec<String> {
     let (tally, first) = (stats.of(bad).tally, stats.of(found.bad_side()).tally);
     if tally.clean > 0 && tally.shown > 0 && view.is_reference(bad) {
         notes.push(format!(
-            "The repro is flaky: the bad end showed the symptom in {} of {} runs.",
+            "The repro is flaky: the bad revision showed the symptom in {} of {} runs.",
             tally.shown,
             tally.runs()
         ));
     } else if tally.clean == 0 && first.clean > first.shown {
         let name = bisection.name(found.bad_side());
         notes.push(format!(
-            "The symptom is steady on the bad end, but {name} showed it in only {} of {} runs.",
+            "The bad revision shows the symptom in every run, but {name} showed it in only {} of {} runs.",
             first.shown,
             first.runs()
         ));
@@ -52,7 +52,7 @@ pub fn notes(bisection: &Bisection, found: &Found) -> Vec<String> {
     }
     if !view.trusts_reused_trees {
         notes.push(
-            "A reused work tree gave a different result than a fresh one, so only fresh builds were counted.".into(),
+            "An incremental build gave a different result than a clean one, so only clean builds were counted.".into(),
         );
     }
     notes

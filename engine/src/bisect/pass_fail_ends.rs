@@ -39,7 +39,7 @@ pub fn compare(bisection: &Bisection) -> Answer<(), Probes> {
         Comparison::Alike => Err(alike(bisection).into()),
         Comparison::NotReproduced => Err(not_reproduced(bisection).into()),
         Comparison::TooNoisy => stop(format!(
-            "the symptom showed in {} of {} runs of the bad end and {} of {} of the good one, which is too alike to search; make the repro fail more often",
+            "the symptom showed in {} of {} runs of the bad revision and {} of {} of the good one, which is too alike to search; make the repro fail more often",
             bad.stats.tally.shown,
             bad.stats.tally.runs(),
             good.stats.tally.shown,
@@ -98,7 +98,7 @@ fn require_reported_failure(bisection: &Bisection) -> Answer<(), Probes> {
         return needs([Probe::fresh(bad, 1)]);
     }
     let how = describe_failure(&view.evidence.check, failures[0]).unwrap_or_default();
-    stop(format!("the bad end, {}, fails in another way than was reported: {how}", bisection.name(bad)))
+    stop(format!("the bad revision, {}, fails in another way than was reported: {how}", bisection.name(bad)))
 }
 
 /// A mere difference in output may be harmless, and hide a bug that shows only now and then.
@@ -132,7 +132,7 @@ fn require_plain_difference(bisection: &Bisection) -> Answer<(), Probes> {
     if let Some(Ambiguity::Intermittent(sometimes)) = &difference.ambiguity {
         require_runs(good, RUNS_TO_REPRODUCE)?;
         return stop(format!(
-            "the ends differ in two ways: always in the symptom shown, and in some runs it {sometimes}; {ASK_FOR_CHECK}"
+            "the good and the bad revision differ in two ways: always in the symptom shown, and in some runs it {sometimes}; {ASK_FOR_CHECK}"
         ));
     }
     Ok(())
@@ -142,7 +142,7 @@ fn require_plain_difference(bisection: &Bisection) -> Answer<(), Probes> {
 pub fn require_shared_good_value(bisection: &Bisection, first_change: u32) -> Answer<(), Probes> {
     match &bisection.view.classifier.symptom {
         Symptom::Difference(difference) if difference.ambiguity == Some(Ambiguity::NewInEachRevision) => stop(format!(
-            "the bad end exits 0, and differs only in a value that is new in every revision tried, from {} on; {ASK_FOR_CHECK}",
+            "the bad revision exits 0, and differs only in a value that is new in every revision tried, from {} on; {ASK_FOR_CHECK}",
             bisection.name(first_change)
         )),
         _ => Ok(()),
@@ -156,20 +156,22 @@ fn not_reproduced(bisection: &Bisection) -> StopReason {
     let (good_end, why) = (bisection.good_end(), bisection.view.why_untestable(good));
     let message = match bisection.stats.of(good) {
         stats if stats.is_untestable() && stats.other_failures > 0 => {
-            format!("{passed}, while {good_end} fails ({why}); are the ends swapped?")
+            format!("{passed}, while {good_end} fails ({why}); are `good` and `bad` swapped?")
         }
         _ if has_check => passed,
         stats if stats.is_untestable() && bisection.job.check.reported.is_some() => passed,
         stats if stats.is_untestable() => {
             return StopReason::inconclusive(format!(
-                "the bad end exits 0, and {good_end} cannot be tested to compare with ({why}); {ASK_FOR_CHECK}"
+                "the bad revision exits 0, and {good_end} cannot be tested to compare with ({why}); {ASK_FOR_CHECK}"
             ));
         }
         _ => match harmless_difference(&bisection.view.examples()) {
             Some(Harmless { difference, check }) => format!(
                 "{passed}, and differs only in a way that is seldom a bug: it {difference}. To search for that, add:\n[check]\n{check}"
             ),
-            None => format!("{passed}, and prints nothing steadily different from the good end, timings apart"),
+            None => format!(
+                "{passed}, and its output does not consistently differ from the good revision's, apart from timings"
+            ),
         },
     };
     StopReason::new(Outcome::NotReproduced, message)
@@ -193,7 +195,7 @@ pub fn alike(bisection: &Bisection) -> StopReason {
     } else if history.base == history.good && history.base_is_oldest && !history.is_cut_off {
         StopReason::new(Outcome::NeverWorked, both)
     } else {
-        StopReason::inconclusive(format!("nothing changed between the ends: {both}"))
+        StopReason::inconclusive(format!("nothing changed between the good and the bad revision: {both}"))
     };
     reason.because(Cause::EndsAlike)
 }

@@ -51,7 +51,7 @@ fn tasks_after_packages(
 ) -> Vec<Task> {
     let tasks = builds_or_run(evidence, request, source);
     if matches!(tasks[..], [Task::Run(_)]) && request.stack != source && awaits_packages(evidence, source) {
-        let title = title_of_source.unwrap_or("the bad end".into());
+        let title = title_of_source.unwrap_or("the bad versions".into());
         let first = Request { stack: source, title, times: 1, moved_layer: None, may_reuse_tree: false };
         return builds_or_run(evidence, &first, source);
     }
@@ -125,6 +125,7 @@ fn build_task(evidence: &Evidence, stack: &Stack, target: &BuildTarget) -> Optio
         revision: layer.revision.clone(),
         limit_seconds: if origin.package.is_none() { evidence.builds.time_limit(target) } else { None },
         package: origin.package,
+        prebuilt: origin.prebuilt && layer.pins.is_empty(),
         foreign: origin.foreign,
         git: origin.git,
         fresh: true,

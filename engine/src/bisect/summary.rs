@@ -105,17 +105,17 @@ fn describe_doubt(bisection: &Bisection, finding: &Finding, doubt: Doubt) -> Str
     let is_measured = |&candidate: &u32| candidate != finding.after && bisection.stats.of(candidate).verdicts() > 0;
     match doubt {
         Doubt::Untestable if fail_otherwise => {
-            "the revisions between the good and the bad ones do something else. That may be an earlier form of this bug, or another bug that hides where this one began".into()
+            "the revisions between the good and the bad ones do something else, which is neither good nor the symptom. That may be an earlier form of this bug, or another bug that hides where this one began".into()
         }
         Doubt::Untestable if bisection.view.evidence.check.metric.is_some() && finding.candidates.iter().any(is_measured) => {
-            "builds differ among themselves, and those next to the step could be on either side of it".into()
+            "the measurement varies from build to build, so the revisions next to the change could be on either side of it".into()
         }
         Doubt::Untestable => {
             "revisions that cannot be tested lie next to the change, and any of them may have made it".into()
         }
-        Doubt::MergedBranch => "a step comes with a branch that forked before an earlier step; bisect that branch in a job of its own".into(),
+        Doubt::MergedBranch => "the measurement changes with a merged branch that forked before an earlier change; bisect that branch in a job of its own".into(),
         Doubt::InheritedFrom(parent) => format!(
-            "the change arrives with this merge, but its parent {} has it already, from a branch older than the range; try an older end",
+            "the change arrives with this merge, but its parent {} has it already, from a branch older than the range; give an older revision to start from",
             bisection.name(parent)
         ),
         Doubt::UntestableRevert(revert) => format!(
@@ -124,11 +124,11 @@ fn describe_doubt(bisection: &Bisection, finding: &Finding, doubt: Doubt) -> Str
             bisection.name(revert)
         ),
         Doubt::WithinBuildNoise => {
-            "builds differ among themselves by so much that a step of this size may be chance".into()
+            "the measurement varies so much from build to build that a change of this size may be chance".into()
         }
         Doubt::TooNoisy => "the repro is too erratic to tell these candidates apart".into(),
         Doubt::Unfinished => {
-            "the budget ran out; raise `budget` and run the job again, which reuses its builds".into()
+            "the job ran out of time; raise `budget` and run the job again, which reuses what it has built or downloaded".into()
         }
     }
 }

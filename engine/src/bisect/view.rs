@@ -176,7 +176,7 @@ impl<'a> View<'a> {
         }
         match self.metric_errors(revision).next() {
             Some(error) => format!("it {error}"),
-            None => "it has no run that counts".to_owned(),
+            None => "none of its runs gave a usable result".to_owned(),
         }
     }
 

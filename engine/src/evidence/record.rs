@@ -25,6 +25,8 @@ pub struct Evidence {
     /// Where the job's first run was. The others stay on machines of its kind.
     pub machine: Option<Machine>,
     pub stats: Stats,
+    /// Those of `stats.builds` that compiled nothing.
+    pub downloads: u32,
 }
 
 impl Evidence {
@@ -39,6 +41,7 @@ impl Evidence {
             faults: Faults::default(),
             machine: None,
             stats: Stats::default(),
+            downloads: 0,
         })
     }
 
@@ -75,11 +78,13 @@ impl Evidence {
                     self.stats.cached += 1;
                 } else {
                     self.stats.builds += 1;
+                    self.downloads += u32::from(build.package.is_some() || built.prebuilt);
                 }
                 self.builds.add(BuildTarget::of_task(&self.job, build), build, built);
             }
             (Task::Build(build), Fact::BuildFailed(message)) => {
                 self.stats.builds += 1;
+                self.downloads += u32::from(build.package.is_some());
                 self.builds.add_failure(BuildTarget::of_task(&self.job, build), build, message, seconds);
             }
             (Task::Run(run), Fact::Shrunk(shrunk)) if run.reduction.is_some() => {

@@ -32,6 +32,7 @@ pub struct Origin {
     pub package: Option<String>,
     pub git: Option<String>,
     pub foreign: bool,
+    pub prebuilt: bool,
 }
 
 impl Resolved {
@@ -112,8 +113,10 @@ impl Sources {
             || is_foreign(None, &layer.revision)
             || layer.pins.iter().any(|(pin, id)| is_foreign(Some(pin.as_str()), id));
         match self.commits(&layer.name, None, &layer.revision).next() {
-            Some((source, commit)) => Origin { package: commit.package.clone(), git: source.git.clone(), foreign },
-            None => Origin { package: self.package_of_release(job, layer), git: None, foreign },
+            Some((source, commit)) => {
+                Origin { package: commit.package.clone(), git: source.git.clone(), foreign, prebuilt: commit.prebuilt }
+            }
+            None => Origin { package: self.package_of_release(job, layer), foreign, ..Origin::default() },
         }
     }
 

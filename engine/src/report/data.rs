@@ -24,7 +24,7 @@ pub struct Report {
     /// What the revisions do, oldest first. Empty when `changes` is.
     #[serde(default)]
     pub behaviours: Vec<Behaviour>,
-    /// With the outcome `not_reproduced`: a unified diff from the good end's output to the bad end's.
+    /// With the outcome `not_reproduced`: a unified diff from the good revision's output to the bad one's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub difference: Option<String>,
     /// With the outcome `tested`: the verdict that the job asked for.
@@ -143,6 +143,10 @@ pub struct Behaviour {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub patch: Option<String>,
 }
+
+/// Values of [`Change::stopped`] that stored reports hold. [`Change::remarks`] puts them in plain words.
+pub const STOPPED_AT_RELEASES: &str = "the job's depth is \"release\"";
+pub const STOPPED_AT_COMMITS: &str = "the job's depth stops at commits";
 
 /// The reasons in [`Change::stopped`] that are too ordinary to show to a reader.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -269,8 +273,11 @@ pub struct Trial {
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Stats {
-    /// Builds and installs that this job really did, the two ends and failed builds included.
+    /// Builds and downloads that this job really did, failed ones included.
     pub builds: u32,
+    /// How many of `builds` were downloads: releases, and prebuilt commits. Absent in older reports.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub downloads: Option<u32>,
     pub cached: u32,
     pub runs: u32,
     pub seconds: f64,

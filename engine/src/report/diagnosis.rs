@@ -114,7 +114,7 @@ impl Diagnosis {
     /// What should stand beside the headline.
     pub fn doubt(&self) -> Option<&'static str> {
         let does_not_cure = self.revert.as_ref().is_some_and(|revert| revert.result == RevertResult::DoesNotCure);
-        does_not_cure.then_some("in doubt: reverting it does not cure the bad end")
+        does_not_cure.then_some("warning: reverting it does not fix the bad revision")
     }
 
     /// Each result in a line, with its name.
@@ -136,7 +136,7 @@ impl GuiltyPass {
     }
 
     fn describe(&self) -> String {
-        let number = self.number.map_or(String::new(), |number| format!(", number {number}"));
+        let number = self.number.map_or(String::new(), |number| format!(", pass number {number}"));
         format!("{}{number} ({})", self.title(), self.proof)
     }
 }
@@ -180,8 +180,10 @@ impl Revert {
         let (onto, files) = (short(&self.onto), self.conflicts.join(", "));
         let left_out = if files.is_empty() { String::new() } else { format!(", with {files} left as it is") };
         match (self.result, &self.detail) {
-            (RevertResult::Cures, _) => format!("cures {onto}{left_out}"),
-            (RevertResult::DoesNotCure, _) => format!("does not cure {onto}, so a later commit brings the symptom too"),
+            (RevertResult::Cures, _) => format!("removes the symptom from {onto}{left_out}"),
+            (RevertResult::DoesNotCure, _) => {
+                format!("does not remove the symptom from {onto}, so a later commit causes it too")
+            }
             (RevertResult::Conflicts, Some(detail)) => format!("conflicts with {onto}{left_out}: {detail}"),
             (RevertResult::Conflicts, None) => format!("conflicts with {onto} in {files}"),
         }
@@ -191,8 +193,8 @@ impl Revert {
 impl Newest {
     fn describe(&self) -> String {
         let result = match self.still_shows {
-            Some(true) => "still shows it",
-            Some(false) => "no longer shows it",
+            Some(true) => "still shows the symptom",
+            Some(false) => "no longer shows the symptom",
             None => "cannot be tested, or fails in another way",
         };
         format!("{} {} {result}", self.toolchain, short(&self.revision))

@@ -3,9 +3,10 @@
 use std::fmt;
 
 use super::data::{
-    Behaviour, Change, ChangeKind, ControlResult, Flags, Outcome, PackageChange, Report, RoutineStop, Side, Trial,
-    Verdict,
+    Behaviour, Change, ChangeKind, ControlResult, Flags, Outcome, PackageChange, Report, RoutineStop,
+    STOPPED_AT_COMMITS, STOPPED_AT_RELEASES, Side, Stats, Trial, Verdict,
 };
+use super::difference::output_difference;
 use crate::history::{is_hash, short};
 use crate::spec::Try;
 use crate::text::{clipped, shell_line};
@@ -15,9 +16,23 @@ impl fmt::Display for Verdict {
         f.pad(match self {
             Verdict::Good => "good",
             Verdict::Bad => "bad",
+            Verdict::Other => "different failure",
+            Verdict::Unbuildable => "untestable",
+        })
+    }
+}
+
+impl Verdict {
+    pub const ALL: [Verdict; 4] = [Verdict::Good, Verdict::Bad, Verdict::Other, Verdict::Unbuildable];
+
+    /// Its name in JSON. People read its `Display`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Verdict::Good => "good",
+            Verdict::Bad => "bad",
             Verdict::Other => "other",
             Verdict::Unbuildable => "unbuildable",
-        })
+        }
     }
 }
 
@@ -45,20 +60,36 @@ impl Change {
     }
 
     /// Why it is not proved, and why nothing is inside it, where a reader would wonder.
-    pub fn remarks(&self) -> impl Iterator<Item = (&'static str, &String)> {
+    pub fn remarks(&self) -> impl Iterator<Item = (&'static str, &str)> {
         let mut remarks = Vec::new();
         // With several candidates and nothing inside, the report's own reason says why.
         if let Some(doubt) = &self.doubt
             && (self.inside.is_some() || self.candidates.len() == 1)
         {
-            remarks.push(("Not proved", doubt));
+            remarks.push(("Not proved", doubt.as_str()));
         }
         if let Some(why) = &self.stopped
             && RoutineStop::parse(why).is_none()
         {
-            remarks.push(("No deeper", why));
+            let why = match why.as_str() {
+                STOPPED_AT_RELEASES if self.can_continue => {
+                    "the job asked for releases only; set `depth` to \"full\" to find the commit"
+                }
+                STOPPED_AT_RELEASES => "the job asked for releases only",
+                STOPPED_AT_COMMITS => {
+                    "the job asked for a commit only; set `depth` to \"full\" to search any dependency that it updates"
+                }
+                why => why,
+            };
+            remarks.push(("Search ended", why));
         }
         remarks.into_iter()
+    }
+
+    /// The page of one of its commits, if the repository has a web address.
+    pub fn commit_url(&self, side: &Side) -> Option<String> {
+        let repository = self.repository.as_ref().filter(|_| is_hash(&side.id))?;
+        Some(format!("{}/commit/{}", repository.trim_end_matches('/').trim_end_matches(".git"), side.id))
     }
 
     pub fn unit(&self) -> &'static str {
@@ -90,7 +121,7 @@ impl Report {
     pub fn heading(&self, level: &Change, depth: usize, quote: impl Fn(&str) -> String) -> Option<String> {
         let is_alone = self.changes.iter().flat_map(Change::levels).count() == 1;
         let among = format!("the {}s of {}", level.unit(), quote(&level.toolchain));
-        (!is_alone).then(|| format!("{} {among}", if depth == 0 { "Among" } else { "Then among" }))
+        (!is_alone).then(|| format!("{} {among}", if depth == 0 { "Among" } else { "Narrowed down among" }))
     }
 
     /// What was learned about the rest of the stack, as names and values.
@@ -98,13 +129,17 @@ impl Report {
         let words = |words: &[String]| shell_line(words.iter().map(String::as_str));
         let Flags { needed, irrelevant } = &self.flags;
         let needed = if needed.is_empty() && !irrelevant.is_empty() { "none".to_owned() } else { words(needed) };
+        let together = match &self.together[..] {
+            [] => String::new(),
+            names => format!("the symptom needs the changes in {} together", names.join(" and ")),
+        };
         let lists = [
             ("Flags needed", needed),
             ("Not needed", words(irrelevant)),
-            ("Together", self.together.join(", ")),
-            ("Cleared", self.cleared.join(", ")),
+            ("Combination", together),
+            ("Ruled out", self.cleared.join(", ")),
         ];
-        let controls = self.controls.iter().map(|control| ("Control", control.to_string()));
+        let controls = self.controls.iter().map(|control| ("Another GPU", control.to_string()));
         let changed = self.rehearsal.iter().flat_map(|rehearsal| &rehearsal.changed);
         let changed = changed.map(|change| ("Adjusted", change.clone()));
         let lists = lists.into_iter().filter(|(_, list)| !list.is_empty());
@@ -145,21 +180,21 @@ impl Report {
                     name(&last.after)
                 )
             }
-            (Outcome::NotReproduced, _) => "Not reproduced: the bad end does not fail".into(),
+            (Outcome::NotReproduced, _) => "Not reproduced: the bad revision does not fail".into(),
             (Outcome::NeverWorked, _) => "Never worked: the oldest revision shows the symptom too".into(),
-            (Outcome::NotFixed, _) => "Not fixed: the newer end still shows the symptom".into(),
+            (Outcome::NotFixed, _) => "Not fixed: the newer revision still shows the symptom".into(),
             (Outcome::Inconclusive, _) if self.question().is_some() => {
-                "Inconclusive: no reading of the report does what it says".into()
+                "Inconclusive: the repro does not do what the issue describes".into()
             }
             (Outcome::Inconclusive | Outcome::Narrowed | Outcome::Found, _) => {
-                "Inconclusive: no revision can be named".into()
+                "Inconclusive: no culprit was found".into()
             }
             (Outcome::Tested, _) => self.tested.as_ref().map_or("Tested".into(), |trial| {
                 let verdict = match trial.verdict {
                     Verdict::Good => "is good: it does not show the symptom",
                     Verdict::Bad => "is bad: it shows the symptom",
                     Verdict::Other => "fails in another way",
-                    Verdict::Unbuildable => "cannot be built or tested",
+                    Verdict::Unbuildable => "cannot be tested",
                 };
                 format!("{} {verdict}", quote(short(&trial.revision)))
             }),
@@ -172,6 +207,18 @@ impl Report {
     pub fn behaviours_to_show(&self) -> &[Behaviour] {
         let has_other = self.behaviours.iter().any(|behaviour| behaviour.verdict == Verdict::Other);
         if has_other { &self.behaviours } else { &[] }
+    }
+
+    /// A unified diff of the output across a change, unless the behaviours show it step by step.
+    pub fn difference_across(&self, change: &Change) -> Option<String> {
+        if change.doubt.is_some() && !self.behaviours_to_show().is_empty() {
+            return None;
+        }
+        let excerpts = change.before.output.as_ref().zip(change.after.output.as_ref());
+        // The excerpts of long outputs may both lack the lines that differ.
+        excerpts
+            .and_then(|(before, after)| output_difference(before, after))
+            .or_else(|| self.behaviours.iter().find(|behaviour| behaviour.from == change.after.id)?.difference.clone())
     }
 
     /// For one change with other behaviours between its sides, the first of which is proved to begin where it does.
@@ -287,6 +334,39 @@ impl Trial {
         let words = self.toolchain.iter().map(String::as_str).chain([short(&self.revision)]);
         words.collect::<Vec<_>>().join(" ")
     }
+
+    /// What its runs showed, or why it has none.
+    pub fn summary(&self) -> String {
+        match (&self.detail, self.value) {
+            (Some(detail), _) => detail.replace('\n', " "),
+            (None, Some(value)) => format!("measured {} ({})", rounded(value), self.basis_of_value()),
+            (None, None) => format!("symptom in {} of {}", self.showed, runs(self.runs)),
+        }
+    }
+
+    pub fn basis_of_value(&self) -> String {
+        if self.runs == 1 { runs(1) } else { format!("median of {}", runs(self.runs)) }
+    }
+}
+
+fn runs(count: u32) -> String {
+    format!("{count} run{}", if count == 1 { "" } else { "s" })
+}
+
+impl fmt::Display for Stats {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let downloads = self.downloads.unwrap_or(0);
+        let built = if self.downloads.is_some() { "built" } else { "built or downloaded" };
+        let counts = [
+            (self.builds.saturating_sub(downloads), built),
+            (downloads, "downloaded"),
+            (self.cached, "from the cache"),
+        ];
+        for (count, how) in counts.into_iter().filter(|(count, _)| *count > 0) {
+            write!(f, "{count} {how}, ")?;
+        }
+        write!(f, "{}, {}", runs(self.runs), duration(self.seconds))
+    }
 }
 
 impl fmt::Display for ControlResult {
@@ -297,11 +377,13 @@ impl fmt::Display for ControlResult {
         }
         match (self.verdict, self.baseline) {
             (None, _) => f.write_str(": not run")?,
-            (Some(Verdict::Bad), Some(Verdict::Good)) => f.write_str(": the same change shows")?,
+            (Some(Verdict::Bad), Some(Verdict::Good)) => {
+                f.write_str(": the same change causes the symptom there too")?
+            }
             (Some(Verdict::Good), Some(Verdict::Good)) => f.write_str(": good on both sides of the change")?,
             (Some(bad), Some(good)) if bad == good => write!(f, ": {bad} on both sides of the change")?,
-            (Some(bad), Some(good)) => write!(f, ": {bad} on the change's bad side, {good} on its good side")?,
-            (Some(bad), None) => write!(f, ": {bad} on the change's bad side")?,
+            (Some(bad), Some(good)) => write!(f, ": {bad} with the bad revision, {good} with the good one")?,
+            (Some(bad), None) => write!(f, ": {bad} with the bad revision")?,
         }
         if let Some(detail) = &self.detail {
             write!(f, "; {detail}")?;

@@ -16,7 +16,7 @@ impl JobRequest {
     /// The layers that the job lists, and then those that its packages imply.
     pub(super) fn freeze_layers(&self, own: &Toolchain, catalog: &Catalog) -> Result<Vec<JobLayer>, InputError> {
         if self.layers.len() > MOST_LAYERS {
-            refuse!("the job has {} layers; the limit is {MOST_LAYERS}", self.layers.len());
+            refuse!("`layers` has {} entries; the limit is {MOST_LAYERS}", self.layers.len());
         }
         check_packages(&self.packages)?;
         let mut layers =
@@ -77,7 +77,9 @@ impl JobRequest {
         let name = stated.unwrap_or(&toolchain.name).to_owned();
         match (&layer.good, &layer.bad, &layer.version) {
             (Some(_), _, None) | (None, None, _) => {}
-            _ => refuse!("the layer `{name}` takes `good` and `bad` if it changed, or `version` if it is held fixed"),
+            _ => refuse!(
+                "the layer `{name}` takes `good` and `bad` if it changed, or `version` to keep it at one version"
+            ),
         }
         let revision = |key, name: Option<&String>| name.map(|name| revision_name(key, name)).transpose();
         let bad = revision("bad", layer.bad.as_ref())?.or(revision("version", layer.version.as_ref())?);
@@ -86,13 +88,13 @@ impl JobRequest {
 
     pub(super) fn freeze_controls(&self) -> Result<Vec<Control>, InputError> {
         if self.controls.len() > MOST_CONTROLS {
-            refuse!("the job has {} controls; the limit is {MOST_CONTROLS}", self.controls.len());
+            refuse!("`controls` has {} entries; the limit is {MOST_CONTROLS}", self.controls.len());
         }
         let freeze = |control: &Control| {
             let packages = control.packages.as_deref().unwrap_or_default();
             check_packages(packages)?;
             if let Some(entry) = packages.iter().find(|entry| entry.contains('#')) {
-                refuse!("a control's packages are releases; write {entry:?} as \"NAME\" or \"NAME@VERSION\"");
+                refuse!("the packages in `controls` must be releases; write {entry:?} as \"NAME\" or \"NAME@VERSION\"");
             }
             Ok(Control { gpu: gpu_request(&control.gpu)?, ..control.clone() })
         };
@@ -127,10 +129,13 @@ pub fn check_stack(job: &Job) -> Result<(), InputError> {
     let all: Vec<(&str, &Toolchain)> = job.toolchains().collect();
     for (at, (name, toolchain)) in all.iter().enumerate() {
         if all[..at].iter().any(|(other, _)| prefix_variable(other) == prefix_variable(name)) {
-            refuse!("two parts of the stack are named `{name}`; give each layer a `name` of its own");
+            refuse!("two of the job's toolchains are named `{name}`; give each layer a `name` of its own");
         }
         if all[..at].iter().any(|(_, other)| other.name == toolchain.name) {
-            refuse!("{} is in the stack twice; remove one, or give the layer its recipe as a table", toolchain.name);
+            refuse!(
+                "the job has {} twice, as its `toolchain` or in `layers`; remove one, or give the layer its recipe as a table",
+                toolchain.name
+            );
         }
     }
     if job.host().is_none() && (job.lock.is_some() || job.wanted_packages().next().is_some()) {

@@ -43,7 +43,10 @@ impl ReadingRequest {
         for (key, value) in &self.keys {
             match (keys.get_mut(key), value) {
                 _ if !KEYS_OF_A_READING.contains(&key.as_str()) => {
-                    refuse!("a reading cannot have `{key}`; it takes {}", KEYS_OF_A_READING.join(", "))
+                    refuse!(
+                        "an entry of `rehearsal.readings` cannot have `{key}`; it takes {}",
+                        KEYS_OF_A_READING.join(", ")
+                    )
                 }
                 (Some(Value::Object(files)), Value::Object(more)) if key == "contents" => files.extend(more.clone()),
                 (_, Value::Null) => _ = keys.remove(key),

@@ -51,11 +51,14 @@ pub struct Try {
     /// How it differs from the report's text.
     pub changed: Vec<String>,
     pub fit: Fit,
-    /// What its ends did, in one sentence.
+    /// What its good and its bad revision did, in one sentence.
     pub result: String,
-    /// An excerpt of what its bad end printed.
+    /// An excerpt of what its bad revision printed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<String>,
+    /// Its share of `stats.downloads`, if the job started again after it.
+    #[serde(default)]
+    pub downloads: u32,
 }
 
 /// From the worst to the best.

@@ -38,7 +38,7 @@ pub fn find_inside(
     held: &Stack,
 ) -> Answer<Culprit> {
     if !history.has_range() {
-        return stop(format!("both sides are the same revision of {}", dimension.toolchain));
+        return stop(format!("the good and the bad side have the same revision of {}", dimension.toolchain));
     }
     let (method, space) = (cx.method, SearchSpace::along(dimension, history, held, &outer.space.references));
     suspects::before_builds(cx, &space, Some(outer))?;
@@ -92,7 +92,9 @@ fn prove(
     hints: &Hints,
     find: impl Fn(&Bisection) -> Answer<Vec<Found>, Probes>,
 ) -> Answer<Proved> {
-    let Some(dimension) = space.dimension() else { return stop("only the revisions of one part can be searched") };
+    let Some(dimension) = space.dimension() else {
+        return stop("only one toolchain or package can be searched at a time");
+    };
     let proved = cx.ask(space, |bisection| {
         let mut found = find(bisection)?;
         for found in &mut found {

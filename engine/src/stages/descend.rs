@@ -7,7 +7,7 @@ use super::histories::{self, NamedEnds};
 use super::{changes, packages, pins, tools};
 use crate::answer::{Answer, NoAnswer, optional, stop};
 use crate::bisect::SearchSpace;
-use crate::report::{Change, RoutineStop};
+use crate::report::{Change, RoutineStop, STOPPED_AT_COMMITS, STOPPED_AT_RELEASES};
 use crate::search::Doubt;
 use crate::spec::Depth;
 
@@ -62,7 +62,7 @@ fn inside_release(cx: &mut Context, release: &mut Culprit) -> Answer<Culprit> {
     let is_in_doubt = release.finding.doubt.is_some_and(|doubt| doubt != Doubt::Untestable);
     if cx.job.depth == Depth::Release {
         release.change.can_continue = !is_in_doubt && histories::may_have_commits(cx.job, &release.dimension);
-        return stop("the job's depth is \"release\"");
+        return stop(STOPPED_AT_RELEASES);
     }
     if is_in_doubt {
         return stop(RoutineStop::NoSingleCulprit.stored_value());
@@ -86,7 +86,8 @@ fn inside_commit(cx: &mut Context, commit: &mut Culprit) -> Answer<Culprit> {
     commit.change.also_changed = packages::moved(cx, &commit.stack_before(), &commit.stack_after());
     if !commit.change.also_changed.is_empty() {
         let moved: Vec<String> = commit.change.also_changed.iter().map(ToString::to_string).collect();
-        commit.change.doubt = Some(format!("other packages change with this commit: {}", moved.join(", ")));
+        commit.change.doubt =
+            Some(format!("these packages change version with this commit, and may be the cause: {}", moved.join(", ")));
         if let Some(package) = packages::find_guilty(cx, commit)? {
             return Ok(package);
         }
@@ -95,7 +96,7 @@ fn inside_commit(cx: &mut Context, commit: &mut Culprit) -> Answer<Culprit> {
     }
     cx.results.announce(&commit.change);
     if cx.job.depth != Depth::Full {
-        return stop("the job's depth stops at commits");
+        return stop(STOPPED_AT_COMMITS);
     }
     pins::find_guilty(cx, commit)
 }

@@ -134,7 +134,7 @@ fn layer_range(cx: &mut Context, layer: &JobLayer, dimension: &Dimension) -> Ans
     if let Err(NoAnswer::Stopped(reason)) = &mut answer
         && reason.error_kind().is_some()
     {
-        reason.message = format!("the layer `{}`: {}", layer.name, reason.message);
+        reason.message = format!("`{}` in `layers`: {}", layer.name, reason.message);
     }
     answer
 }
@@ -156,7 +156,7 @@ fn choose_host(cx: &mut Context, host: &Dimension, ends: &mut Ends) -> Answer<()
         ends.set_range(host.clone(), history.clone());
         let Some(Trouble { why, only_bad_does_not_load }) = trouble_with(cx, ends, fallback.is_some())? else {
             if let Some(trouble) = trouble_on_newest {
-                cx.results.note(format!("{name} {version} is the newest that suits both ends. {trouble}"));
+                cx.results.note(format!("{name} {version} is the newest on which both the good and the bad versions can be set up. {trouble}"));
             }
             return Ok(());
         };
@@ -169,14 +169,17 @@ fn choose_host(cx: &mut Context, host: &Dimension, ends: &mut Ends) -> Answer<()
     if let Some((version, history)) = fallback {
         ends.set_range(host.clone(), history);
         cx.results.visit(&ends.space()).in_report = true;
-        cx.results
-            .note(format!("The bad end loads on no recent {name} that suits the job, so it was run on {version}."));
+        cx.results.note(format!(
+            "The bad versions load on no recent {name} that suits the job, so they were run on {version}."
+        ));
         return Ok(());
     }
     let Some(trouble) = trouble_on_newest else {
-        refuse!("{name} has no stable release for this platform; give its layer a `version`");
+        refuse!("{name} has no stable release for this platform; give it a `version` in `layers`");
     };
-    stop(format!("the ends cannot be set up on any recent {name}; give a layer with its `version`. {trouble}"))
+    stop(format!(
+        "the good and the bad versions cannot be set up on any recent {name}; add it to `layers` with a `version`. {trouble}"
+    ))
 }
 
 /// The releases of libraries that the two stacks have.

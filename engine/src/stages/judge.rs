@@ -23,8 +23,8 @@ impl Judge {
     pub fn try_stack(&self, cx: &mut Context, title: String, stack: &Stack) -> Answer<Trial> {
         const INDEX_OF_STACK: u32 = 2;
         let stacks = vec![
-            ("the good end".to_owned(), self.known.good.clone()),
-            ("the bad end".to_owned(), self.known.bad.clone()),
+            ("the good versions".to_owned(), self.known.good.clone()),
+            ("the bad versions".to_owned(), self.known.bad.clone()),
             (title, stack.clone()),
         ];
         let space = SearchSpace::side_by_side(stacks, &self.references);
@@ -33,7 +33,7 @@ impl Judge {
         cx.ask(&space, |bisection| {
             let is_bad = method.is_bad(bisection, INDEX_OF_STACK, odds)?;
             let Some(mut trial) = summary::trial(bisection, INDEX_OF_STACK) else {
-                return stop("a stack has no verdict");
+                return stop("a combination of versions gave no result");
             };
             if let Some(is_bad) = is_bad {
                 trial.verdict = if is_bad { Verdict::Bad } else { Verdict::Good };

@@ -25,7 +25,7 @@ pub fn find(cx: &mut Context, earlier: &[Culprit], bad: &Stack) -> Answer<Vec<Cu
     if later.last().unwrap_or(last).change.kind == ChangeKind::Regression {
         cx.results.note(format!("No later revision of {} was seen to fix it.", last.dimension.toolchain));
     }
-    cx.results.note("Revisions were sampled for other changes, so one that was undone between two samples is missed.");
+    cx.results.note("Only a sample of the revisions was tried for further changes, so a bug that came and went between two of them is missed.");
     Ok(later)
 }
 

@@ -67,14 +67,17 @@ impl Suspects {
         let Minimal { kept, undecided } = minimal(groups, |taken| self.shows_symptom(cx, taken))?;
         let needed: Vec<usize> = kept.iter().copied().filter(|at| !undecided.contains(at)).collect();
         if needed.is_empty() {
-            return stop(format!("{} changed together, and cannot be tested apart", self.names(&kept).join(" and ")));
+            return stop(format!(
+                "{} changed together, and cannot be tested separately",
+                self.names(&kept).join(" and ")
+            ));
         }
         if needed.len() > 1 {
             cx.results.report.together.extend(self.names(&needed).into_iter().map(str::to_owned));
         }
         for name in self.names(&undecided) {
             cx.results.note(format!(
-                "The stack cannot be tested with {name} as it is in the good one, so it was held as in the bad one."
+                "The good version of {name} cannot be tested in this combination, so {name} was kept at its bad version."
             ));
         }
         Ok(Sufficient { kept, needed })

@@ -50,7 +50,10 @@ pub fn find_guilty(cx: &mut Context, culprit: &mut Culprit) -> Answer<Option<Cul
     }
     let package = &suspects.dimensions[needed[0]];
     if cx.job.depth != Depth::Full {
-        return stop(format!("the symptom comes with {}, and the job's depth stops short of it", package.toolchain));
+        let name = &package.toolchain;
+        return stop(format!(
+            "the symptom comes with a new version of {name}; set `depth` to \"full\" to search that package"
+        ));
     }
     let ends = NamedEnds::new(package.revision_in(&suspects.stacks.good), package.revision_in(&suspects.stacks.bad));
     let history = histories::between(cx, package, ends)?;
@@ -81,11 +84,11 @@ fn with_packages_held(cx: &mut Context, culprit: &Culprit, suspects: &Suspects, 
     let stacks = steady.stacks();
     for (stack, should_be_bad) in [(&stacks.good, false), (&stacks.bad, true)] {
         if suspects.judge.is_bad(cx, stack_title(&suspects.dimensions, stack), stack)? != Some(should_be_bad) {
-            return stop("with its packages held steady, the change does not show");
+            return stop("the change does not show when the packages are kept at the same versions on both sides");
         }
     }
     if let Some(package) = moved(cx, &stacks.good, &stacks.bad).first() {
-        return stop(format!("its packages cannot be held steady: {package}"));
+        return stop(format!("the packages cannot be kept at the same versions on both sides: {package}"));
     }
     Ok(steady)
 }

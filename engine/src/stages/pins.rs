@@ -63,7 +63,7 @@ pub fn find_guilty(cx: &mut Context, commit: &Culprit) -> Answer<Culprit> {
         return changes::find_inside(cx, commit, pin, &history, &guilty.held);
     }
     let id = short(&commit.change.after.id);
-    stop(format!("{id} bumps {names}, but neither it nor its parent can be tested with the other's"))
+    stop(format!("{id} bumps {names}, but neither it nor its parent can be tested with those versions swapped"))
 }
 
 fn bumps<'a>(cx: &Context<'a>, commit: &Culprit) -> Answer<&'a [Bump]> {

@@ -20,7 +20,7 @@ pub fn prepare_run(cx: &mut Context, of_good_end: bool) -> Answer<Run> {
     let records =
         stack.layers.iter().filter_map(|layer| cx.evidence.builds.get(&BuildTarget::in_stack(cx.job, &stack, layer)));
     if let Some(why) = records.filter(|record| record.built.is_none()).find_map(|record| record.failure.as_ref()) {
-        return stop(format!("{title} cannot be built: {why}"));
+        return stop(format!("{title} cannot be built or downloaded: {why}"));
     }
     match &tasks_for_stack(cx.evidence, &stack, title, 1, &ends.stacks.bad)[..] {
         [Task::Run(run)] if run.stack.identity() == stack => Ok(run.clone()),

@@ -10,7 +10,7 @@ use crate::report::{ErrorKind, Rehearsed};
 use crate::spec::{Fit, Job, MOST_READINGS, Rehearsal, Try};
 
 const QUESTION: &str =
-    "What does the repro need that the report does not say? A whole program would do, or its versions or flags.";
+    "What does the repro need that the issue does not say? A whole program would do, or its versions or flags.";
 
 /// Answers when the job's present reading is the one to search. Another reading is a job of its own.
 pub fn rehearse(cx: &mut Context) -> Answer<()> {
@@ -95,5 +95,8 @@ fn go_on_with(cx: &Context, mut job: Job) -> Answer<()> {
     let rehearsal = job.rehearsal.get_or_insert_default();
     rehearsal.builds += cx.evidence.stats.builds;
     rehearsal.runs += cx.evidence.stats.runs;
+    if let Some(tried) = rehearsal.tries.last_mut() {
+        tried.downloads += cx.evidence.downloads;
+    }
     Err(cx.scheduler.request_job(Arc::new(job)))
 }

@@ -22,7 +22,9 @@ pub fn report(mut cx: Context, stopped: Option<StopReason>) -> Report {
     let mut report = cx.results.report;
     report.trials = trials;
     let unfinished = cx.results.unfinished_step.map(|step| step.name());
-    report.notes.extend(unfinished.map(|step| format!("The job ended before the step `{step}` of its diagnosis did.")));
+    report
+        .notes
+        .extend(unfinished.map(|step| format!("The job stopped before it finished the `explain` step `{step}`.")));
     if !evidence.job.patches.is_empty() && evidence.job.test.is_none() {
         report
             .notes
@@ -62,7 +64,9 @@ pub fn report(mut cx: Context, stopped: Option<StopReason>) -> Report {
         report.environment.cpu = evidence.check.depends_on_speed().then_some(machine.cpu);
     }
     let seconds = (cx.scheduler.situation.seconds_spent * 100.0).round() / 100.0;
-    report.stats = Stats { seconds, ..evidence.stats.clone() };
+    let earlier_tries = evidence.job.rehearsal.iter().flat_map(|rehearsal| &rehearsal.tries);
+    let downloads = Some(evidence.downloads + earlier_tries.map(|tried| tried.downloads).sum::<u32>());
+    report.stats = Stats { seconds, downloads, ..evidence.stats.clone() };
     if let Some(rehearsal) = &evidence.job.rehearsal {
         report.stats.builds += rehearsal.builds;
         report.stats.runs += rehearsal.runs;
@@ -95,7 +99,7 @@ fn other_failures(trials: &[Trial]) -> Vec<String> {
     let mut seen = BTreeSet::new();
     let others = trials.iter().filter(|trial| trial.verdict == Verdict::Other && seen.insert(&trial.detail));
     let note = |trial: &Trial| {
-        Some(format!("Another failure was met, first on {}: {}", trial.title(), trial.detail.as_ref()?))
+        Some(format!("A different failure was seen, first on {}: {}", trial.title(), trial.detail.as_ref()?))
     };
     others.filter_map(note).take(MOST).collect()
 }

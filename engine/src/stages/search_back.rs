@@ -39,7 +39,10 @@ pub fn search_back(cx: &mut Context, ends: &Ends, good_end: Option<StopReason>) 
         return Err(give_up(cx, good_end, dead_ends).into());
     };
     if let Some(reason) = good_end {
-        cx.results.note(format!("The good end fails too, so the search went further back: {}.", reason.message));
+        cx.results.note(format!(
+            "The revision given as `good` fails too, so the search went further back: {}.",
+            reason.message
+        ));
     }
     note_dead_ends(cx, &dead_ends);
     Ok(culprits)
@@ -141,7 +144,7 @@ fn search_packages(cx: &mut Context, ends: &Ends, packages: &[Package]) -> Answe
     if found.is_none() && !rest.is_empty() {
         let names: Vec<&str> = rest.iter().map(|package| package.dimension.name()).collect();
         let names = clipped(&names.join(", "), 2000);
-        cx.results.note(format!("These packages were not searched; make a layer of one to search it: {names}."));
+        cx.results.note(format!("These packages were not searched; add one to `layers` to search it: {names}."));
     }
     Ok(found)
 }

@@ -21,7 +21,7 @@ pub fn clear(cx: &mut Context, commit: &mut Culprit) -> Answer<()> {
     }
     let named: Vec<String> = moved.iter().take(MOST_TOOLS_NAMED).map(ToString::to_string).collect();
     let named = named.join(", ") + if moved.len() > MOST_TOOLS_NAMED { ", …" } else { "" };
-    commit.change.doubt = Some(format!("this commit was built with other tools than its parent: {named}"));
+    commit.change.doubt = Some(format!("this commit was built with different build tools than its parent: {named}"));
     let (before, after) = (commit.change.before.id.clone(), commit.change.after.id.clone());
     let after_is_bad = commit.change.kind == ChangeKind::Regression;
     let swaps = [
@@ -42,7 +42,7 @@ pub fn clear(cx: &mut Context, commit: &mut Culprit) -> Answer<()> {
         commit.change.doubt = None;
         return Ok(());
     }
-    stop("neither the commit nor its parent can be tested with the other's tools")
+    stop("neither the commit nor its parent can be tested with their build tools swapped")
 }
 
 /// A commit's build lists no packages but its tools.

@@ -31,7 +31,7 @@ pub fn try_reading(cx: &mut Context, rehearsal: &Rehearsal) -> Answer<Tried> {
         Err(NoAnswer::Stopped(reason)) if reason.cause != Cause::Halted && !is_typing_error(&reason) => {
             let is_fault = reason.error_kind() == Some(ErrorKind::Infrastructure);
             let fit = if is_fault { Fit::NotRun } else { Fit::Misread };
-            let record = Try { changed, fit, result: reason.message, output: None };
+            let record = Try { changed, fit, result: reason.message, output: None, downloads: 0 };
             Ok(Tried { record, is_bad_untestable: false, is_good_at_fault: false })
         }
         answer => answer,
@@ -43,18 +43,18 @@ fn run_ends(cx: &mut Context, rehearsal: &Rehearsal) -> Answer<Tried> {
     let (space, titles) = (ends.space(), ends.stacks.map(|stack| stack_title(&dimensions(&ends), stack)));
     let mistakes = rehearsal.mistakes.as_deref().and_then(|source| Regex::new(source).ok());
     let bad = cx.ask(&space, |bisection| first_runs(bisection, space.history.bad, mistakes.as_ref()))?;
-    let mut result = format!("the bad end, {}, {}", titles.bad, bad.summary);
+    let mut result = format!("the bad version, {}, {}", titles.bad, bad.summary);
     // In a search for the fix, the other end is the newest revision, of which the report says nothing.
     let mut good = None;
     if ends.has_good() && cx.job.find != Find::Fix && bad.seen != Seen::CannotTest {
         let runs = cx.ask(&space, |bisection| first_runs(bisection, space.history.good, mistakes.as_ref()))?;
         let summary = if runs.summary == bad.summary { "does the same" } else { &runs.summary };
-        result += &format!("; the good end, {}, {summary}", titles.good);
+        result += &format!("; the good version, {}, {summary}", titles.good);
         good = Some(runs);
     }
     let fit = fit(cx, rehearsal.ends, &bad, good.as_ref());
     let output = Some(excerpt(&bad.output)).filter(|output| !output.is_empty());
-    let record = Try { changed: rehearsal.changed.clone(), fit, result, output };
+    let record = Try { changed: rehearsal.changed.clone(), fit, result, output, downloads: 0 };
     let fail_alike = bad.seen != Seen::Passes && good.is_some_and(|good| good.summary == bad.summary);
     let is_good_at_fault = fit == Fit::NoGoodEnd || fail_alike;
     Ok(Tried { record, is_bad_untestable: bad.seen == Seen::CannotTest, is_good_at_fault })
@@ -98,7 +98,8 @@ pub fn swapped(cx: &mut Context) -> Answer<Job> {
         }
     }
     let was = ends.stacks.map(|stack| stack_title(&changed, stack));
-    let change = format!("took {} for bad and {} for good, as runs showed", was.good, was.bad);
+    let change =
+        format!("treated {} as bad and {} as good, since the runs showed them to be swapped", was.good, was.bad);
     job.rehearsal.get_or_insert_default().changed.push(change);
     Ok(job)
 }

@@ -66,7 +66,7 @@ impl fmt::Display for Fact {
             Fact::Releases(releases) | Fact::Listed(Listing { releases, .. }) => {
                 write!(f, "{} releases", releases.len())
             }
-            Fact::Bumps(bumps) => write!(f, "{} pinned differently", bumps.len()),
+            Fact::Bumps(bumps) => write!(f, "{} dependencies change version", bumps.len()),
             Fact::Commits(history) => {
                 write!(f, "{} commits", history.revisions.iter().filter(|commit| !commit.boundary).count())
             }
@@ -77,11 +77,11 @@ impl fmt::Display for Fact {
                 write!(f, "{} lines are left after {tries} tries", text.lines().count())
             }
             Fact::Shrunk(Shrunk { tries, .. }) => write!(f, "nothing smaller in {tries} tries"),
-            Fact::Scored(scores) => write!(f, "{} signals", scores.by_signal.len()),
+            Fact::Scored(scores) => write!(f, "ranked the commits by {} kinds of clue", scores.by_signal.len()),
             Fact::Covered(lines) => write!(f, "{} files have lines that only the repro executes", lines.len()),
             Fact::Followed(commits) => write!(f, "{} commits", commits.len()),
             Fact::Built(Built { cached: true, .. }) => write!(f, "found in the cache"),
-            Fact::Built(Built { prebuilt: true, .. }) => write!(f, "downloaded"),
+            Fact::Built(built) if built.prebuilt || built.is_release => write!(f, "downloaded"),
             Fact::Built(_) => write!(f, "built"),
             Fact::Ran { attempts, .. } => {
                 let lasts = attempts.iter().filter_map(|attempt| attempt.steps.last());
@@ -92,10 +92,10 @@ impl fmt::Display for Fact {
                 });
                 f.write_str(&runs.collect::<Vec<_>>().join(", "))
             }
-            Fact::BuildGone => write!(f, "its build was evicted or damaged"),
+            Fact::BuildGone => write!(f, "its build has left the cache, or is damaged"),
             Fact::Refused(message) | Fact::BuildFailed(message) => f.write_str(message),
             Fact::Fault(message) | Fact::Abandoned(message) | Fact::GpuSick { message, .. } => {
-                write!(f, "fault: {message}")
+                write!(f, "a problem of the machine: {message}")
             }
         }
     }
@@ -160,6 +160,9 @@ pub struct Built {
     /// It was found in a cache; the other fields describe how it was first made.
     pub cached: bool,
     pub prebuilt: bool,
+    /// For display only: it was installed from a package or a release's archive.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_release: bool,
     /// It was not made in a reused work tree.
     pub fresh: bool,
     pub seconds: f64,

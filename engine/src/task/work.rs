@@ -89,6 +89,9 @@ pub struct Build {
     pub revision: String,
     /// The package or the archive that a release is installed from. Absent for a commit.
     pub package: Option<String>,
+    /// For display only: the commit is known to have a prebuilt archive.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub prebuilt: bool,
     /// The commit is on no branch or tag, so it must leave no trace in `$CACHE` or a work tree.
     pub foreign: bool,
     /// A reused work tree will not do.
@@ -231,10 +234,10 @@ impl fmt::Display for Resolve {
         match self {
             Resolve::Releases => write!(f, "listing releases"),
             Resolve::Commits { .. } | Resolve::Ancestors { .. } | Resolve::Follow(_) => write!(f, "listing commits"),
-            Resolve::Weigh { .. } => write!(f, "ranking the suspects"),
+            Resolve::Weigh { .. } => write!(f, "ranking the likeliest commits"),
             Resolve::Symbols { .. } => write!(f, "looking up symbols"),
             Resolve::Bumps { .. } => write!(f, "comparing dependencies"),
-            Resolve::Inspect { commit, .. } => write!(f, "reading {}", short(commit)),
+            Resolve::Inspect { commit, .. } => write!(f, "reading the diff of {}", short(commit)),
             Resolve::Revert { commit, .. } => write!(f, "reverting {}", short(commit)),
             Resolve::Of(source, query) => write!(f, "{query} of {}", source.pin.as_ref().unwrap_or(&source.layer)),
         }
@@ -246,7 +249,7 @@ impl fmt::Display for Task {
         let revision = short(self.revision().unwrap_or_default());
         match self {
             Task::Resolve(query) => query.fmt(f),
-            Task::Build(Build { package: Some(_), .. }) => write!(f, "installing {revision}"),
+            Task::Build(build) if build.package.is_some() || build.prebuilt => write!(f, "downloading {revision}"),
             Task::Build(_) => write!(f, "building {revision}"),
             Task::Run(_) => write!(f, "running {revision}"),
         }

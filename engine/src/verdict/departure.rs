@@ -10,7 +10,7 @@ use super::sample::Sample;
 use crate::text::clipped;
 
 /// For a job that has a good end of its own.
-pub const WHERE_GOOD_PRINTS: &str = "where the good end prints";
+pub const WHERE_GOOD_PRINTS: &str = "where the good revision prints";
 pub const IN_PLACE_OF: &str = "in place of";
 
 /// How much of an output is compared. Each level has all that is in the one before.

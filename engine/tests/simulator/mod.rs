@@ -112,7 +112,16 @@ pub fn ran(exit: Exit, stdout: &str, stderr: &str) -> Step {
 
 pub fn built(fresh: bool) -> Fact {
     let (key, packages) = (fresh.to_string(), BTreeMap::new());
-    Fact::Built(Built { key, cached: false, prebuilt: false, fresh, seconds: BUILD_COST, packages, content: None })
+    Fact::Built(Built {
+        key,
+        cached: false,
+        prebuilt: false,
+        is_release: false,
+        fresh,
+        seconds: BUILD_COST,
+        packages,
+        content: None,
+    })
 }
 
 pub fn ran_once(step: Step) -> Fact {
@@ -208,6 +217,7 @@ impl<'a> World<'a> {
                     key: build.fresh.to_string(),
                     cached,
                     prebuilt,
+                    is_release: false,
                     fresh: build.fresh,
                     seconds,
                     packages: BTreeMap::new(),

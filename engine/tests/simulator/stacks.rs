@@ -301,6 +301,7 @@ fn built(build: &Build) -> Fact {
         key: format!("{:?} {} {:?} {}", build.layer, build.revision, build.pins, build.fresh),
         cached: false,
         prebuilt: false,
+        is_release: build.package.is_some(),
         fresh: build.fresh,
         seconds: BUILD_COST,
         packages: BTreeMap::new(),

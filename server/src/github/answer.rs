@@ -2,7 +2,7 @@
 
 use bisectrix_engine::job::Job;
 use bisectrix_engine::report::markdown::{block, cell, code, folded};
-use bisectrix_engine::report::{Behaviour, Change, Report, Side};
+use bisectrix_engine::report::{Behaviour, Change, Report, Side, rounded};
 use bisectrix_engine::spec::Try;
 use bisectrix_engine::task::short;
 
@@ -48,12 +48,12 @@ pub fn comment(report: &Report, job: Option<&Job>, page: &str, github: &Settings
     let source = source_repository(repository, github);
     if !shown.is_empty() {
         let lines = shown.iter().take(MOST_TRIALS).map(|own| behaviour(own, source.as_deref(), github));
-        parts.push(format!("Behaviours, oldest first:\n\n{}", lines.collect::<Vec<_>>().join("\n")));
+        parts.push(format!("What the revisions do, oldest first:\n\n{}", lines.collect::<Vec<_>>().join("\n")));
     }
     parts.extend(report.diagnosis.folded_parts(repository.is_some()));
     if !report.tries_to_show().is_empty() {
         let tries = report.tries_to_show().iter().enumerate().map(|(at, tried)| reading_tried(at + 1, tried));
-        parts.push(folded("The readings that were tried", &tries.collect::<Vec<_>>().join("\n\n")));
+        parts.push(folded("Ways of reading the issue that were tried", &tries.collect::<Vec<_>>().join("\n\n")));
     }
     if !report.trials.is_empty() {
         parts.push(folded("Revisions tried", &trials(report)));
@@ -81,7 +81,7 @@ pub fn comment(report: &Report, job: Option<&Job>, page: &str, github: &Settings
 
 fn reading_tried(number: usize, tried: &Try) -> String {
     let output = tried.output.as_ref().map(|output| format!("\n\n{}", block("text", output, 2000)));
-    format!("Reading {number}, {}: {}{}", code(&tried.title()), code(&tried.result), output.unwrap_or_default())
+    format!("Attempt {number}, {}: {}{}", code(&tried.title()), code(&tried.result), output.unwrap_or_default())
 }
 
 /// `source` is the repository to link a commit to.
@@ -91,7 +91,8 @@ fn revision(side: &Side, source: Option<&str>, github: &Settings) -> String {
         Some(source) => format!("[{}]({}/{source}/commit/{})", code(short(&side.id)), github.web_url, side.id),
         None => code(&side.id),
     };
-    [side.subject.clone(), side.measurement()].iter().flatten().fold(id, |text, more| format!("{text} {}", code(more)))
+    let measured = side.measurement().map(|measurement| format!("measured {measurement}"));
+    [side.subject.clone(), measured].iter().flatten().fold(id, |text, more| format!("{text} {}", code(more)))
 }
 
 fn behaviour(behaviour: &Behaviour, source: Option<&str>, github: &Settings) -> String {
@@ -152,13 +153,20 @@ fn describe(change: &Change, github: &Settings) -> Vec<String> {
 }
 
 fn trials(report: &Report) -> String {
+    let is_measured = report.trials.iter().any(|trial| trial.value.is_some());
     let rows = report.trials.iter().take(MOST_TRIALS).map(|trial| {
         let detail = trial.detail.as_deref().map(cell).unwrap_or_default();
-        let runs = if trial.runs == 0 { "not run".to_owned() } else { format!("{} of {}", trial.showed, trial.runs) };
+        let runs = match (trial.runs, trial.value) {
+            (0, _) => "not run".to_owned(),
+            (_, Some(value)) => format!("{} ({})", rounded(value), trial.basis_of_value()),
+            (_, None) if is_measured => "nothing".to_owned(),
+            (runs, None) => format!("{} of {runs}", trial.showed),
+        };
         format!("| {} | {} | {runs} | {detail} |\n", cell(&trial.title()), trial.verdict)
     });
     format!(
-        "| revision | verdict | runs with the symptom | |\n| --- | --- | --- | --- |\n{}",
+        "| revision | verdict | {} | |\n| --- | --- | --- | --- |\n{}",
+        if is_measured { "measured" } else { "runs with the symptom" },
         rows.collect::<String>().trim_end()
     )
 }

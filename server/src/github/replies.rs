@@ -27,9 +27,9 @@ pub fn help(mistake: Option<&str>, toolchains: &[&str]) -> String {
 /bisect                       read the job from this issue
 /bisect TOOLCHAIN good=A bad=B -- FLAGS
 /bisect fix                   find what fixed it
-/bisect test REVISION         one verdict, for a candidate fix or pull/NUMBER
+/bisect test REVISION         test one revision, such as a fix or pull/NUMBER
 /bisect explain               find the pass, reduce the repro and try a revert
-/bisect continue              go on from the guilty release into its commits
+/bisect continue              go on from the first bad release to its commits
 /bisect retry                 run the last job again
 /bisect cancel
 /bisect wrong                 mark the answer as disputed";
@@ -105,7 +105,7 @@ pub fn understood(job: &Job, page: &str) -> String {
     if let Some(rehearsal) = &job.rehearsal {
         parts.extend(rehearsal.changed.iter().map(|change| format!("Adjusted: {}", code(change))));
         if !rehearsal.later.is_empty() {
-            parts.push("If that does not do what the issue says, other readings of it are tried.".into());
+            parts.push("If that does not do what the issue says, the bot tries other ways to read the issue.".into());
         }
     }
     parts.join("\n\n")

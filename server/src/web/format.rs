@@ -2,7 +2,7 @@
 
 use bisectrix_engine::report::{Change, Outcome, duration};
 use bisectrix_engine::task::short;
-use bisectrix_protocol::api::{JobState, JobView};
+use bisectrix_protocol::api::{JobState, JobView, TaskView};
 use chrono::{DateTime, Utc};
 use similar::{ChangeTag, TextDiff};
 
@@ -51,6 +51,19 @@ pub fn range(job: &JobView) -> String {
 
 pub fn time_left(job: &JobView) -> Option<String> {
     job.progress.as_ref()?.seconds_left.map(|seconds| format!("about {} to go", duration(seconds)))
+}
+
+/// What to call a task's log.
+pub fn log_name(task: &TaskView) -> &str {
+    // A task's title may have more words than its revision.
+    let is_commit = |word: &str| word.len() >= 12 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let is_of_release = task.revision.as_ref().is_some_and(|title| !title.split(' ').any(is_commit));
+    match (task.kind.as_str(), task.result.as_deref()) {
+        ("resolve", _) => "lookup",
+        ("build", Some("downloaded")) => "download",
+        ("build", _) if is_of_release => "download",
+        (kind, _) => kind,
+    }
 }
 
 /// The lines of output around what differs across a change, each with `-`, `+` or a space.

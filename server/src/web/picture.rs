@@ -4,7 +4,7 @@
 //! therefore has two scales: a strip of the whole range, and below it the tried revisions evenly spaced.
 
 use bisectrix_engine::SpaceSnapshot;
-use bisectrix_engine::report::rounded;
+use bisectrix_engine::report::{Verdict, rounded};
 use bisectrix_engine::task::short;
 
 const TALLEST_BAR: f64 = 44.0;
@@ -27,7 +27,8 @@ pub struct Mark {
     pub x: f64,
     /// Its true place in the range.
     pub true_x: f64,
-    pub verdict: String,
+    /// The id of its shape.
+    pub verdict: &'static str,
     pub description: String,
     pub is_answer: bool,
     /// The heights of its measurements, and of their median.
@@ -69,12 +70,16 @@ pub fn draw(level: &SpaceSnapshot, toolchain: &str, unit: &str, answers: &[&str]
 
     let mark = |(at, &index): (usize, &u32)| {
         let (id, tried) = (&history.at(index).id, level.tried.iter().find(|tried| tried.index == index));
-        let verdict = tried.map_or("untried".into(), |tried| tried.trial.verdict.to_string());
+        let verdict = tried.map(|tried| tried.trial.verdict);
         Mark {
             x: even(at),
             true_x: true_x(index),
-            description: format!("{}: {verdict}", short(id)),
-            verdict,
+            description: format!(
+                "{}: {}",
+                short(id),
+                verdict.map_or("not tried".into(), |verdict| verdict.to_string())
+            ),
+            verdict: verdict.map_or("untried", Verdict::as_str),
             is_answer: answers.contains(&id.as_str()),
             dots: tried
                 .iter()

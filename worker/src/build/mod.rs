@@ -63,7 +63,7 @@ pub async fn hold(worker: &Worker, layer: &Layer, log: &Log, store: Option<&Stor
 pub async fn build(worker: &Worker, job: &Job, build: &Build, log: &Log, store: Option<&Store>) -> Result<Fact> {
     let layer = build.layer.as_ref().unwrap_or(&job.toolchain.name);
     let source = Source { git: build.git.clone(), ..Source::of_layer(layer) };
-    let toolchain = job.toolchain_of(&source).with_context(|| format!("the job has no layer {layer}"))?;
+    let toolchain = job.toolchain_of(&source).with_context(|| format!("the job has no toolchain named {layer}"))?;
     let mut host = None;
     if let Some(layer) = &build.host {
         let Some(entry) = hold(worker, layer, log, store).await? else { return Ok(Fact::BuildGone) };
@@ -121,7 +121,9 @@ async fn find_or_make(maker: &Maker<'_>, store: Option<&Store>) -> BuildResult<B
     let seconds = started.elapsed().as_secs_f64();
     // The releases of a library all have an empty prefix, so only those of commits can be compared.
     let of_commit = content.clone().filter(|_| build.package.is_none());
-    let built = Built { key, cached: false, prebuilt, fresh: build.fresh, seconds, packages, content: of_commit };
+    let is_release = build.package.is_some();
+    let built =
+        Built { key, cached: false, prebuilt, is_release, fresh: build.fresh, seconds, packages, content: of_commit };
     let revision = build_name(&build.revision, &build.pins);
     let stored = StoredBuild { family: maker.family.clone(), revision, built: built.clone(), content };
     entry.complete(format!("{} {}", toolchain.name, short(&build.revision)), Some(stored)).await?;

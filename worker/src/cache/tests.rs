@@ -77,8 +77,16 @@ async fn fill(cache: &Cache, name: &str, path: &str, revision: Option<&str>) {
     fs::create_dir_all(entry.path.join(path).parent().unwrap()).unwrap();
     fs::write(entry.path.join(path), vec![1; MEGABYTE as usize]).unwrap();
     let packages = Default::default();
-    let built =
-        Built { key: name.into(), cached: false, prebuilt: false, fresh: true, seconds: 1.0, packages, content: None };
+    let built = Built {
+        key: name.into(),
+        cached: false,
+        prebuilt: false,
+        is_release: false,
+        fresh: true,
+        seconds: 1.0,
+        packages,
+        content: None,
+    };
     let build = revision.map(|at| StoredBuild { family: "kernelc".into(), revision: at.into(), built, content: None });
     entry.complete(name.into(), build).await.unwrap();
 }

@@ -56,7 +56,7 @@ PATH=$COVERED/.coverage/bin:$PATH exec sh -c "$script" sh "$@" > "$TRACEFILE"
 /// No lines, if the stack cannot be run.
 pub async fn measure(ready: &ReadyStack<'_>, layer: &str) -> Result<Fact> {
     let job = ready.job;
-    let toolchain = job.layer(layer).with_context(|| format!("the job has no layer {layer}"))?;
+    let toolchain = job.layer(layer).with_context(|| format!("the job has no toolchain named {layer}"))?;
     let mut prepared = None;
     if job.needs_setup() {
         match setup::prepare(ready).await {

@@ -131,7 +131,7 @@ impl Tester<'_> {
     }
 
     async fn keeps_gap(&mut self, text: &str) -> Result<bool> {
-        let good = self.good.context("a measurement needs a good side")?;
+        let good = self.good.context("a measurement needs a good revision to compare with")?;
         let Some(bad) = self.measure(self.bad, text).await? else { return Ok(false) };
         Ok(self.measure(good, text).await?.is_some_and(|good| self.symptom.keeps_gap(good, bad)))
     }

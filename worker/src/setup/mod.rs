@@ -70,7 +70,7 @@ pub fn check_exit(ended: &Ended) -> Result<()> {
 
 pub async fn prepare(ready: &ReadyStack<'_>) -> SetupResult<Prepared> {
     let started = Instant::now();
-    let host = ready.job.host().context("no layer has `setup`")?;
+    let host = ready.job.host().context("none of the job's toolchains has `setup`")?;
     let mut installer = Installer { ready, host, cached: true };
     let deps = installer.install().await?;
     let versions = read_versions(&deps);

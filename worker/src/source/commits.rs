@@ -30,7 +30,7 @@ pub async fn history(names: &NameResolver<'_>, good: &str, bad: &str, skip: &[St
             refuse!("no common ancestor of {} and {} was found, since {cure}", short(good), short(bad));
         }
         refuse!(
-            "{} and {} have no common history; give two ends from one line of development",
+            "{} and {} have no common history; give a `good` and a `bad` from one line of development",
             short(good),
             short(bad)
         );
@@ -39,7 +39,9 @@ pub async fn history(names: &NameResolver<'_>, good: &str, bad: &str, skip: &[St
     let over_range = async |words: &[&str]| mirror.git(&[words, &range, &["--"]].concat()).await;
     let count: usize = over_range(&["rev-list", "--count"]).await?.trim().parse()?;
     if count > MOST_COMMITS {
-        refuse!("there are {count} commits between the ends, and the limit is {MOST_COMMITS}; give closer ends");
+        refuse!(
+            "there are {count} commits between `good` and `bad`, and the limit is {MOST_COMMITS}; give two that are closer"
+        );
     }
 
     let listed = over_range(&["log", "--topo-order", "--reverse", "--name-only", "--no-renames", FORMAT]).await?;
@@ -77,7 +79,7 @@ pub async fn history(names: &NameResolver<'_>, good: &str, bad: &str, skip: &[St
             revision.reverts = reverted.and_then(|id| index.get(id).copied());
         });
     }
-    let at = |id: &str| index.get(id).copied().context("git left an end out of its own range");
+    let at = |id: &str| index.get(id).copied().context("git left `good` or `bad` out of the range between them");
     Ok(History { good: at(good)?, bad: at(bad)?, base: at(bases[0])?, base_is_oldest, ..history })
 }
 

@@ -38,7 +38,8 @@ use tags::Tags;
 
 pub async fn resolve(worker: &Worker, job: &Job, query: &Resolve, log: &Log) -> Result<Fact> {
     let (source, query) = query.split(job);
-    let toolchain = job.toolchain_of(&source).with_context(|| format!("the job has no layer {}", source.layer))?;
+    let toolchain =
+        job.toolchain_of(&source).with_context(|| format!("the job has no toolchain named {}", source.layer))?;
     let recipe = &toolchain.recipe;
     let tags = Tags::of_toolchain(&toolchain);
     Ok(match query {

@@ -76,7 +76,9 @@ fn take_steps(
         return Ok(());
     }
     if cx.scheduler.situation.lacks_explainer {
-        cx.results.note("The cause was not looked for, since the workers are too old for that.");
+        cx.results.note(
+            "The cause was not looked for, since the workers run a version of Bisectrix that is too old for that.",
+        );
         return Ok(());
     }
     let (case, references) = (case(cx)?, cx.results.references.clone());
@@ -106,7 +108,7 @@ fn take_steps(
 fn failure_of(step: ExplainStep) -> &'static str {
     match step {
         ExplainStep::Code => "There is no code to compare",
-        ExplainStep::Pass => "No pass is named",
+        ExplainStep::Pass => "No guilty pass was found",
         ExplainStep::Reduce => "The repro was not reduced",
         ExplainStep::Revert => "No revert was tried",
         ExplainStep::Newest => "The newest revision was not tried",

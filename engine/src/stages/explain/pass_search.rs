@@ -65,7 +65,7 @@ impl<'a, 'b> PassSearch<'a, 'b> {
             })
         })?;
         if self.verdict(bad, number, sure)? != Verdict::Bad || self.verdict(bad, number - 1, sure)? != Verdict::Good {
-            return stop(format!("the symptom comes at about pass {number}, but not steadily"));
+            return stop(format!("the symptom comes at about pass {number}, but not in every run"));
         }
         // Code that is only half optimised can look wrong to a check, on any revision.
         if let Some((good, limits)) = self.good_limits()?
@@ -73,7 +73,7 @@ impl<'a, 'b> PassSearch<'a, 'b> {
         {
             return stop(format!("the good revision shows the symptom too when it stops at pass {number}"));
         }
-        Ok((self.named(number)?, "bad with it, and good without"))
+        Ok((self.named(number)?, "the symptom shows with this pass, and not without it"))
     }
 
     /// For a symptom that shows with no pass at all. If the good revision has it there too, that is only because the
@@ -131,7 +131,7 @@ impl<'a, 'b> PassSearch<'a, 'b> {
             cure = cured_without(self.last_edge(0, |limit| Ok(share_of_gap(limit)?.map(|share| share >= 0.5)))?)?;
         }
         match cure {
-            Some(pass) => Ok((pass, "bad with it, and good with it alone left out")),
+            Some(pass) => Ok((pass, "the symptom goes away when this pass alone is left out")),
             None => {
                 stop(format!("the two revisions first differ at pass {first}, but no one pass is shown to do the harm"))
             }
