@@ -17,3 +17,4 @@ mod reverts;
 mod service;
 mod stacks;
 mod symptoms;
+mod words;
