@@ -6,6 +6,7 @@ use anyhow::Result;
 use bisectrix_engine::input;
 use bisectrix_engine::job::JobRequest;
 use bisectrix_engine::refuse;
+use bisectrix_engine::spec::title;
 use bisectrix_links::Hosts;
 use bisectrix_reader::{MOST_TEXT_BYTES, Overrides, Question, Reading, Thread, read_with_links};
 use serde_json::{Map, Value, json};
@@ -25,8 +26,8 @@ pub fn is_report(arguments: &JobArguments) -> bool {
     url(path).is_some() || path.extension().is_some_and(is_markdown) && !path.is_dir()
 }
 
-/// `toolchains` are the names that a job can use where it will run.
-pub async fn read(path: &Path, toolchains: &[&str]) -> Result<Reading> {
+/// `toolchains` are the names that a job can use where it will run. The report's title comes with its reading.
+pub async fn read(path: &Path, toolchains: &[&str]) -> Result<(Reading, Option<String>)> {
     let hosts = Hosts::from_env();
     let (issue, text);
     let (thread, repository) = match url(path) {
@@ -44,15 +45,15 @@ pub async fn read(path: &Path, toolchains: &[&str]) -> Result<Reading> {
         }
     };
     let linked = bisectrix_links::open(&hosts, &[&[thread.body], &thread.comments[..]].concat()).await;
-    Ok(read_with_links(&thread, &linked, toolchains, repository))
+    Ok((read_with_links(&thread, &linked, toolchains, repository), title::from_text(thread.title)))
 }
 
 /// Options override what is read. Nothing, if the report leaves a question, which is then printed.
 pub async fn load(arguments: &JobArguments, toolchains: &[&str], as_json: bool) -> Result<Option<JobRequest>> {
-    let mut reading = read(&arguments.path, toolchains).await?;
+    let (mut reading, title) = read(&arguments.path, toolchains).await?;
     reading.apply(&overrides(arguments)?);
     match reading.rehearsed() {
-        Ok(keys) => Ok(Some(input::from_json(Value::Object(keys))?)),
+        Ok(keys) => Ok(Some(JobRequest { title, ..input::from_json(Value::Object(keys))? })),
         Err(question) => print_question(&question, &reading, as_json).map(|()| None),
     }
 }

@@ -27,6 +27,9 @@ pub enum JobState {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct JobView {
     pub id: i64,
+    /// The one that it was given, or its issue's, or else its repro's name and its toolchain.
+    #[serde(default)]
+    pub title: String,
     pub state: JobState,
     /// The job's page.
     pub url: String,
@@ -116,6 +119,29 @@ pub struct WorkerView {
     pub sickness: Option<String>,
     pub last_seen: DateTime<Utc>,
     pub tasks: Vec<WorkerTask>,
+    /// Its machine's load average over a minute. Workers of earlier releases report no load, cores or disk.
+    pub load: Option<f64>,
+    pub cores: Option<u32>,
+    /// On the disk that holds its cache.
+    pub free_disk_bytes: Option<u64>,
+    /// The last few that it finished, the latest to start first.
+    #[serde(default)]
+    pub recent_tasks: Vec<RecentTask>,
+}
+
+/// Of a job that the reader may not see, it has only the times.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct RecentTask {
+    /// The task's own. Like `job` and `title`, it is absent for a follow.
+    pub id: Option<i64>,
+    pub job: Option<i64>,
+    /// The job's.
+    pub title: Option<String>,
+    pub doing: String,
+    /// What the worker saw, in a few words.
+    pub result: Option<String>,
+    pub started_at: DateTime<Utc>,
+    pub seconds: f64,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

@@ -5,7 +5,7 @@
 //! | `POST /hello` | [`Hello`] | [`Welcome`] |
 //! | `POST /{worker}/claim` | [`Claim`] | [`Lease`], or 204 after a long wait |
 //! | `POST /{worker}/status` | [`Status`] | 204 |
-//! | `POST /leases/{task}/{attempt}/heartbeat` | | 204 |
+//! | `POST /leases/{task}/{attempt}/heartbeat` | [`Heartbeat`], or nothing | 204 |
 //! | `PUT …/log/{chunk}` | bytes | 204 |
 //! | `POST …/finish` | [`Finish`] | 204 |
 //! | `POST …/release` | | 204 |
@@ -68,12 +68,34 @@ pub struct Welcome {
 pub struct Claim {
     /// An index into [`Hello::slots`].
     pub slot: usize,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Heartbeat {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
+}
+
+/// How busy and how full a worker's machine is. It is only shown to people, and earlier releases send none.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    /// The load average over a minute.
+    pub load: Option<f64>,
+    /// All of the machine's, as the load is.
+    pub cores: Option<u32>,
+    /// On the disk that holds its cache.
+    pub free_disk_bytes: Option<u64>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Status {
     pub sickness: Option<String>,
     pub leaving: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -202,6 +202,7 @@ pub async fn views(app: &App, rows: Vec<JobRow>) -> ApiResult<Vec<JobView>> {
         Ok(JobView {
             wait_seconds,
             id: row.id,
+            title: db::jobs::title_of(row.title, row.repro.as_deref(), &row.toolchain),
             state: match row.finished_at {
                 Some(_) => JobState::Finished,
                 None if row.started_at.is_some() || !leased.is_empty() => JobState::Running,

@@ -10,7 +10,7 @@ use crate::{FOUND, OTHER_ANSWER, report_file};
 
 pub async fn read(options: Read) -> Result<u8> {
     let catalog = Home::find()?.catalog();
-    let reading = report_file::read(&options.issue, &catalog.names()).await?;
+    let (reading, _) = report_file::read(&options.issue, &catalog.names()).await?;
     let rehearsal = reading.rehearsed().map_or(Value::Null, |job| job["rehearsal"].clone());
     let question = reading.question();
     match (&question, options.json) {

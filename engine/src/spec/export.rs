@@ -52,6 +52,7 @@ impl Job {
         };
         JobRequest {
             toolchain,
+            title: self.title.clone(),
             repro: self.repro.clone(),
             files: self.contents.keys().filter(|name| Some(*name) != self.repro.as_ref()).cloned().collect(),
             flags: self.flags.clone(),

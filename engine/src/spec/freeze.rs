@@ -9,6 +9,7 @@ use super::job::{DEFAULT_BUDGET_SECONDS, DEFAULT_CONFIDENCE, DEFAULT_TIMEOUT_SEC
 use super::layers::check_stack;
 use super::names::{check_environment, check_file_name, gpu_request, revision_name};
 use super::request::JobRequest;
+use super::title;
 use crate::refuse;
 
 /// For flags and environment together. Linux refuses to start a program with much more.
@@ -45,6 +46,7 @@ impl JobRequest {
         let is_test = self.test.is_some();
         let mut job = Job {
             toolchain,
+            title: title::checked(self.title.as_deref())?,
             repro: self.repro,
             contents: self.contents,
             flags: self.flags,

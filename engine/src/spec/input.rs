@@ -19,7 +19,7 @@ macro_rules! refuse {
 }
 
 /// Values under these keys are text even when unquoted, so that `1.10` never becomes 1.1.
-const TEXT_KEYS: [&str; 8] = ["good", "bad", "version", "test", "skip", "flags", "env", "pick"];
+const TEXT_KEYS: [&str; 9] = ["title", "good", "bad", "version", "test", "skip", "flags", "env", "pick"];
 
 pub fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, InputError> {
     // A carriage return left in a multi-line script would reach the shell.

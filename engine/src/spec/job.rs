@@ -23,6 +23,9 @@ pub const DEFAULT_REDUCE_SECONDS: f64 = 300.0;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Job {
     pub toolchain: Toolchain,
+    /// Present if it was given one. It is for people, and is not sent to workers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
     pub repro: Option<String>,
     pub contents: BTreeMap<String, Content>,
     pub flags: Vec<String>,

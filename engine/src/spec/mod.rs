@@ -14,6 +14,7 @@ mod readings;
 mod rehearsal;
 mod request;
 mod subset;
+pub mod title;
 mod toolchain;
 
 pub use catalog::Catalog;

@@ -22,6 +22,9 @@ pub struct JobRequest {
     /// A toolchain's name or, from admins only, a recipe.
     #[schema(value_type = ToolchainChoice)]
     pub toolchain: Value,
+    /// What to call the job: one line of up to 200 characters. Default: its repro's name and its toolchain.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
     pub repro: Option<String>,
     #[serde(default)]
     pub files: Vec<String>,

@@ -8,10 +8,11 @@ use axum::body::Bytes;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use bisectrix_engine::task::Task;
-use bisectrix_protocol::api::{TokenRequest, TokenView, ToolchainView, WorkerTask, WorkerView};
+use bisectrix_protocol::api::{RecentTask, TokenRequest, TokenView, ToolchainView, WorkerTask, WorkerView};
 
 use super::json_body;
 use crate::access::{Admin, Reader};
+use crate::db::done_tasks::DoneTask;
 use crate::db::jobs::Visibility;
 use crate::problem::{ApiError, ApiResult};
 use crate::signals::Signal;
@@ -19,6 +20,7 @@ use crate::{App, db};
 
 /// A worker that vanished stays in the list this long.
 const LISTED_FOR: Duration = Duration::from_secs(3600);
+const RECENT_TASKS: i64 = 5;
 
 /// List the workers
 #[utoipa::path(
@@ -30,7 +32,9 @@ pub async fn workers(State(app): State<App>, reader: Reader) -> ApiResult<Json<V
 }
 
 pub async fn worker_views(app: &App, visibility: &Visibility) -> ApiResult<Vec<WorkerView>> {
-    let leased = db::tasks::leased(&app.db).await?;
+    let (workers, leased) = (db::workers::list(&app.db, LISTED_FOR).await?, db::tasks::leased(&app.db).await?);
+    let ids: Vec<i64> = workers.iter().map(|worker| worker.id).collect();
+    let done = db::done_tasks::latest(&app.db, &ids, RECENT_TASKS).await?;
     let describe = |lease: &db::tasks::Leased| match db::from_json::<Task>(&lease.spec) {
         Ok(task) if lease.is_follow => WorkerTask { job: None, doing: format!("{task}, for a follow") },
         Ok(task) if visibility.covers(lease.private, &lease.owner, lease.issue.as_deref()) => {
@@ -57,8 +61,35 @@ pub async fn worker_views(app: &App, visibility: &Visibility) -> ApiResult<Vec<W
         sickness: worker.sickness,
         last_seen: worker.last_seen,
         tasks: leased.iter().filter(|lease| lease.worker_id == worker.id).map(describe).collect(),
+        load: worker.usage.load,
+        cores: worker.usage.cores,
+        free_disk_bytes: worker.usage.free_disk_bytes,
+        recent_tasks: done
+            .iter()
+            .filter(|task| task.worker_id == worker.id)
+            .map(|task| recent(task, visibility))
+            .collect(),
     };
-    Ok(db::workers::list(&app.db, LISTED_FOR).await?.into_iter().map(view).collect())
+    Ok(workers.into_iter().map(view).collect())
+}
+
+fn recent(done: &DoneTask, visibility: &Visibility) -> RecentTask {
+    let (doing, started_at, seconds) = ("a private job".to_owned(), done.started_at, done.seconds);
+    let hidden = RecentTask { id: None, job: None, title: None, doing, result: None, started_at, seconds };
+    match db::from_json::<Task>(&done.spec) {
+        Ok(task) if done.is_follow => {
+            RecentTask { doing: format!("{task}, for a follow"), result: done.result.clone(), ..hidden }
+        }
+        Ok(task) if visibility.covers(done.private, &done.owner, done.issue.as_deref()) => RecentTask {
+            id: Some(done.id),
+            job: Some(done.job_id),
+            title: Some(db::jobs::title_of(done.title.clone(), done.repro.as_deref(), &done.toolchain)),
+            doing: task.to_string(),
+            result: done.result.clone(),
+            ..hidden
+        },
+        _ => hidden,
+    }
 }
 
 /// Drain a worker: it finishes its tasks and is given no more

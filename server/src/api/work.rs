@@ -10,7 +10,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post, put};
 use axum::{Json, Router};
 use bisectrix_protocol::capability;
-use bisectrix_protocol::work::{Claim, Finish, Hello, MOST_BYTES_IN_A_CHUNK, Status, VERSION, Welcome};
+use bisectrix_protocol::work::{Claim, Finish, Heartbeat, Hello, MOST_BYTES_IN_A_CHUNK, Status, VERSION, Welcome};
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
@@ -35,7 +35,7 @@ const TIME_TO_DECIDE: Duration = Duration::from_secs(2);
 
 pub fn router() -> Router<App> {
     let lease = Router::new()
-        .route("/heartbeat", post(heartbeat))
+        .route("/heartbeat", post(heartbeat).layer(DefaultBodyLimit::max(1 << 20)))
         .route("/log/{chunk}", put(log).layer(DefaultBodyLimit::max(MOST_BYTES_IN_A_CHUNK)))
         .route("/finish", post(finish).layer(DefaultBodyLimit::max(MOST_FACT_BYTES)))
         .route("/release", post(release))
@@ -114,8 +114,9 @@ async fn claim(
     Path(worker): Path<i64>,
     Json(claim): Json<Claim>,
 ) -> ApiResult<Response> {
-    let CheckedIn { hello, has_returned } =
-        db::workers::check_in(&app.queue_db, worker, token).await?.ok_or_else(|| ApiError::not_found("worker"))?;
+    let CheckedIn { hello, has_returned } = db::workers::check_in(&app.queue_db, worker, token, claim.usage)
+        .await?
+        .ok_or_else(|| ApiError::not_found("worker"))?;
     if has_returned {
         fleet_grew(&app).await?;
     }
@@ -155,8 +156,10 @@ async fn status(
     Ok(StatusCode::NO_CONTENT)
 }
 
-async fn heartbeat(State(app): State<App>, fence: Fence) -> ApiResult<StatusCode> {
-    held(db::tasks::heartbeat(&app.queue_db, fence, app.settings.lease).await?)
+async fn heartbeat(State(app): State<App>, fence: Fence, body: Bytes) -> ApiResult<StatusCode> {
+    // An older worker sends no body, and none is worth losing a lease over.
+    let Heartbeat { usage } = serde_json::from_slice(&body).unwrap_or_default();
+    held(db::tasks::heartbeat(&app.queue_db, fence, app.settings.lease, usage).await?)
 }
 
 async fn log(

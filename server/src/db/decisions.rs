@@ -186,9 +186,9 @@ pub async fn progress(tx: &mut PgConnection, job: i64) -> Result<Option<String>>
 pub async fn restart_with(tx: &mut PgConnection, id: i64, job: &Job) -> Result<()> {
     query!(
         "WITH dropped AS (UPDATE tasks SET state = 'dropped' WHERE job_id = $1 AND state IN ('queued', 'leased')),
-         indexed AS (UPDATE job_words SET words = lower(concat_ws(' ', words, $5::text, $6::text, $7::text))
+         indexed AS (UPDATE job_words SET words = lower(concat_ws(' ', words, $5::text, $6::text, $7::text, $8::text))
                      WHERE job_id = $1)
-         UPDATE jobs SET spec = $2, contents = $3, recipe = $4, toolchain = $5, good = $6, bad = $7,
+         UPDATE jobs SET spec = $2, contents = $3, recipe = $4, toolchain = $5, good = $6, bad = $7, repro = $8,
                          restarted_after = observations, wake_at = now() WHERE id = $1",
         id,
         to_json(&Job { contents: Default::default(), ..job.clone() })?,
@@ -196,7 +196,8 @@ pub async fn restart_with(tx: &mut PgConnection, id: i64, job: &Job) -> Result<(
         super::artifacts::recipe_of(&job.toolchain),
         job.toolchain.name,
         job.good,
-        job.bad
+        job.bad,
+        job.repro
     )
     .execute(tx)
     .await?;

@@ -3,6 +3,7 @@
 use bisectrix_engine::job::Job;
 use bisectrix_engine::releases::Listing;
 use bisectrix_engine::report::Report;
+use bisectrix_engine::spec::title;
 use bisectrix_engine::task::Fact;
 use chrono::{DateTime, Utc};
 use sqlx::{FromRow, PgConnection, PgPool, Postgres, QueryBuilder, Result, query, query_as, query_scalar};
@@ -33,6 +34,8 @@ pub struct NewJob<'a> {
 #[derive(Debug, Clone, FromRow)]
 pub struct JobRow {
     pub id: i64,
+    pub title: Option<String>,
+    pub repro: Option<String>,
     pub toolchain: String,
     pub good: Option<String>,
     pub bad: Option<String>,
@@ -56,8 +59,13 @@ pub struct Filter {
     pub toolchain: Option<String>,
     pub outcome: Option<String>,
     pub issue: Option<String>,
-    /// Each must be in the job's names, ends or answer.
+    /// Each must be in the job's title, names, ends or answer.
     pub words: Vec<String>,
+}
+
+/// What a job is called, from its columns.
+pub fn title_of(given: Option<String>, repro: Option<&str>, toolchain: &str) -> String {
+    given.unwrap_or_else(|| title::default_for(repro, toolchain))
 }
 
 /// The repository of `owner/repo#12`, in lower case.
@@ -140,9 +148,10 @@ pub async fn insert(tx: &mut PgConnection, new: NewJob<'_>) -> Result<i64> {
     query_scalar!(
         "WITH job AS (
              INSERT INTO jobs (spec, contents, recipe, toolchain, good, bad, owner, submitter, issue, private,
-                               idempotency_key, request_hash)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) RETURNING id)
-         INSERT INTO job_words SELECT id, lower(concat_ws(' ', '#' || id, $4::text, $5::text, $6::text, $8::text, $9::text))
+                               idempotency_key, request_hash, title, repro)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14) RETURNING id)
+         INSERT INTO job_words
+         SELECT id, lower(concat_ws(' ', '#' || id, $4::text, $5::text, $6::text, $8::text, $9::text, $13::text, $14::text))
          FROM job RETURNING job_id",
         to_json(&Job { contents: Default::default(), ..job.clone() })?,
         to_json(&job.contents)?,
@@ -155,7 +164,9 @@ pub async fn insert(tx: &mut PgConnection, new: NewJob<'_>) -> Result<i64> {
         new.issue,
         new.private,
         key,
-        request_hash
+        request_hash,
+        job.title,
+        job.repro
     ).fetch_one(tx).await
 }
 
@@ -175,7 +186,7 @@ pub async fn list(db: &PgPool, visibility: &Visibility, filter: &Filter, limit: 
         "(started_at IS NOT NULL OR EXISTS (SELECT FROM tasks WHERE job_id = jobs.id AND state = 'leased'))";
     let mut query: QueryBuilder<Postgres> = QueryBuilder::new(
         "SELECT id, toolchain, good, bad, owner, submitter, issue, private, progress, report, created_at, started_at, finished_at,
-                disputed_by
+                disputed_by, title, repro
          FROM jobs WHERE NOT is_follow",
     );
     if let Some(issue) = &visibility.only_issue {

@@ -6,6 +6,7 @@ pub(crate) mod artifacts;
 pub(crate) mod commands;
 pub mod connection;
 pub(crate) mod decisions;
+pub(crate) mod done_tasks;
 pub(crate) mod follows;
 pub(crate) mod github;
 pub(crate) mod jobs;

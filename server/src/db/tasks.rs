@@ -5,7 +5,7 @@ use std::time::Duration;
 use bisectrix_engine::job::Job;
 use bisectrix_engine::task::{Fact, Task};
 use bisectrix_protocol::api::TaskView;
-use bisectrix_protocol::work::Lease;
+use bisectrix_protocol::work::{Lease, Usage};
 use sqlx::{PgExecutor, PgPool, Result, query, query_as};
 
 use super::outline::Outline;
@@ -73,12 +73,13 @@ pub async fn claim(db: &PgPool, worker: i64, labels: &[String], lease_length: Du
     Ok(Some(Claimed { lease, seconds_in_queue: row.seconds_in_queue }))
 }
 
-pub async fn heartbeat(db: &PgPool, fence: Fence, lease_length: Duration) -> Result<bool> {
+pub async fn heartbeat(db: &PgPool, fence: Fence, lease_length: Duration, usage: Option<Usage>) -> Result<bool> {
     let update = fenced_query!(
         fence,
         "WITH kept AS (UPDATE tasks SET lease_until = now() + $4::interval WHERE" LEASE_HOLDS "RETURNING worker_id)
-         UPDATE workers SET last_seen = now() FROM kept WHERE id = worker_id",
-        lease_length as _
+         UPDATE workers SET last_seen = now(), usage = coalesce($5, usage) FROM kept WHERE id = worker_id",
+        lease_length as _,
+        usage.as_ref().map(to_json).transpose()?
     );
     Ok(update.execute(db).await?.rows_affected() == 1)
 }
@@ -283,6 +284,10 @@ pub async fn scope(db: &PgPool, fence: Fence) -> Result<Option<Scope>> {
 
 pub async fn offer_base(db: &PgPool, fence: Fence, key: &str) -> Result<()> {
     fenced_query!(fence, "UPDATE tasks SET base = $4 WHERE" LEASE_HOLDS "", key).execute(db).await.map(drop)
+}
+
+pub async fn load(db: &PgPool, id: i64) -> Result<Task> {
+    from_json(&sqlx::query_scalar!("SELECT spec FROM tasks WHERE id = $1", id).fetch_one(db).await?)
 }
 
 pub async fn of_job(db: &PgPool, job: i64) -> Result<Vec<TaskView>> {

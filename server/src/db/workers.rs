@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bisectrix_protocol::work::{Hello, Status};
+use bisectrix_protocol::work::{Hello, Status, Usage};
 use chrono::{DateTime, Utc};
 use sqlx::{PgExecutor, PgPool, Result, query, query_scalar};
 
@@ -19,6 +19,7 @@ pub struct WorkerRow {
     pub draining: bool,
     pub connected: bool,
     pub last_seen: DateTime<Utc>,
+    pub usage: Usage,
 }
 
 pub async fn register(db: &PgPool, token: i64, hello: &Hello) -> Result<i64> {
@@ -41,16 +42,18 @@ pub struct CheckedIn {
 }
 
 /// Notes that a worker is asking for work, and so is well.
-pub async fn check_in(db: &PgPool, id: i64, token: i64) -> Result<Option<CheckedIn>> {
+pub async fn check_in(db: &PgPool, id: i64, token: i64, usage: Option<Usage>) -> Result<Option<CheckedIn>> {
     // A busy worker claims many times a second, and its row need not be written each time.
     let row = query!(
         r#"WITH known AS (SELECT hello, last_seen, sickness FROM workers WHERE id = $1 AND token_id = $2),
-         seen AS (UPDATE workers SET last_seen = now(), sickness = NULL FROM known WHERE id = $1
-                  AND (known.last_seen < now() - interval '5 seconds' OR known.sickness IS NOT NULL))
+         seen AS (UPDATE workers SET last_seen = now(), sickness = NULL, usage = coalesce($4, usage) FROM known WHERE id = $1
+                  AND (known.last_seen < now() - interval '5 seconds' OR known.sickness IS NOT NULL
+                       OR usage IS NULL AND $4::text IS NOT NULL))
          SELECT hello, sickness IS NOT NULL OR last_seen < now() - $3::interval AS "has_returned!" FROM known"#,
         id,
         token,
-        SILENCE as _
+        SILENCE as _,
+        usage.as_ref().map(to_json).transpose()?
     )
     .fetch_optional(db)
     .await?;
@@ -59,11 +62,13 @@ pub async fn check_in(db: &PgPool, id: i64, token: i64) -> Result<Option<Checked
 
 pub async fn set_status(db: &PgPool, id: i64, token: i64, status: &Status) -> Result<bool> {
     let done = query!(
-        "UPDATE workers SET sickness = $3, has_left = $4, last_seen = now() WHERE id = $1 AND token_id = $2",
+        "UPDATE workers SET sickness = $3, has_left = $4, usage = coalesce($5, usage), last_seen = now()
+         WHERE id = $1 AND token_id = $2",
         id,
         token,
         status.sickness.as_deref().map(storable),
-        status.leaving
+        status.leaving,
+        status.usage.as_ref().map(to_json).transpose()?
     )
     .execute(db)
     .await?;
@@ -78,7 +83,7 @@ pub async fn set_draining(db: &PgPool, id: i64, draining: bool) -> Result<bool> 
 /// Those that were heard from within `age` and have not said goodbye, or said it because they were sick.
 pub async fn list(db: impl PgExecutor<'_>, age: Duration) -> Result<Vec<WorkerRow>> {
     let rows = query!(
-        r#"SELECT id, hello, sickness, draining, last_seen,
+        r#"SELECT id, hello, sickness, draining, last_seen, usage,
                 NOT has_left AND last_seen > now() - $2::interval AS "connected!"
          FROM workers WHERE last_seen > now() - $1::interval AND (NOT has_left OR sickness IS NOT NULL)
          ORDER BY name, id"#,
@@ -95,6 +100,7 @@ pub async fn list(db: impl PgExecutor<'_>, age: Duration) -> Result<Vec<WorkerRo
             draining: row.draining,
             connected: row.connected,
             last_seen: row.last_seen,
+            usage: row.usage.as_deref().map(from_json).transpose()?.unwrap_or_default(),
         })
     });
     workers.collect()

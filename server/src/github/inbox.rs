@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use axum::http::StatusCode;
+use bisectrix_engine::job::Job;
 
 use super::client::Github;
 use super::commands::{Action, Order, owner};
@@ -107,6 +108,8 @@ async fn act(app: &App, github: &Github, delivery: &Delivery) -> Result<()> {
                         Some(so_far) => db::commands::remember(&mut tx, &issue, so_far, Some(id)).await?,
                         None => db::commands::forget(&mut tx, &issue).await?,
                     }
+                    // The title is not repeated to the issue that it came from.
+                    let job = Job { title: None, ..*job };
                     (Kind::Progress(id), replies::understood(&job, &submission::page_url(app, id)))
                 }
                 Err(refusal) if [StatusCode::TOO_MANY_REQUESTS, StatusCode::FORBIDDEN].contains(&refusal.status) => {

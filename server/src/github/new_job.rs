@@ -5,6 +5,7 @@ use std::collections::hash_map::{Entry, HashMap};
 use anyhow::Result;
 use bisectrix_engine::input;
 use bisectrix_engine::job::{Explain, JobRequest};
+use bisectrix_engine::spec::title;
 use bisectrix_engine::toolchain::Catalog;
 use bisectrix_reader::{MOST_TEXT_BYTES, Overrides, Thread, parse_command, read_with_links};
 use serde_json::{Map, Value, json};
@@ -38,7 +39,7 @@ impl Order<'_> {
         });
         so_far.keys = overrides.keys;
         Ok(match job {
-            Ok(keys) => start(&keys, catalog, Some(so_far)),
+            Ok(keys) => start(&keys, &self.issue.title, catalog, Some(so_far)),
             Err(question) => Action::Ask(replies::question(&question.text, &question.command, &reading.job), so_far),
         })
     }
@@ -56,7 +57,7 @@ impl Order<'_> {
         let mut catalog = catalog.clone();
         catalog.add(&stored.toolchain.name, Ok(stored.toolchain.clone()));
         json_patch::merge(&mut keys, &Value::Object(overrides.keys));
-        Ok(start(&keys.as_object().cloned().unwrap_or_default(), &catalog, None))
+        Ok(start(&keys.as_object().cloned().unwrap_or_default(), &self.issue.title, &catalog, None))
     }
 
     /// What the reporter and writers had written when the command was given.
@@ -90,9 +91,10 @@ fn refuse_recipes(overrides: &Overrides) -> Option<Action> {
     has_recipe.then(|| Action::Reply(replies::cannot_start(why)))
 }
 
-fn start(keys: &Map<String, Value>, catalog: &Catalog, so_far: Option<SoFar>) -> Action {
+fn start(keys: &Map<String, Value>, issue_title: &str, catalog: &Catalog, so_far: Option<SoFar>) -> Action {
     let freeze = |mut request: JobRequest| {
         request.explain.get_or_insert_with(Explain::all);
+        request.title = request.title.or_else(|| title::from_text(issue_title));
         request.freeze(catalog)
     };
     match input::from_json(Value::Object(keys.clone())).and_then(freeze) {

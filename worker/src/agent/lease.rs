@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use bisectrix_engine::task::Fact;
-use bisectrix_protocol::work::{Finish, Lease, MOST_BYTES_IN_A_CHUNK};
+use bisectrix_protocol::work::{Finish, Heartbeat, Lease, MOST_BYTES_IN_A_CHUNK};
 use reqwest::Method;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -13,6 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::client::{CallError, Client, retry, send};
 use super::store::Store;
+use super::usage::UsageMeter;
 use crate::cache::Claim;
 use crate::{Log, Worker};
 
@@ -72,6 +73,7 @@ pub async fn work_on(
     server: &Client,
     lease: Lease,
     claim: &Claim,
+    usage: &UsageMeter,
     lease_length: Duration,
     abort: &CancellationToken,
 ) -> bool {
@@ -115,7 +117,8 @@ pub async fn work_on(
     };
     // Heartbeats have a task of their own, so that a slot that waits on the disk costs no slot its lease.
     let pause = if lease.gives_way { HEARTBEAT_WHEN_GIVING_WAY } else { HEARTBEAT };
-    let heartbeats = AbortOnDropHandle::new(tokio::spawn(keep_alive(client.clone(), pause, lease_length)));
+    let heartbeats =
+        AbortOnDropHandle::new(tokio::spawn(keep_alive(client.clone(), usage.clone(), pause, lease_length)));
     tokio::select! {
         is_fault = work => return is_fault,
         Ok(why) = heartbeats => tracing::info!(task = lease.id, "dropping the task: {why}"),
@@ -126,10 +129,11 @@ pub async fn work_on(
 
 /// Returns when the server says that the lease is over. While the server is away the work goes on,
 /// since the server honours a lease that it could not hear about.
-async fn keep_alive(lease: Client, pause: Duration, lease_length: Duration) -> CallError {
+async fn keep_alive(lease: Client, usage: UsageMeter, pause: Duration, lease_length: Duration) -> CallError {
     loop {
         sleep(pause.min(lease_length / 4)).await;
-        if let Err(refusal @ CallError::Refused(..)) = send(lease.post("/heartbeat").timeout(lease_length / 2)).await {
+        let heartbeat = lease.post("/heartbeat").json(&Heartbeat { usage: usage.latest() });
+        if let Err(refusal @ CallError::Refused(..)) = send(heartbeat.timeout(lease_length / 2)).await {
             return refusal;
         }
     }

@@ -4,6 +4,7 @@ mod client;
 mod lease;
 mod recent_jobs;
 pub(crate) mod store;
+mod usage;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -21,6 +22,7 @@ use crate::gpu::Gpu;
 use crate::{Worker, host, trial};
 use client::{CallError, Client, retry, send};
 use recent_jobs::RecentJobs;
+use usage::UsageMeter;
 
 /// A worker with less free disk than this takes no tasks.
 const LEAST_FREE_BYTES: u64 = 32 << 20;
@@ -58,6 +60,7 @@ struct Agent<'a> {
     /// Seconds from the start to the last moment at which a task was in hand.
     busy_at: AtomicU64,
     jobs: RecentJobs,
+    usage: UsageMeter,
 }
 
 pub async fn serve(worker: &Worker, membership: &Membership, stop: &Stop) -> Result<()> {
@@ -72,13 +75,15 @@ pub async fn serve(worker: &Worker, membership: &Membership, stop: &Stop) -> Res
     let (own, lease_length) =
         (server.under(&format!("/{}", welcome.worker)), Duration::from_secs_f64(welcome.lease_seconds));
     let (started, jobs) = (Instant::now(), RecentJobs::new(&worker.cache, hello.slots.len()));
-    let agent = Agent { worker, server, own, lease_length, stop, started, busy_at: AtomicU64::new(0), jobs };
+    let usage = UsageMeter::new(worker.cache.folder());
+    let agent = Agent { worker, server, own, lease_length, stop, started, busy_at: AtomicU64::new(0), jobs, usage };
     let served = tokio::select! {
         served = try_join_all((0..hello.slots.len()).map(|slot| agent.run_slot(slot))) => served.map(drop),
         never = agent.watch_idleness(membership.idle_limit) => never,
         never = agent.jobs.forget_quiet_ones() => never,
+        never = agent.usage.keep_measuring() => never,
     };
-    let farewell = Status { sickness: worker.gpus.sickness(), leaving: true };
+    let farewell = Status { sickness: worker.gpus.sickness(), leaving: true, usage: agent.usage.latest() };
     let _ = send(agent.own.post("/status").json(&farewell).timeout(Duration::from_secs(3))).await;
     served
 }
@@ -130,7 +135,15 @@ impl Agent<'_> {
         while let Some(claimed) = self.stop.drain.run_until_cancelled(self.claim(slot, faults)).await {
             let Some(lease) = claimed? else { continue };
             let needs = self.jobs.claim_for(&lease);
-            let work = lease::work_on(self.worker, &self.server, lease, &needs, self.lease_length, &self.stop.abort);
+            let work = lease::work_on(
+                self.worker,
+                &self.server,
+                lease,
+                &needs,
+                &self.usage,
+                self.lease_length,
+                &self.stop.abort,
+            );
             let is_fault = tokio::select! { is_fault = work => is_fault, never = self.note_busy() => never };
             faults = if is_fault { faults + 1 } else { 0 };
         }
@@ -144,11 +157,13 @@ impl Agent<'_> {
         }
         while let Some(sickness) = self.sickness().await {
             tracing::warn!("taking no tasks: {sickness}");
-            let _ = send(self.own.post("/status").json(&Status { sickness: Some(sickness), leaving: false })).await;
+            let status = Status { sickness: Some(sickness), leaving: false, usage: self.usage.latest() };
+            let _ = send(self.own.post("/status").json(&status)).await;
             sleep(self.lease_length / 3).await;
         }
         let claim = || async {
-            let reply = send(self.own.post("/claim").json(&Claim { slot }).timeout(CLAIM_TIME)).await?;
+            let claim = Claim { slot, usage: self.usage.latest() };
+            let reply = send(self.own.post("/claim").json(&claim).timeout(CLAIM_TIME)).await?;
             if reply.status() == StatusCode::NO_CONTENT {
                 return Ok(None);
             }
