@@ -1,4 +1,4 @@
-// Pages work without this. It keeps them up to date, and saves the form two clicks.
+// Pages work without this. It keeps them up to date, and saves the form a few clicks.
 
 const live = () => document.querySelector("[data-live]");
 
@@ -44,6 +44,25 @@ async function keepUpToDate() {
   if (events) events.close();
 }
 
+// Shows the warning of source builds as soon as it applies. Without this, it comes when the form is sent.
+function warnWhileTyping(form) {
+  const names = ["csrf", "toolchain", "good", "bad", "depth", "more"];
+  const typed = () => new URLSearchParams(names.map((name) => [name, form.elements[name].value]));
+  const update = async () => {
+    const body = typed();
+    const reply = await fetch("/new/warning", { method: "POST", body });
+    const html = await reply.text();
+    const isCurrent = reply.ok && !reply.redirected && `${body}` === `${typed()}`;
+    if (isCurrent) document.getElementById("warning").innerHTML = html;
+  };
+  let timer;
+  form.addEventListener("input", ({ target }) => {
+    if (!names.includes(target.name)) return;
+    clearTimeout(timer);
+    timer = setTimeout(update, 300);
+  });
+}
+
 function assistForm(form) {
   const offerVersions = async () => {
     const reply = await fetch(`/new/versions?${new URLSearchParams({ toolchain: form.toolchain.value })}`);
@@ -52,6 +71,7 @@ function assistForm(form) {
   };
   form.toolchain.addEventListener("change", offerVersions);
   if (form.toolchain.value) offerVersions();
+  warnWhileTyping(form);
   form.issue.addEventListener("paste", () => {
     if (!form.issue.value.trim()) setTimeout(() => form.requestSubmit(form.read));
   });

@@ -3,7 +3,11 @@
 use askama::Template;
 use axum::Form;
 use axum::extract::{Path, State};
+use bisectrix_engine::report::duration;
 use bisectrix_protocol::api::{Role, TokenRequest, TokenView, WorkerView};
+use bisectrix_protocol::capability::Capability;
+use bisectrix_protocol::work::label;
+use bytesize::ByteSize;
 use serde::Deserialize;
 
 use super::format::{Badge, ago};
@@ -23,13 +27,30 @@ struct WorkersPage {
 
 fn health(worker: &WorkerView) -> Badge {
     let (word, mark, tone) = match worker {
-        WorkerView { sickness: Some(_), .. } => ("Sick", "✕", "bad"),
-        WorkerView { connected: false, .. } => ("Lost", "?", "warn"),
+        WorkerView { sickness: Some(_), .. } => ("Out of order", "✕", "bad"),
+        WorkerView { connected: false, .. } => ("Offline", "?", "warn"),
         WorkerView { draining: true, .. } => ("Draining", "–", "warn"),
         WorkerView { tasks, .. } if tasks.is_empty() => ("Idle", "✓", "good"),
         _ => ("Busy", "▸", "live"),
     };
     Badge { word, mark, tone }
+}
+
+/// Whether a label tells people anything. Most are there for the scheduler.
+fn is_given(name: &str) -> bool {
+    !name.contains('=') && name != label::CPU && Capability::with_label(name).is_none()
+}
+
+/// Its load and its free disk.
+fn usage(worker: &WorkerView) -> String {
+    let cores = worker.cores.map(|cores| format!(" on {cores} core{}", if cores == 1 { "" } else { "s" }));
+    let load = worker.load.map(|load| format!("Load {load:.2}{}", cores.unwrap_or_default()));
+    let disk = worker.free_disk_bytes.map(|bytes| format!("{} of disk free", ByteSize(bytes)));
+    match [load, disk].into_iter().flatten().collect::<Vec<_>>().join(" · ") {
+        none if none.is_empty() => "It has not reported its load or disk.".into(),
+        stale if !worker.connected => format!("{stale}, when last seen"),
+        current => current,
+    }
 }
 
 pub async fn workers(State(app): State<App>, visitor: Visitor) -> Page {

@@ -18,7 +18,7 @@ impl Badge {
         let (word, mark, tone) = match (job.state, job.report.as_ref().map(|report| report.outcome)) {
             _ if job.disputed_by.is_some() => ("Disputed", "!", "warn"),
             (_, Some(Outcome::Found)) => ("Found", "✓", "good"),
-            (_, Some(Outcome::Narrowed)) => ("Narrowed", "≈", "warn"),
+            (_, Some(Outcome::Narrowed)) => ("Narrowed down", "≈", "warn"),
             (_, Some(Outcome::NotReproduced)) => ("Not reproduced", "∅", "quiet"),
             (_, Some(Outcome::NeverWorked)) => ("Never worked", "∞", "warn"),
             (_, Some(Outcome::NotFixed)) => ("Not fixed", "✕", "warn"),

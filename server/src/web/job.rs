@@ -1,5 +1,7 @@
 //! A job's page: the answer, the search, and the proof.
 
+use std::collections::HashMap;
+
 use askama::Template;
 use axum::Form;
 use axum::extract::{Path, State};
@@ -9,7 +11,7 @@ use axum::response::sse::{Event, KeepAlive, Sse};
 use bisectrix_engine::export::shell_line;
 use bisectrix_engine::job::{Content, Explain, ExplainStep, Job};
 use bisectrix_engine::report::{Change, Report, Row, Trial, code_rows, duration, rounded};
-use bisectrix_engine::task::short;
+use bisectrix_engine::task::{Fact, Task, short};
 use bisectrix_engine::{Investigation, Snapshot};
 use bisectrix_protocol::api::{JobView, TaskView};
 use futures::StreamExt;
@@ -48,6 +50,7 @@ struct JobPage<'a> {
     symptom: Option<String>,
     pictures: Vec<Picture>,
     groups: Vec<Group>,
+    builds: HashMap<i64, (Task, Fact)>,
     settings: Vec<(&'static str, String)>,
     files: Vec<(&'a str, String)>,
 }
@@ -94,6 +97,7 @@ pub async fn show(State(app): State<App>, visitor: Visitor, Path(id): Path<i64>)
         symptom: job.report.as_ref().map_or(snapshot.symptom.clone(), |report| report.symptom.clone()),
         pictures: pictures(&snapshot, &answers),
         groups: groups(tasks, &snapshot),
+        builds: db::done_tasks::builds(&app.db, id).await?,
         settings: settings(spec),
         files: spec.contents.iter().take(MOST_FILES).map(|(name, content)| (name.as_str(), preview(content))).collect(),
         job: &job,
@@ -102,6 +106,10 @@ pub async fn show(State(app): State<App>, visitor: Visitor, Path(id): Path<i64>)
 }
 
 impl JobPage<'_> {
+    fn times(&self, group: &Group) -> String {
+        super::trial_times::describe(&group.tasks, &self.builds)
+    }
+
     /// The excerpt of such an output would only repeat a part of the listings.
     fn is_output_the_code(&self, change: &Change) -> bool {
         let is_line_of_code =

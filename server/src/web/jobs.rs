@@ -19,7 +19,7 @@ const STATES: [(&str, &str); 12] = [
     ("queued", "Queued"),
     ("running", "Running"),
     ("found", "Found"),
-    ("narrowed", "Narrowed"),
+    ("narrowed", "Narrowed down"),
     ("not_reproduced", "Not reproduced"),
     ("never_worked", "Never worked"),
     ("not_fixed", "Not fixed"),

@@ -5,7 +5,6 @@ use anstyle::{Color, Effects, Style};
 use askama::Template;
 use axum::extract::{Path, Query, State};
 use bisectrix_engine::report::duration;
-use bisectrix_engine::task::short;
 use bisectrix_protocol::api::TaskView;
 use serde::Deserialize;
 
@@ -22,6 +21,8 @@ struct LogPage {
     frame: Frame,
     job: i64,
     task: TaskView,
+    /// As "running 1.9.4".
+    doing: String,
     /// Runs of text, each with its classes.
     pieces: Vec<(String, String)>,
     page: i64,
@@ -52,7 +53,8 @@ pub async fn show(
     let page = place.page.unwrap_or(pages).clamp(1, pages);
     let bytes = db::logs::slice(&app.db, task.id, task.attempt, (page - 1) * PAGE_BYTES, PAGE_BYTES).await?;
     let follows = place.page.is_none() && ["queued", "leased"].contains(&task.state.as_str());
-    render(LogPage { frame: visitor.frame("jobs"), job, task, pieces: pieces(&bytes), page, pages, follows })
+    let doing = db::tasks::load(&app.db, task.id).await?.to_string();
+    render(LogPage { frame: visitor.frame("jobs"), job, task, doing, pieces: pieces(&bytes), page, pages, follows })
 }
 
 fn pieces(bytes: &[u8]) -> Vec<(String, String)> {

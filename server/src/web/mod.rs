@@ -1,17 +1,21 @@
 //! The dashboard: pages rendered on the server, which a little script keeps up to date.
 
 mod admin;
+mod examples;
 mod follows;
 pub mod format;
 mod github_rights;
 mod github_setup;
 mod job;
+mod job_form;
 mod jobs;
 mod log;
 mod new_job;
 mod picture;
 mod session;
 mod sign_in;
+mod source_builds;
+mod trial_times;
 
 use askama::Template;
 use axum::Router;
@@ -37,6 +41,7 @@ pub fn router(app: &App) -> Router<App> {
         .route("/jobs/{id}/tasks/{task}", get(log::show))
         .route("/new", get(new_job::blank).post(new_job::posted))
         .route("/new/versions", get(new_job::versions))
+        .route("/new/warning", post(new_job::warning))
         .route("/follows", get(follows::show).post(follows::start))
         .route("/follows/{id}/stop", post(follows::stop))
         .route("/workers", get(admin::workers))

@@ -1,98 +1,106 @@
-//! The form for a new job. Whatever happens to it, it comes back with all that was typed and uploaded.
+//! The page for a new job. Whatever happens to its form, it comes back with all that was typed and uploaded.
 
 use std::collections::BTreeMap;
 
 use askama::Template;
-use axum::Json;
-use axum::extract::multipart::MultipartError;
 use axum::extract::{Multipart, Query, State};
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
-use bisectrix_engine::export::shell_line;
-use bisectrix_engine::input::{self, InputError};
+use axum::{Form, Json};
 use bisectrix_engine::job::{Content, Explain, JobRequest};
 use bisectrix_engine::releases::version_key;
+use bisectrix_engine::spec::title;
+use bisectrix_engine::toolchain::Catalog;
 use bisectrix_protocol::api::ToolchainView;
-use bisectrix_reader::{MOST_TEXT_BYTES, Overrides, Reading, Thread, Topic, read_with_links};
+use bisectrix_reader::{MOST_TEXT_BYTES, Reading, Thread, Topic, read_with_links};
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
+use super::examples::EXAMPLES;
+use super::job_form::{CHECK_FIELDS, FieldError, JobForm, field_of};
 use super::session::{Frame, Visitor};
+use super::source_builds::{self, Cause, SourceBuild};
 use super::{Page, render, render_as, see};
 use crate::problem::ApiError;
 use crate::{App, db, submission};
 
-/// The job's keys that have a field of the same name, as plain text.
-const PLAIN_FIELDS: [&str; 6] = ["toolchain", "good", "bad", "gpu", "timeout", "repro"];
+const DEPTHS: [(&str, &str); 3] = [
+    // It sends nothing, so that it overrides no `depth` among the other keys.
+    ("", "full: down to a dependency"),
+    ("commit", "commit: down to a commit"),
+    ("release", "release: releases only"),
+];
 
-#[derive(Template, Default)]
+#[derive(Template)]
 #[template(path = "new.html")]
 struct NewJobPage {
     frame: Frame,
+    catalog: Catalog,
     toolchains: Vec<ToolchainView>,
-    fields: BTreeMap<String, String>,
-    /// Uploaded, or read from the issue beside the repro.
-    files: BTreeMap<String, Content>,
-    /// The field that it belongs beside, and the message.
-    error: Option<(&'static str, String)>,
+    form: JobForm,
+    error: Option<FieldError>,
     was_read: bool,
+    /// The name of the example that filled the form.
+    example: String,
+    warning: Warning,
+}
+
+#[derive(Template, Default)]
+#[template(path = "new_warning.html")]
+struct Warning {
+    builds: Vec<SourceBuild>,
+    /// The job was sent, and is not started until this is answered.
+    asks: bool,
+}
+
+impl Warning {
+    fn for_form(form: &JobForm, catalog: &Catalog) -> Self {
+        let job = form.revisions().and_then(|request| request.freeze_for_builds(catalog).ok());
+        Warning { builds: job.as_ref().map(source_builds::of).unwrap_or_default(), asks: false }
+    }
 }
 
 impl NewJobPage {
-    fn new(app: &App, visitor: &Visitor) -> Self {
+    fn new(app: &App, visitor: &Visitor, form: JobForm) -> Self {
+        let catalog = (app.settings.catalog)();
         NewJobPage {
             frame: visitor.frame("new"),
-            toolchains: ToolchainView::list(&(app.settings.catalog)()),
-            ..Self::default()
+            toolchains: ToolchainView::list(&catalog),
+            catalog,
+            form,
+            error: None,
+            was_read: false,
+            example: String::new(),
+            warning: Warning::default(),
         }
     }
 
+    fn show(mut self, status: StatusCode) -> Page {
+        if !self.warning.asks {
+            self.warning = Warning::for_form(&self.form, &self.catalog);
+        }
+        render_as(status, self)
+    }
+
     fn value(&self, field: &str) -> &str {
-        self.fields.get(field).map_or("", String::as_str)
+        self.form.value(field)
     }
 
     fn error_at(&self, field: &str) -> Option<&str> {
         self.error.as_ref().filter(|(at, _)| *at == field).map(|(_, message)| message.as_str())
     }
 
+    fn has_check(&self) -> bool {
+        CHECK_FIELDS.iter().any(|field| !self.form.is_blank(field) || self.error_at(field).is_some())
+    }
+
     fn kept(&self, name: &str, content: &Content) -> String {
         json!([name, content]).to_string()
     }
 
-    async fn receive(&mut self, mut form: Multipart) -> Result<(), MultipartError> {
-        while let Some(field) = form.next_field().await? {
-            match (field.name().unwrap_or_default().to_owned(), field.file_name().map(str::to_owned)) {
-                (_, Some(file)) if file.is_empty() => {}
-                (_, Some(file)) => _ = self.files.insert(file, Content::from_bytes(field.bytes().await?.into())),
-                (name, None) if name == "kept" => {
-                    self.files.extend(serde_json::from_str::<(String, Content)>(&field.text().await?))
-                }
-                // A browser sends every line break as CRLF.
-                (name, None) => _ = self.fields.insert(name, input::without_bom_or_crlf(&field.text().await?)),
-            }
-        }
-        Ok(())
-    }
-
-    /// Fills the fields from the pasted issue. What the issue does not say is left as it was typed.
     fn fill_from(&mut self, reading: Reading) {
         let question = reading.rehearsed().err();
-        let mut job = reading.job;
-        let mut files: BTreeMap<String, Content> =
-            job.remove("contents").and_then(|files| serde_json::from_value(files).ok()).unwrap_or_default();
-        self.fields.extend(
-            PLAIN_FIELDS.iter().filter_map(|key| Some(((*key).to_owned(), job.remove(*key)?.as_str()?.to_owned()))),
-        );
-        if let Some(Content::Text(code)) = files.remove(self.value("repro")) {
-            self.fields.insert("code".into(), code);
-        }
-        if let Some(Value::Array(flags)) = job.remove("flags") {
-            self.fields.insert("flags".into(), shell_line(flags.iter().filter_map(Value::as_str)));
-        }
-        job.remove("files");
-        self.fields
-            .extend(toml::to_string(&job).ok().filter(|_| !job.is_empty()).map(|more| ("more".to_owned(), more)));
-        self.files.extend(files);
+        self.form.fill(reading.job);
         self.was_read = true;
         self.error = question.map(|question| match question.about {
             Topic::Repro => ("code", question.text),
@@ -101,73 +109,15 @@ impl NewJobPage {
         });
     }
 
-    /// The job as it was typed. If it came from an issue, what was typed overrides the issue's readings.
-    fn job(&self, reading: Option<Reading>) -> Result<JobRequest, (&'static str, String)> {
-        let typed = self.request()?;
-        let Some(mut reading) = reading.filter(|_| !typed.has_recipe()) else { return Ok(typed) };
-        let as_read: Result<JobRequest, _> = input::from_json(Value::Object(reading.job.clone()));
-        let (as_read, keys) = (json!(as_read.unwrap_or_default()), json!(typed));
-        let mut changed = merge_patch(&as_read, &keys);
-        // A repro that was edited is run as it is, with none of the issue's other blocks.
-        if changed.contains_key("contents") || changed.contains_key("repro") {
-            return Ok(typed);
-        }
-        changed.remove("files");
-        reading.apply(&Overrides { keys: changed });
-        let rehearsed = reading.rehearsed().ok().and_then(|keys| input::from_json(Value::Object(keys)).ok());
-        Ok(rehearsed.unwrap_or(typed))
+    /// The source builds of a job that is ready to start, unless the page that sent it had warned of them.
+    async fn unseen_builds(&self, request: &JobRequest) -> anyhow::Result<Option<Vec<SourceBuild>>> {
+        // A script, or a page of an earlier release, has no such field and could not answer a warning.
+        let Some(seen) = self.form.fields.get("warned") else { return Ok(None) };
+        let (request, catalog) = (request.clone(), self.catalog.clone());
+        let job = tokio::task::spawn_blocking(move || request.freeze(&catalog)).await?;
+        let builds = job.ok().as_ref().map(source_builds::of);
+        Ok(builds.filter(|builds| !builds.is_empty() && source_builds::receipt(builds) != *seen))
     }
-
-    fn request(&self) -> Result<JobRequest, (&'static str, String)> {
-        let in_more = |error: InputError| ("more", error.0);
-        let mut keys: Map<String, Value> = input::from_toml(self.value("more")).map_err(in_more)?;
-        let given =
-            PLAIN_FIELDS.iter().map(|key| (*key, self.value(key).trim())).filter(|(_, value)| !value.is_empty());
-        for (key, value) in given {
-            match keys.get_mut(key).and_then(Value::as_object_mut) {
-                Some(recipe) => recipe.insert("extends".into(), json!(value)),
-                None => keys.insert(key.to_owned(), json!(value)),
-            };
-        }
-        if !keys.contains_key("toolchain") {
-            return Err(("toolchain", "Choose the toolchain whose versions differ.".into()));
-        }
-        let mut request: JobRequest = input::from_json(Value::Object(keys)).map_err(in_more)?;
-        request.flags.extend(shlex::split(self.value("flags")).ok_or(("flags", "A quote is not closed.".to_owned()))?);
-        request.contents.extend(self.files.clone());
-        if !self.value("code").trim().is_empty() {
-            let name = request
-                .repro
-                .clone()
-                .ok_or(("repro", "Name the repro's file, with the ending that its language has.".to_owned()))?;
-            request.contents.insert(name, Content::Text(self.value("code").to_owned()));
-        } else if request.repro.is_none() && self.files.len() == 1 {
-            request.repro = self.files.keys().next().cloned();
-        }
-        Ok(request)
-    }
-}
-
-/// The keys that, merged into `from`, give `to`.
-fn merge_patch(from: &Value, to: &Value) -> Map<String, Value> {
-    let names = [from, to].into_iter().flat_map(|table| table.as_object().into_iter().flat_map(Map::keys));
-    let change = |name: &String| match (&from[name], &to[name]) {
-        (old @ Value::Object(_), new @ Value::Object(_)) => Value::Object(merge_patch(old, new)),
-        (_, new) => new.clone(),
-    };
-    names.filter(|name| from[*name] != to[*name]).map(|name| (name.clone(), change(name))).collect()
-}
-
-/// The field that one of the engine's messages is about.
-fn field_of(message: &str) -> &'static str {
-    let named =
-        ["good", "bad", "gpu", "timeout", "flags"].into_iter().find(|key| message.contains(&format!("`{key}`")));
-    named.unwrap_or(match message {
-        _ if message.starts_with("unknown toolchain") => "toolchain",
-        _ if message.contains("`repro`") || message.starts_with("the file `") => "code",
-        _ if message.contains("file") => "files",
-        _ => "more",
-    })
 }
 
 fn explained_in_full(request: JobRequest) -> JobRequest {
@@ -189,39 +139,71 @@ async fn read_issue(app: &App, page: &NewJobPage) -> anyhow::Result<Option<Readi
     Ok(Some(tokio::task::spawn_blocking(read).await?))
 }
 
-pub async fn blank(State(app): State<App>, visitor: Visitor) -> Page {
-    visitor.signed_in()?.require_submitter()?;
-    render(NewJobPage::new(&app, &visitor))
+#[derive(Deserialize)]
+pub struct Start {
+    example: Option<String>,
 }
 
-pub async fn posted(State(app): State<App>, visitor: Visitor, form: Multipart) -> Page {
+pub async fn blank(State(app): State<App>, visitor: Visitor, Query(start): Query<Start>) -> Page {
+    visitor.signed_in()?.require_submitter()?;
+    let mut page = NewJobPage::new(&app, &visitor, JobForm::default());
+    if let Some(name) = start.example {
+        let example = EXAMPLES.iter().find(|example| example.name == name);
+        page.form.fill(example.ok_or_else(|| ApiError::not_found("example"))?.keys.clone());
+        page.example = name;
+    }
+    page.show(StatusCode::OK)
+}
+
+pub async fn posted(State(app): State<App>, visitor: Visitor, sent: Multipart) -> Page {
     visitor.signed_in()?;
-    let mut page = NewJobPage::new(&app, &visitor);
-    page.receive(form).await.map_err(|error| ApiError::new(error.status(), error.body_text()))?;
-    let person = visitor.sender(page.value("csrf"))?;
+    let form = JobForm::receive(sent).await.map_err(|error| ApiError::new(error.status(), error.body_text()))?;
+    let person = visitor.sender(form.value("csrf"))?;
+    let mut page = NewJobPage::new(&app, &visitor, form);
     if page.value("issue").len() > MOST_TEXT_BYTES {
         page.error = Some(("issue", "This is over the limit of 1 MiB. Cut its logs short.".into()));
-        return render_as(StatusCode::UNPROCESSABLE_ENTITY, page);
+        return page.show(StatusCode::UNPROCESSABLE_ENTITY);
     }
     let reading = read_issue(&app, &page).await?;
-    let is_untouched = ["toolchain", "code"].iter().all(|field| page.value(field).trim().is_empty());
+    let is_untouched = ["toolchain", "code"].iter().all(|field| page.form.is_blank(field));
     if let Some(reading) = reading.clone().filter(|_| is_untouched || page.value("action") == "read") {
         page.fill_from(reading);
     }
-    if page.value("action") == "read" || page.error.is_some() {
-        return render(page);
+    if page.form.is_blank("title")
+        && let Some(title) = title::from_text(Thread::from_file(page.value("issue")).title)
+    {
+        page.form.set("title", title);
     }
-    page.error = Some(match page.job(reading) {
+    if page.value("action") == "releases" {
+        page.form.set("depth", "release".into());
+    }
+    if page.value("action") == "read" || page.error.is_some() {
+        return page.show(StatusCode::OK);
+    }
+    page.error = Some(match page.form.job(reading) {
         Err(error) => error,
-        Ok(request) => match submission::submit(&app, person, explained_in_full(request), None).await {
-            Ok(id) => return see(&format!("/jobs/{id}")),
-            Err(error) if error.status.is_client_error() && error.status != StatusCode::TOO_MANY_REQUESTS => {
-                (field_of(&error.detail), error.detail)
+        Ok(request) => {
+            if let Some(builds) = page.unseen_builds(&request).await? {
+                page.warning = Warning { builds, asks: true };
+                return page.show(StatusCode::OK);
             }
-            Err(error) => ("form", error.detail),
-        },
+            match submission::submit(&app, person, explained_in_full(request), None).await {
+                Ok(id) => return see(&format!("/jobs/{id}")),
+                Err(error) if error.status.is_client_error() && error.status != StatusCode::TOO_MANY_REQUESTS => {
+                    (field_of(&error.detail), error.detail)
+                }
+                Err(error) => ("form", error.detail),
+            }
+        }
     });
-    render_as(StatusCode::UNPROCESSABLE_ENTITY, page)
+    page.show(StatusCode::UNPROCESSABLE_ENTITY)
+}
+
+/// The warning alone, for the page's script to show while the form is filled in.
+pub async fn warning(State(app): State<App>, visitor: Visitor, Form(fields): Form<BTreeMap<String, String>>) -> Page {
+    let form = JobForm { fields, ..JobForm::default() };
+    visitor.sender(form.value("csrf"))?;
+    render(Warning::for_form(&form, &(app.settings.catalog)()))
 }
 
 #[derive(Deserialize)]
