@@ -85,6 +85,9 @@ fn a_maintainer_signs_in_watches_a_job_to_its_culprit_reads_a_log_and_cancels_an
     browser.click("Sign in");
     browser.sees("No jobs yet");
     browser.click("New job");
+    browser.click("needs more registers");
+    browser.sees("Which measurement");
+    browser.click("New job");
     browser.type_in(
         "Start from an issue",
         "Works on kernelc 1.0, fails on kernelc 1.1.\n\n```c\nkernel void k() { barrier(0); }\n```",
@@ -107,7 +110,10 @@ fn a_maintainer_signs_in_watches_a_job_to_its_culprit_reads_a_log_and_cancels_an
     browser.sees("error: cannot select a barrier");
 
     browser.click("New job");
-    for (label, text) in [("Toolchain", "kernelc"), ("Good", "1.0"), ("Repro", "hang"), ("Its file name", "k.cl\n")] {
+    browser.type_in("Toolchain", "kernelc");
+    // The warning comes while typing, so the form starts the job without asking.
+    browser.sees("This job compiles from source");
+    for (label, text) in [("Good", "1.0"), ("Repro", "hang"), ("Its file name", "k.cl\n")] {
         browser.type_in(label, text);
     }
     browser.sees("unning ");

@@ -3,7 +3,7 @@
 use reqwest::Method;
 use serde_json::json;
 
-use crate::support::conversation::{Conversation, REPORT};
+use crate::support::conversation::{Conversation, REPORT, TITLE};
 use crate::support::service::session::{Session, capture, form};
 use crate::support::service::{ADMIN, Server, api_job, send};
 use crate::support::{Desk, WORKS, culprit};
@@ -92,7 +92,12 @@ fn the_form_fills_itself_and_keeps_what_was_typed_and_uploaded() {
     let kept = capture(r#"name="kept" value="([^"]*)""#, &refused.text).replace("&#34;", "\"");
     assert_eq!(session.new_job(&[&typed[..], &[("kept", &kept)]].concat()).headers["location"], "/jobs/1");
     assert_eq!(talk.server.report(1)["outcome"], "found");
-    assert!(session.get("/jobs/1").text.contains("kernel text"));
+    let page = session.get("/jobs/1").text;
+    assert!(page.contains("kernel text"));
+    assert!(regex::Regex::new(r"built in [\d.]+ s · runs took [\d.]+ s").unwrap().is_match(&page), "{page}");
+    let worker = talk.server.workers().remove(0);
+    assert!(worker["load"].is_number() && worker["free_disk_bytes"].as_u64() > Some(0), "{worker}");
+    assert_eq!(worker["recent_tasks"].as_array().unwrap().len(), 5);
 }
 
 #[test]
@@ -119,6 +124,7 @@ fn an_app_made_from_the_dashboard_runs_the_bot_and_signs_people_in() {
     assert_eq!(admin.get("/setup/github/done?code=onetimecode&state=forged").status, 403);
     assert_eq!(admin.get(&format!("/setup/github/done?code=onetimecode&state={state}")).status, 303);
     assert!(talk.issue("gpu-org/secret#1", REPORT).ask("/bisect").starts_with("**First bad commit"));
+    assert_eq!(talk.server.job(1)["title"], TITLE);
 
     assert!(Session::with_github(&talk.server, "stranger").is_none());
     assert_eq!(talk.server.get("/login/github/done?code=writer&state=", "").status, 401);

@@ -40,6 +40,10 @@ fn stored_data_opens_after_every_migration() {
             .contains("/jobs/1")
     );
     assert!(server.get("/jobs/1", ADMIN).text.contains("a user has marked this answer as wrong"));
+    let titled = server.get("/api/v1/jobs/901", ADMIN).json();
+    assert_eq!([&finished["title"], &titled["title"]], ["k.cl on kernelc", "A barrier no longer compiles"]);
+    assert!(server.get("/?q=k.cl", ADMIN).text.contains(r#""/jobs/1""#));
+    assert_eq!(server.workers()[0]["load"], 1.5);
     let follow = server.get("/api/v1/follows/1", ADMIN).json();
     assert_eq!((&follow["built"], &follow["total"]), (&1.into(), &2.into()));
 }
