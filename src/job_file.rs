@@ -106,6 +106,7 @@ fn apply(arguments: &JobArguments, request: &mut JobRequest) -> Result<()> {
     if !arguments.flags.is_empty() {
         request.flags = arguments.flags.clone();
     }
+    override_key(&mut request.title, &arguments.title);
     override_key(&mut request.lock, &arguments.lock);
     override_key(&mut request.reduce_time, &arguments.reduce_time);
     request.packages.extend(arguments.packages.clone());

@@ -5,6 +5,7 @@ mod client;
 mod commands;
 mod home;
 mod job_file;
+mod job_text;
 mod launch;
 mod progress;
 mod report_file;
@@ -54,6 +55,7 @@ async fn main() -> ExitCode {
         Command::Status(options) => commands::remote::status(options).await,
         Command::Logs(options) => commands::remote::logs(options).await,
         Command::Cancel(options) => commands::remote::cancel(options).await,
+        Command::Watch(options) => commands::watch::watch(*options).await,
         Command::Follow(options) => commands::follow::follow(options).await,
         Command::Token(options) => commands::remote::token(options).await,
         Command::Toolchains(options) => commands::machine::toolchains(options),

@@ -32,7 +32,7 @@ impl Meter {
     pub fn show(&mut self, doing: &[String], progress: &Progress) {
         for tested in &progress.tested {
             if self.verdicts.insert(tested.revision.clone(), tested.verdict) != Some(tested.verdict) {
-                self.note(&verdict_line(tested, progress));
+                self.note(&verdict_line(tested, Some(progress)));
             }
         }
         for line in progress.proved.iter().filter(|line| !self.proved.contains(line)) {
@@ -52,18 +52,10 @@ impl Meter {
 
     /// They are printed again when another takes the lead, or its reasons change.
     fn show_suspects(&mut self, suspects: &[Suspect]) {
-        const MOST_SHOWN: usize = 3;
         let Some(leader) = suspects.first().map(|leader| (leader.id.clone(), leader.reasons.clone())) else { return };
-        if self.leader.replace(leader.clone()) == Some(leader) {
-            return;
+        if self.leader.replace(leader.clone()) != Some(leader) {
+            self.note(&suspect_lines(suspects).unwrap_or_default());
         }
-        let mut text = "Leading suspects, not yet proved:".to_owned();
-        for suspect in suspects.iter().take(MOST_SHOWN) {
-            let subject = suspect.subject.as_deref().unwrap_or_default();
-            text += &format!("\n  {:>4}  {} {subject}", suspect.percent(), short(&suspect.id));
-            text.extend(suspect.reasons.iter().take(2).map(|reason| format!("\n          It {reason}.")));
-        }
-        self.note(&text);
     }
 
     pub fn note(&self, text: &str) {
@@ -71,11 +63,25 @@ impl Meter {
     }
 }
 
-/// As `good  1a2d14167d38  [····████····]  23 left  Fold shifts`.
-fn verdict_line(TestedRevision { revision, subject, verdict }: &TestedRevision, progress: &Progress) -> String {
-    let range = progress.bar().zip(progress.revisions_left).map(|(bar, left)| format!("{bar} {left:>4} left"));
+/// Nothing, if there are no suspects.
+pub fn suspect_lines(suspects: &[Suspect]) -> Option<String> {
+    const MOST_SHOWN: usize = 3;
+    let mut text = "Leading suspects, not yet proved:".to_owned();
+    for suspect in suspects.iter().take(MOST_SHOWN) {
+        let subject = suspect.subject.as_deref().unwrap_or_default();
+        text += &format!("\n  {:>4}  {} {subject}", suspect.percent(), short(&suspect.id));
+        text.extend(suspect.reasons.iter().take(2).map(|reason| format!("\n          It {reason}.")));
+    }
+    (!suspects.is_empty()).then_some(text)
+}
+
+/// As `good  1a2d14167d38  [····████····]  23 left  Fold shifts`. The bar needs the `progress`.
+pub fn verdict_line(tested: &TestedRevision, progress: Option<&Progress>) -> String {
+    let TestedRevision { revision, subject, verdict } = tested;
+    let range = progress.and_then(|progress| progress.bar().zip(progress.revisions_left));
+    let range = range.map(|(bar, left)| format!("{bar} {left:>4} left  ")).unwrap_or_default();
     let subject = clipped(subject.as_deref().unwrap_or_default(), 50);
-    format!("{verdict:<4}  {revision:<12}  {}  {subject}", range.unwrap_or_default()).trim_end().to_owned()
+    format!("{verdict:<4}  {revision:<12}  {range}{subject}").trim_end().to_owned()
 }
 
 impl Drop for Meter {

@@ -53,7 +53,10 @@ pub async fn load(arguments: &JobArguments, toolchains: &[&str], as_json: bool) 
     let (mut reading, title) = read(&arguments.path, toolchains).await?;
     reading.apply(&overrides(arguments)?);
     match reading.rehearsed() {
-        Ok(keys) => Ok(Some(JobRequest { title, ..input::from_json(Value::Object(keys))? })),
+        Ok(keys) => {
+            let title = arguments.title.clone().or(title);
+            Ok(Some(JobRequest { title, ..input::from_json(Value::Object(keys))? }))
+        }
         Err(question) => print_question(&question, &reading, as_json).map(|()| None),
     }
 }

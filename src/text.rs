@@ -81,8 +81,8 @@ pub fn deliver(report: &Report, footer: &[(&str, String)], form: Form) -> Result
     Ok(if report.outcome == Outcome::Found { FOUND } else { OTHER_ANSWER })
 }
 
-fn field(name: &str, value: &str) -> String {
-    format!("{:<14}{}\n", format!("{name}:"), value.replace('\n', &format!("\n{:14}", "")))
+pub fn field(name: &str, value: &str) -> String {
+    format!("{:<13} {}\n", format!("{name}:"), value.replace('\n', &format!("\n{:14}", "")))
 }
 
 pub fn describe(report: &Report) -> String {

@@ -17,6 +17,7 @@ mod stages;
 pub mod task;
 mod text;
 mod verdict;
+pub mod watch;
 
 pub use history::releases;
 pub use investigation::{Decision, Investigation, Preparation};
@@ -26,9 +27,7 @@ pub use task::{Assignment, Plan, Progress, Situation};
 pub use text::clipped;
 pub use verdict::{CODE_HEADING, KnownSymptom};
 
-// Shorter paths and earlier names, which programs outside this crate rely on.
-pub use stages::{RevisionSnapshot as Tried, SpaceSnapshot as Weighed};
-
+// Shorter paths for the other crates.
 pub mod job {
     pub use crate::spec::{
         Check, Content, Control, Depth, Explain, ExplainStep, Find, Job, JobLayer, JobRequest, LayerRequest,

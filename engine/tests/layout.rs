@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 /// Each may use only those before it. docs/architecture.md lists them in the same order.
-const ORDER: [&str; 12] = [
+const ORDER: [&str; 13] = [
     "text",
     "spec",
     "history",
     "task",
     "report",
+    "watch",
     "answer",
     "search",
     "verdict",

@@ -57,6 +57,32 @@ pub struct JobView {
     /// Present while the answer stands and its diagnosis is still being worked out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub report_so_far: Option<Report>,
+    /// The watch that started it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub watch: Option<i64>,
+    /// Earlier jobs that the reader may see, with the same culprit or symptom. A list of jobs leaves it out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub similar: Vec<SimilarJob>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct SimilarJob {
+    pub id: i64,
+    pub title: String,
+    pub url: String,
+    pub issue: Option<String>,
+    pub same_culprit: bool,
+    pub same_symptom: bool,
+}
+
+impl SimilarJob {
+    pub fn likeness(&self) -> &'static str {
+        match (self.same_culprit, self.same_symptom) {
+            (true, true) => "the same culprit and symptom",
+            (true, false) => "the same culprit",
+            (false, _) => "the same symptom",
+        }
+    }
 }
 
 impl JobView {

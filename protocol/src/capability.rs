@@ -121,7 +121,7 @@ fn needs_tools(job: &Job, task: &Task) -> bool {
 
 /// Takes out of the job all that a slot with these labels would refuse.
 pub fn restrict(job: &mut Job, labels: &[String]) {
-    (job.rehearsal, job.title) = (None, None);
+    (job.rehearsal, job.title, job.watch) = (None, None, None);
     for capability in Capability::ALL {
         if !labels.iter().any(|label| label == capability.label()) {
             capability.remove_keys(job);

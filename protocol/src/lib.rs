@@ -6,4 +6,5 @@ pub mod api;
 pub mod capability;
 pub mod follow;
 pub mod queue;
+pub mod watch;
 pub mod work;

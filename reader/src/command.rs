@@ -10,9 +10,10 @@ use crate::overrides::{Overrides, merge};
 use crate::question::quoted;
 use crate::{Thread, document, repro};
 
-const VERBS: [&str; 8] = ["fix", "test", "explain", "continue", "cancel", "retry", "wrong", "help"];
-const KEYS: [&str; 21] = [
+const VERBS: [&str; 9] = ["fix", "test", "explain", "continue", "watch", "cancel", "retry", "wrong", "help"];
+const KEYS: [&str; 22] = [
     "toolchain",
+    "title",
     "repro",
     "files",
     "flags",
@@ -47,6 +48,8 @@ pub enum Command {
     Test { revision: String, overrides: Overrides },
     Explain(Explain),
     Continue,
+    Watch { every: Option<String>, branch: Option<String>, overrides: Overrides },
+    StopWatching,
     Cancel,
     Retry,
     Wrong,
@@ -113,6 +116,17 @@ fn parse_line(line: &str, blocks: &[Block], toolchains: &[&str]) -> Result<Comma
             let steps = Explain::Words(steps.join(","));
             let advice = "`explain` takes nothing, or some of `code`, `pass`, `reduce`, `revert` and `newest`.";
             steps.steps().map(|_| Command::Explain(steps)).map_err(|_| advice.to_owned())
+        }
+        ("watch", [word]) if word.eq_ignore_ascii_case("stop") => Ok(Command::StopWatching),
+        ("unwatch", []) => Ok(Command::StopWatching),
+        ("watch", rest) => {
+            let (keys, flags) = rest.split_at(rest.iter().position(|word| *word == "--").unwrap_or(rest.len()));
+            let is_own = |word: &&str| word.starts_with("every=") || word.starts_with("branch=");
+            let (own, mut of_job): (Vec<&str>, Vec<&str>) = keys.iter().copied().partition(is_own);
+            of_job.extend(flags);
+            let value = |key: &str| own.iter().rev().find_map(|word| word.strip_prefix(key)).map(str::to_owned);
+            let overrides = self::overrides(&of_job, blocks, toolchains)?;
+            Ok(Command::Watch { every: value("every="), branch: value("branch="), overrides })
         }
         ("fix", rest) => overrides(rest).map(Command::Fix),
         ("test", [revision, rest @ ..]) if !revision.contains('=') && !revision.starts_with('-') => {

@@ -101,10 +101,9 @@ impl Person {
         }
     }
 
-    pub fn may_steer(&self, job: &db::jobs::JobRow) -> bool {
-        self.is_admin
-            || job.owner == self.owner
-            || self.github.as_ref().is_some_and(|rights| rights.writes_to(job.issue.as_deref()))
+    /// Of a job or a watch.
+    pub fn may_steer(&self, owner: &str, issue: Option<&str>) -> bool {
+        self.is_admin || owner == self.owner || self.github.as_ref().is_some_and(|rights| rights.writes_to(issue))
     }
 
     pub fn require_submitter(&self) -> ApiResult<()> {

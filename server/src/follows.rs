@@ -30,7 +30,7 @@ pub fn job_of(request: &FollowRequest, catalog: &Catalog) -> Result<Job, InputEr
     let job = JobRequest { toolchain, contents, ..JobRequest::default() }.freeze_for_builds(catalog)?;
     let (name, recipe) = (&job.toolchain.name, &job.toolchain.recipe);
     if recipe.library.is_some() {
-        refuse!("{name} cannot be followed, since a package is built for each job's own stack");
+        refuse!("{name} cannot be followed, since a package is built separately for each job's versions");
     }
     if recipe.git.is_none() {
         refuse!("{name} cannot be followed, since it has no `git` to build commits from");

@@ -12,7 +12,9 @@ mod problem;
 mod reopening;
 mod scheduler;
 mod signals;
+mod similar;
 mod submission;
+mod watches;
 mod web;
 
 use std::net::SocketAddr;
@@ -39,6 +41,7 @@ pub struct Settings {
     pub log_life: Duration,
     pub lease: Duration,
     pub active_jobs_per_user: i64,
+    pub watches_per_user: i64,
     pub requests_per_second: std::num::NonZeroU32,
     pub tasks_per_job: usize,
     /// The packages that a job may ask for. Absent: any.
@@ -91,6 +94,7 @@ pub async fn serve(
     let mut loops = JoinSet::new();
     loops.spawn(signals::listen(app.clone()));
     loops.spawn(scheduler::upkeep::run(app.clone()));
+    loops.spawn(scheduler::watch::run(app.clone()));
     loops.spawn(github::outbox::run(app.clone()));
     loops.spawn(github::inbox::run(app.clone()));
     loops.spawn(github::missed::run(app.clone()));

@@ -17,13 +17,39 @@ use crate::problem::{ApiError, ApiResult};
 use crate::reopening::{self, Further};
 use crate::scheduler::JobStatus;
 use crate::signals::Signal;
+use crate::similar::{self, Answered};
 use crate::{App, follows};
 
 pub fn page_url(app: &App, job: i64) -> String {
     format!("{}/jobs/{job}", app.settings.url)
 }
 
+/// A request that is valid, and that its sender may make.
+pub struct Accepted {
+    job: Job,
+    /// Of the request.
+    hash: String,
+    issue: Option<String>,
+    private: bool,
+}
+
+impl Accepted {
+    pub fn new_job<'a>(&'a self, person: &'a Person) -> NewJob<'a> {
+        let (issue, private) = (self.issue.as_deref(), self.private);
+        NewJob { job: &self.job, owner: &person.owner, submitter: &person.name, issue, private, idempotency: None }
+    }
+}
+
 pub async fn submit(app: &App, person: &Person, request: JobRequest, key: Option<&str>) -> ApiResult<i64> {
+    let accepted = accept(app, person, request).await?;
+    let new = NewJob { idempotency: key.map(|key| (key, accepted.hash.as_str())), ..accepted.new_job(person) };
+    let mut tx = app.db.begin().await?;
+    let id = store(app, &mut tx, new, person.is_admin).await?;
+    tx.commit().await?;
+    Ok(id)
+}
+
+pub async fn accept(app: &App, person: &Person, request: JobRequest) -> ApiResult<Accepted> {
     if request.has_recipe() && !person.is_admin {
         return Err(ApiError::forbidden("only admins may send a recipe; name one of the server's toolchains"));
     }
@@ -53,20 +79,7 @@ pub async fn submit(app: &App, person: &Person, request: JobRequest, key: Option
         }
         (Some(_), None) => return Err(ApiError::invalid("this server is not connected to GitHub; remove `issue`")),
     };
-    let issue = issue.map(|issue| issue.to_string());
-    let idempotency = key.map(|key| (key, hash.as_str()));
-    let new = NewJob {
-        job: &job,
-        owner: &person.owner,
-        submitter: &person.name,
-        issue: issue.as_deref(),
-        private,
-        idempotency,
-    };
-    let mut tx = app.db.begin().await?;
-    let id = store(app, &mut tx, new, person.is_admin).await?;
-    tx.commit().await?;
-    Ok(id)
+    Ok(Accepted { job, hash: hash.to_string(), issue: issue.map(|issue| issue.to_string()), private })
 }
 
 /// A new job with the same frozen recipe and files.
@@ -110,9 +123,9 @@ pub async fn dispute(app: &App, person: &Person, id: i64) -> ApiResult<()> {
 
 pub async fn store(app: &App, tx: &mut PgConnection, new: NewJob<'_>, unlimited: bool) -> ApiResult<i64> {
     let mut job = Cow::Borrowed(new.job);
-    if let Some(allowed) = &app.settings.packages {
-        require_allowed_packages(&job, allowed)?;
-        job.to_mut().retain_readings(|reading| require_allowed_packages(reading, allowed).is_ok());
+    if app.settings.packages.is_some() {
+        require_allowed_packages(app, &job)?;
+        job.to_mut().retain_readings(|reading| require_allowed_packages(app, reading).is_ok());
     }
     let active = db::jobs::lock_owner(tx, new.owner).await?;
     if let Some((key, hash)) = new.idempotency
@@ -139,7 +152,8 @@ pub fn require_room(app: &App, active: i64) -> ApiResult<()> {
     Ok(())
 }
 
-fn require_allowed_packages(job: &Job, allowed: &[String]) -> ApiResult<()> {
+pub fn require_allowed_packages(app: &App, job: &Job) -> ApiResult<()> {
+    let Some(allowed) = &app.settings.packages else { return Ok(()) };
     let names = allowed.join(", ");
     if job.lock.is_some() {
         return Err(ApiError::forbidden(format!(
@@ -161,18 +175,23 @@ pub async fn find(app: &App, visibility: &Visibility, id: i64) -> ApiResult<JobR
 /// The job, if this person may cancel it or run it again.
 pub async fn find_own(app: &App, person: &Person, id: i64) -> ApiResult<JobRow> {
     let job = find(app, &person.visibility(), id).await?;
-    if person.may_steer(&job) {
+    if person.may_steer(&job.owner, job.issue.as_deref()) {
         return Ok(job);
     }
     Err(ApiError::forbidden("only the job's submitter, its repository's writers and admins may do that"))
 }
 
 pub async fn view(app: &App, visibility: &Visibility, id: i64) -> ApiResult<JobView> {
-    view_of(app, find(app, visibility, id).await?).await
+    view_of(app, visibility, find(app, visibility, id).await?).await
 }
 
-pub async fn view_of(app: &App, row: JobRow) -> ApiResult<JobView> {
-    views(app, vec![row]).await?.pop().ok_or_else(|| ApiError::not_found("job"))
+pub async fn view_of(app: &App, visibility: &Visibility, row: JobRow) -> ApiResult<JobView> {
+    let mut job = views(app, vec![row]).await?.pop().ok_or_else(|| ApiError::not_found("job"))?;
+    if let Some(report) = job.report.as_ref().or(job.report_so_far.as_ref()) {
+        let answered = Answered { id: job.id, toolchain: &job.toolchain, report };
+        job.similar = similar::find(app, &mut *app.db.acquire().await?, &answered, visibility).await?;
+    }
+    Ok(job)
 }
 
 pub async fn views(app: &App, rows: Vec<JobRow>) -> ApiResult<Vec<JobView>> {
@@ -225,6 +244,8 @@ pub async fn views(app: &App, rows: Vec<JobRow>) -> ApiResult<Vec<JobView>> {
             queue_position: queued.iter().filter_map(|task| task.place).min().filter(|_| leased.is_empty()),
             disputed_by: row.disputed_by,
             report_so_far,
+            watch: row.watch_id,
+            similar: Vec::new(),
             report: row.report.as_deref().map(from_json).transpose()?,
         })
     };

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-#[derive(Args, Default)]
+#[derive(Args, Default, PartialEq)]
 pub struct JobArguments {
     /// A job file, a folder that holds bisect.toml, or a bug report as a .md file or an issue's URL. With
     /// --toolchain, any other file is the repro
@@ -13,6 +13,9 @@ pub struct JobArguments {
     /// Make the job from these options, with no job file
     #[arg(short, long)]
     pub toolchain: Option<String>,
+    /// What to call the job on a service
+    #[arg(long)]
+    pub title: Option<String>,
     /// A library that the repro imports, as NAME, NAME@VERSION or NAME#REVISION
     #[arg(long = "package", value_name = "PACKAGE")]
     pub packages: Vec<String>,
@@ -33,13 +36,17 @@ pub struct JobArguments {
 }
 
 impl JobArguments {
+    pub fn is_only_a_path(&self) -> bool {
+        *self == JobArguments { path: self.path.clone(), ..JobArguments::default() }
+    }
+
     /// A number that names no file.
     pub fn id_on_a_service(&self) -> Option<i64> {
         self.path.to_str()?.parse().ok().filter(|_| !self.path.exists())
     }
 }
 
-#[derive(Args, Default)]
+#[derive(Args, Default, PartialEq)]
 #[command(next_help_heading = "The search")]
 pub struct SearchArguments {
     /// A revision where the repro works [default: search back for one]
@@ -82,7 +89,7 @@ pub struct SearchArguments {
     pub check: CheckArguments,
 }
 
-#[derive(Args, Default)]
+#[derive(Args, Default, PartialEq)]
 #[command(next_help_heading = "What counts as the bug [default: learned by running the good and the bad revision]")]
 pub struct CheckArguments {
     /// A run is bad if its output matches this

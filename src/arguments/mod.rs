@@ -54,6 +54,8 @@ pub enum Command {
     Logs(Logs),
     /// Cancel a job
     Cancel(Cancel),
+    /// Have a service run a repro on each new release or commit, or list, show or stop such watches
+    Watch(Box<Watch>),
     /// Have a service build a toolchain's commits before any job needs them, or list or stop such follows
     Follow(Follow),
     /// Make, list and revoke a service's tokens

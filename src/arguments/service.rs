@@ -40,6 +40,9 @@ pub struct Serve {
     /// Unfinished jobs for each user. Admins have no limit
     #[arg(long, default_value_t = 50, value_name = "N")]
     pub active_jobs: u32,
+    /// Watches for each user. Admins have no limit
+    #[arg(long, default_value_t = 10, value_name = "N")]
+    pub watches: u32,
     /// Requests a second for each token or address, with bursts of ten times as many
     #[arg(long, default_value = "100", value_name = "N")]
     pub rate: NonZeroU32,
@@ -143,6 +146,40 @@ pub struct Cancel {
     pub id: i64,
     #[command(flatten)]
     pub server: Server,
+}
+
+#[derive(Args)]
+#[command(mut_arg("path", |path| path.required(false).default_value(Watch::NO_JOB).hide_default_value(true).help(
+    "As for `submit`, or the number of a service's job [default: list the watches]"
+)))]
+pub struct Watch {
+    /// How often to look for a new revision [default: 1h]
+    #[arg(long, value_name = "TIME", requires = "path")]
+    pub every: Option<String>,
+    /// Watch this branch [default: the releases if the job is between releases, or else the default branch]
+    #[arg(long, requires = "path")]
+    pub branch: Option<String>,
+    /// Post each change to this issue, as owner/repo#12
+    #[arg(long, requires = "path")]
+    pub issue: Option<String>,
+    /// Show the watch with this number, and its history
+    #[arg(long, value_name = "ID", conflicts_with_all = ["path", "stop"])]
+    pub show: Option<i64>,
+    /// Stop the watch with this number
+    #[arg(long, value_name = "ID", conflicts_with = "path")]
+    pub stop: Option<i64>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub server: Server,
+    #[command(flatten)]
+    pub job: JobArguments,
+}
+
+impl Watch {
+    /// Stands for a JOB that was left out, which the other commands require.
+    pub const NO_JOB: &str = "-";
 }
 
 #[derive(Args)]

@@ -16,6 +16,7 @@ pub mod remote;
 pub mod run;
 #[cfg(feature = "service")]
 pub mod serve;
+pub mod watch;
 pub mod worker;
 
 use std::io::IsTerminal;

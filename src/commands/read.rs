@@ -19,7 +19,7 @@ pub async fn read(options: Read) -> Result<u8> {
         (Some(question), as_json) => report_file::print_question(question, &reading, as_json)?,
     }
     if !options.json && !rehearsal.is_null() {
-        eprintln!("\n`bisectrix run` tries these readings, until one does what the report says:");
+        eprintln!("\n`bisectrix run` tries these ways to read the issue, until the repro does what the issue says:");
         let others = rehearsal["readings"].as_array().into_iter().flatten();
         for (at, reading) in [&rehearsal].into_iter().chain(others).enumerate() {
             let changed: Vec<&str> =

@@ -5,15 +5,16 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use bisectrix_engine::input::InputError;
-use bisectrix_engine::job::Explain;
+use bisectrix_engine::job::{Explain, JobRequest};
 use bisectrix_engine::report::Report;
-use bisectrix_protocol::api::{JobPage, JobState, JobView, TokenRequest, TokenView, ToolchainView};
+use bisectrix_protocol::api::{JobPage, JobView, TokenRequest, TokenView, ToolchainView};
 use eventsource_stream::Eventsource;
 use futures::StreamExt;
 use reqwest::Method;
 
-use crate::arguments::{Cancel, Logs, Output, Status, Submit, Token, TokenAction};
+use crate::arguments::{Cancel, JobArguments, Logs, Output, Status, Submit, Token, TokenAction};
 use crate::client::Client;
+use crate::job_text::{self, activity, summary};
 use crate::progress::Meter;
 use crate::text::{self, Form, print, print_json};
 use crate::{FOUND, OTHER_ANSWER, job_file, report_file};
@@ -23,15 +24,8 @@ const PATIENCE: Duration = Duration::from_secs(300);
 
 pub async fn submit(options: Submit) -> Result<u8> {
     let client = Client::new(&options.server)?;
-    let mut request = if report_file::is_report(&options.job) {
-        let toolchains: Vec<ToolchainView> = client.call(client.request(Method::GET, "/toolchains")).await?;
-        let names: Vec<&str> = toolchains.iter().map(|toolchain| toolchain.name.as_str()).collect();
-        let Some(request) = report_file::load(&options.job, &names, options.output.json).await? else {
-            return Ok(OTHER_ANSWER);
-        };
-        request
-    } else {
-        job_file::load(&options.job)?
+    let Some(mut request) = load_request(&client, &options.job, options.output.json).await? else {
+        return Ok(OTHER_ANSWER);
     };
     request.issue = options.issue.or(request.issue);
     if options.output.markdown {
@@ -47,11 +41,21 @@ pub async fn submit(options: Submit) -> Result<u8> {
     Ok(FOUND)
 }
 
+/// Nothing, if it is a bug report that leaves a question, which is then printed.
+pub async fn load_request(client: &Client, job: &JobArguments, as_json: bool) -> Result<Option<JobRequest>> {
+    if !report_file::is_report(job) {
+        return job_file::load(job).map(Some);
+    }
+    let toolchains: Vec<ToolchainView> = client.call(client.request(Method::GET, "/toolchains")).await?;
+    let names: Vec<&str> = toolchains.iter().map(|toolchain| toolchain.name.as_str()).collect();
+    report_file::load(job, &names, as_json).await
+}
+
 pub async fn wait(client: &Client, job: JobView, output: &Output) -> Result<u8> {
     let (mut meter, mut heard) = (Meter::new(), Instant::now());
-    let report = loop {
+    let (job, report) = loop {
         match follow(client, job.id, &mut meter, &mut heard).await {
-            Ok(report) => break report,
+            Ok(finished) => break finished,
             Err(error) if error.is::<InputError>() || heard.elapsed() > PATIENCE => return Err(error),
             Err(_) => {
                 meter.show(&["waiting for the server to come back".into()], &Default::default());
@@ -65,46 +69,23 @@ pub async fn wait(client: &Client, job: JobView, output: &Output) -> Result<u8> 
         (_, true) => Form::Markdown(markdown(client, job.id).await?),
         _ => Form::Text,
     };
-    let mut footer = vec![("Page", job.url), ("Logs", format!("bisectrix logs {}", job.id))];
-    footer.extend(
-        report.can_continue_into_commits().then(|| ("Find the commit with", format!("bisectrix continue {}", job.id))),
-    );
-    text::deliver(&report, &footer, form)
+    text::deliver(&report, &job_text::footer(&job), form)
 }
 
 async fn markdown(client: &Client, id: i64) -> Result<String> {
     Ok(client.send(client.request(Method::GET, &format!("/jobs/{id}/report.md"))).await?.text().await?)
 }
 
-async fn follow(client: &Client, id: i64, meter: &mut Meter, heard: &mut Instant) -> Result<Report> {
+async fn follow(client: &Client, id: i64, meter: &mut Meter, heard: &mut Instant) -> Result<(JobView, Report)> {
     let reply = client.send(client.request(Method::GET, &format!("/jobs/{id}/events"))).await?;
     let mut events = reply.bytes_stream().inspect(|_| *heard = Instant::now()).eventsource();
     loop {
         let job: JobView = serde_json::from_str(&events.next().await.context("the server hung up")??.data)?;
-        match job.report {
-            Some(report) => return Ok(report),
+        match job.report.clone() {
+            Some(report) => return Ok((job, report)),
             None => meter.show(&[activity(&job)], &job.progress.unwrap_or_default()),
         }
     }
-}
-
-fn activity(job: &JobView) -> String {
-    match &job.report {
-        Some(report) => report.headline(str::to_owned),
-        // A task is queued for a moment between any two steps.
-        None if job.doing.is_empty() && job.waiting_for.is_none() && job.wait_seconds.is_none() => String::new(),
-        None => job.activity(),
-    }
-}
-
-fn summary(job: &JobView) -> String {
-    let state = match job.state {
-        JobState::Queued => "queued",
-        JobState::Running if job.is_waiting() => "waiting",
-        JobState::Running => "running",
-        JobState::Finished => "finished",
-    };
-    format!("{:>6}  {state:<8}  {:<10}  {}", job.id, job.toolchain, activity(job))
 }
 
 pub async fn status(options: Status) -> Result<u8> {
@@ -119,15 +100,11 @@ pub async fn status(options: Status) -> Result<u8> {
         return Ok(FOUND);
     };
     let job: JobView = client.call(client.request(Method::GET, &format!("/jobs/{id}"))).await?;
-    match job.report.as_ref().or(job.report_so_far.as_ref()) {
+    match options.output {
         _ if options.wait => return wait(&client, job, &options.output).await,
-        _ if options.output.markdown => print(&markdown(&client, id).await?)?,
-        Some(report) if job.report.is_none() && !options.output.json => {
-            print(&format!("{}\nStill looking for the cause: {}", text::describe(report), activity(&job)))?
-        }
-        _ if options.output.json => print_json(&job)?,
-        Some(report) => print(&text::describe(report))?,
-        None => print(summary(&job).trim_start())?,
+        Output { markdown: true, .. } => print(&markdown(&client, id).await?)?,
+        Output { json: true, .. } => print_json(&job)?,
+        _ => print(&job_text::describe(&job))?,
     }
     Ok(FOUND)
 }

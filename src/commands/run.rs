@@ -145,7 +145,7 @@ pub async fn drive(
             running.shutdown().await;
             let changed = next.rehearsal.as_ref().map(|rehearsal| rehearsal.changed.join("; ")).unwrap_or_default();
             meter.note(&format!(
-                "Reading the report {}",
+                "Reading the issue {}",
                 if changed.is_empty() { "as written".into() } else { format!("another way: {changed}") }
             ));
             (investigation, cached, job) = (Investigation::new(next.clone())?, cached_for(&next), next);

@@ -109,6 +109,7 @@ fn settings(options: &Serve, home: Home, own_url: &str) -> Result<Settings> {
         log_life: options.keep_logs,
         lease: options.lease,
         active_jobs_per_user: options.active_jobs.into(),
+        watches_per_user: options.watches.into(),
         requests_per_second: options.rate,
         tasks_per_job: options.tasks_per_job.get(),
         packages: setting("BISECTRIX_PACKAGES")

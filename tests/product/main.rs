@@ -19,5 +19,6 @@ mod service;
 mod stacks;
 mod symptoms;
 mod titles;
+mod watches;
 mod words;
 mod workers_page;

@@ -28,6 +28,9 @@ pub struct History {
     /// The worker that listed it can also answer [`crate::task::Resolve::Weigh`].
     #[serde(default, skip_serializing_if = "is_false")]
     pub can_be_weighed: bool,
+    /// It was asked for with one name for both ends, and that name is a branch's.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub is_tip_of_branch: bool,
     /// Among a commit's ancestors: the newest version that was tagged before that commit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub release: Option<String>,

@@ -287,6 +287,17 @@ impl Report {
     pub fn can_continue_into_commits(&self) -> bool {
         self.changes.iter().any(|change| change.can_continue)
     }
+
+    /// The toolchain and the revision of the first change, if that is proved. Jobs with the same may be duplicates.
+    pub fn culprit(&self) -> Option<String> {
+        let answer = self.changes.first()?.answer();
+        answer.doubt.is_none().then(|| format!("{} {}", answer.toolchain, answer.after.id))
+    }
+
+    /// The symptom, if it quotes an error or names a place. Unrelated bugs share a bare exit status or a time-out.
+    pub fn specific_symptom(&self) -> Option<&str> {
+        self.symptom.as_deref().filter(|symptom| symptom.contains(": ") || symptom.contains(" in "))
+    }
 }
 
 impl Change {

@@ -75,6 +75,7 @@ impl JobRequest {
                 .transpose()?,
             patches: self.patches,
             rehearsal: None,
+            watch: None,
         };
         check_stack(&job)?;
         if catalog.is_kept_whole(&job.toolchain) {

@@ -13,6 +13,7 @@ use super::input::without_bom_or_crlf;
 use super::names::package_name;
 use super::rehearsal::{Certainty, Try};
 use super::toolchain::{Pin, Recipe, Toolchain};
+use super::watch::{WatchStep, Watched};
 
 pub const DEFAULT_TIMEOUT_SECONDS: f64 = 600.0;
 pub const DEFAULT_BUDGET_SECONDS: f64 = 12.0 * 3600.0;
@@ -62,6 +63,9 @@ pub struct Job {
     /// Present if the job was read from a report. Workers have no use for it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rehearsal: Option<Box<Rehearsal>>,
+    /// Present if a watch started the job. Workers have no use for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub watch: Option<Box<Watched>>,
 }
 
 /// A job's place among its readings. Those in `earlier` and `later` have no others of their own.
@@ -150,6 +154,11 @@ impl Source {
 }
 
 impl Job {
+    /// Whether it is a watch's, and has seen no change to search for.
+    pub fn is_check(&self) -> bool {
+        self.watch.as_ref().is_some_and(|watch| watch.step != WatchStep::Search)
+    }
+
     /// Each layer's name and toolchain, the job's own first.
     pub fn toolchains(&self) -> impl Iterator<Item = (&str, &Toolchain)> {
         let layers = self.layers.iter().map(|layer| (layer.name.as_str(), &layer.toolchain));

@@ -16,6 +16,7 @@ mod request;
 mod subset;
 pub mod title;
 mod toolchain;
+mod watch;
 
 pub use catalog::Catalog;
 pub use check::{Check, Pick, STATISTICS};
@@ -23,7 +24,10 @@ pub(crate) use check::{CompiledCheck, Metric, Picking, Tolerance};
 pub use content::{Content, KEPT_OUTPUT_BYTES, MAX_FILE_BYTES, MAX_FILES};
 pub use explain::{Explain, ExplainStep};
 pub use job::{Control, DEFAULT_REDUCE_SECONDS, Depth, Find, Job, JobLayer, Rehearsal, Source};
-pub use names::{GPU_VENDORS, check_file_name, is_local_path, package_name, prefix_variable, same_package};
+pub use names::{
+    GPU_VENDORS, check_file_name, is_local_path, package_name, prefix_variable, revision_name, same_package,
+};
 pub use rehearsal::{Certainty, Fit, KEYS_OF_A_READING, MOST_READINGS, ReadingRequest, RehearsalRequest, Try};
 pub use request::{JobRequest, LayerRequest};
 pub use toolchain::{Libraries, Library, Names, Pin, Recipe, Subset, Toolchain, ToolchainChoice};
+pub use watch::{ReproStatus, WatchState, WatchStep, Watched, Witness};

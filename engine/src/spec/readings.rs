@@ -58,8 +58,9 @@ impl ReadingRequest {
 }
 
 impl Job {
-    /// The job as it was before any reading was tried, unless one has been settled on.
+    /// The job as it was before any reading was tried, unless one has been settled on. It is no watch's any more.
     pub fn rewound(mut self) -> Job {
+        self.watch = None;
         let Some(rehearsal) = self.rehearsal.as_mut().filter(|rehearsal| !rehearsal.is_settled) else { return self };
         let (mut readings, later) = (std::mem::take(&mut rehearsal.earlier), std::mem::take(&mut rehearsal.later));
         (rehearsal.tries, rehearsal.builds, rehearsal.runs) = (Vec::new(), 0, 0);

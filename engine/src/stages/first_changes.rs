@@ -17,8 +17,10 @@ pub fn find(cx: &mut Context, ends: &Ends) -> Answer<Vec<Culprit>> {
         cx.ask(&ends.space(), |bisection| method.reproduce(bisection))?;
         return search_back(cx, ends, None);
     }
+    // No one asked a watch for the history before it began.
+    let may_search_back = cx.job.find != Find::Fix && cx.job.watch.is_none();
     match between_ends(cx, ends) {
-        Err(NoAnswer::Stopped(reason)) if cx.job.find != Find::Fix && good_end_fails_too(&reason) => {
+        Err(NoAnswer::Stopped(reason)) if may_search_back && good_end_fails_too(&reason) => {
             search_back(cx, ends, Some(reason))
         }
         answer => answer,

@@ -30,10 +30,7 @@ impl<'a> NamedEnds<'a> {
 
 /// Releases where the toolchain has them and the ends are written like releases, and else commits.
 pub fn between(cx: &mut Context, dimension: &Dimension, ends: NamedEnds) -> Answer<Arc<IndexedHistory>> {
-    let is_patched = dimension.is_main && !cx.job.patches.is_empty() && cx.job.test.is_none();
-    let are_releases =
-        !is_patched && has_releases(cx.job, dimension) && ends.all().all(|name| is_like_release(cx.job, name));
-    if !are_releases && may_have_commits(cx.job, dimension) {
+    if !are_releases(cx.job, dimension, ends) && may_have_commits(cx.job, dimension) {
         return list_commits(cx, dimension, ends, skips(cx.job, dimension).to_vec());
     }
     let listing = listing(cx, dimension)?;
@@ -42,6 +39,16 @@ pub fn between(cx: &mut Context, dimension: &Dimension, ends: NamedEnds) -> Answ
     let (tested, good, bad) = (locate("test", ends.test)?, locate("good", ends.good)?, locate("bad", ends.bad)?);
     let end = |named: Option<usize>, other| named.map_or_else(|| listing.open_end(toolchain, other), Ok);
     releases(cx, dimension, Positions { good: end(good, bad)?, bad: end(bad, good)?, tested })
+}
+
+pub fn are_releases(job: &Job, dimension: &Dimension, ends: NamedEnds) -> bool {
+    let is_patched = dimension.is_main && !job.patches.is_empty() && job.test.is_none();
+    !is_patched && has_releases(job, dimension) && ends.all().all(|name| is_like_release(job, name))
+}
+
+/// With no name, the newest.
+pub fn one_commit(cx: &Context, dimension: &Dimension, name: Option<&str>) -> Answer<Arc<IndexedHistory>> {
+    list_commits(cx, dimension, NamedEnds { good: name, bad: name, test: None }, Vec::new())
 }
 
 /// From a revision, which is its bad end, to the newest, which is its good end.

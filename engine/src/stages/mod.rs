@@ -35,6 +35,7 @@ mod test_revision;
 mod tools;
 mod try_reading;
 mod variant;
+mod watch;
 
 pub use context::{Caches, Context};
 pub use prepare_run::prepare_run;
@@ -42,11 +43,15 @@ pub use report::report;
 pub use snapshot::{RevisionSnapshot, Snapshot, SpaceSnapshot, snapshot};
 
 use crate::answer::{Answer, NoAnswer, stop};
-use crate::spec::Find;
+use crate::spec::{Find, WatchStep, Watched};
 
 /// Runs the stages in order. Each writes what it learns into `cx.results`.
 pub fn run(cx: &mut Context) -> Answer<()> {
-    rehearsal::rehearse(cx)?;
+    match cx.job.watch.as_deref() {
+        Some(Watched { step: WatchStep::FindNewest, state }) => return watch::find_newest(cx, state),
+        Some(Watched { step: WatchStep::Check, state }) => return watch::check(cx, state),
+        _ => rehearsal::rehearse(cx)?,
+    }
     let ends = ends::resolve(cx)?;
     if cx.job.test.is_some() {
         return test_revision::test(cx, &ends);

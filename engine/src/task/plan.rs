@@ -33,7 +33,7 @@ pub struct Plan {
     /// Indices into [`Situation::in_flight`] of tasks that no longer matter.
     pub cancel: Vec<usize>,
     pub progress: Box<Progress>,
-    /// Another reading of the report. The driver drops the tasks in flight, and investigates this job from the start.
+    /// Another reading of the report, or the next step of a watch. The driver drops the tasks in flight, and investigates this job from the start.
     pub next_job: Option<Arc<Job>>,
 }
 

@@ -15,7 +15,7 @@ use futures::{Stream, StreamExt, stream};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::json_body;
+use super::{json_body, optional_json_body};
 use crate::access::{Person, Reader};
 use crate::db::jobs::{Filter, Visibility};
 use crate::problem::{ApiError, ApiResult};
@@ -139,7 +139,7 @@ pub async fn explain(
     Path(id): Path<i64>,
     body: Bytes,
 ) -> ApiResult<Json<JobView>> {
-    let request = if body.is_empty() || body == "null" { ExplainRequest::default() } else { json_body(&body)? };
+    let request: ExplainRequest = optional_json_body(&body)?;
     submission::reopen(&app, &person, id, &Further::Explain(request.explain.unwrap_or_else(Explain::all))).await?;
     Ok(Json(submission::view(&app, &person.visibility(), id).await?))
 }
@@ -193,7 +193,7 @@ pub async fn dispute(State(app): State<App>, person: Person, Path(id): Path<i64>
     Ok(Json(submission::view(&app, &person.visibility(), id).await?))
 }
 
-/// Watch a job as it changes
+/// Follow a job as it changes
 ///
 /// Each event holds the whole job as JSON: the first at once, then one for each change. The stream ends when the job has.
 #[utoipa::path(

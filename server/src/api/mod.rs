@@ -6,6 +6,7 @@ pub mod jobs;
 mod logs;
 mod queue;
 mod transfer;
+mod watches;
 mod whole_build;
 mod work;
 
@@ -58,6 +59,10 @@ pub fn router(app: App) -> Router {
         .routes(routes!(follows::list, follows::create))
         .routes(routes!(follows::get))
         .routes(routes!(follows::stop))
+        .routes(routes!(watches::list, watches::create))
+        .routes(routes!(watches::create_from_job))
+        .routes(routes!(watches::get))
+        .routes(routes!(watches::stop))
         .routes(routes!(admin::workers))
         .routes(routes!(admin::drain, admin::resume))
         .routes(routes!(queue::read))
@@ -89,7 +94,7 @@ fn add_common_parts(document: &mut openapi::OpenApi) {
         ("409", "The job is not in a state that allows this"),
         ("413", "The body is over the limit"),
         ("422", "The content is not valid"),
-        ("429", "Over the limit on requests or on active jobs"),
+        ("429", "Over the limit on requests, active jobs or watches"),
         ("503", "The database is unavailable"),
     ];
     let operations =
@@ -154,6 +159,10 @@ fn json_body<T: DeserializeOwned>(body: &Bytes) -> ApiResult<T> {
         return Err(ApiError::invalid("the body must be a JSON object"));
     }
     Ok(input::from_json(value)?)
+}
+
+fn optional_json_body<T: DeserializeOwned + Default>(body: &Bytes) -> ApiResult<T> {
+    if body.is_empty() || body == "null" { Ok(T::default()) } else { json_body(body) }
 }
 
 async fn health(State(app): State<App>) -> ApiResult<Json<serde_json::Value>> {

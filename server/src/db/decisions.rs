@@ -24,6 +24,8 @@ pub struct HeldJob {
     /// The last observation of an earlier reading, or 0.
     pub restarted_after: i32,
     pub is_follow: bool,
+    pub private: bool,
+    pub watch_id: Option<i64>,
 }
 
 /// A task of the job, without its fact.
@@ -46,7 +48,7 @@ macro_rules! hold {
     ($condition:literal $(, $argument:expr)*) => {
         query_as!(
             HeldJob,
-            r#"SELECT id, issue, builder, platform, restarted_after, is_follow,
+            r#"SELECT id, issue, builder, platform, restarted_after, is_follow, private, watch_id,
                    extract(epoch FROM now() - started_at)::float8 AS seconds_spent,
                    EXISTS (SELECT FROM jobs AS other WHERE other.wake_at <= now() AND other.id <> jobs.id)
                        AS "is_another_due!"
@@ -182,14 +184,14 @@ pub async fn progress(tx: &mut PgConnection, job: i64) -> Result<Option<String>>
     sqlx::query_scalar!("SELECT progress FROM jobs WHERE id = $1", job).fetch_one(tx).await
 }
 
-/// Makes another reading the job. It is decided again at once, with none of the observations so far.
+/// Makes another reading, or the next step of a watch, the job. It is decided again at once, with none of the observations so far.
 pub async fn restart_with(tx: &mut PgConnection, id: i64, job: &Job) -> Result<()> {
     query!(
         "WITH dropped AS (UPDATE tasks SET state = 'dropped' WHERE job_id = $1 AND state IN ('queued', 'leased')),
          indexed AS (UPDATE job_words SET words = lower(concat_ws(' ', words, $5::text, $6::text, $7::text, $8::text))
                      WHERE job_id = $1)
          UPDATE jobs SET spec = $2, contents = $3, recipe = $4, toolchain = $5, good = $6, bad = $7, repro = $8,
-                         restarted_after = observations, wake_at = now() WHERE id = $1",
+                         is_check = $9, restarted_after = observations, wake_at = now() WHERE id = $1",
         id,
         to_json(&Job { contents: Default::default(), ..job.clone() })?,
         to_json(&job.contents)?,
@@ -197,7 +199,8 @@ pub async fn restart_with(tx: &mut PgConnection, id: i64, job: &Job) -> Result<(
         job.toolchain.name,
         job.good,
         job.bad,
-        job.repro
+        job.repro,
+        job.is_check()
     )
     .execute(tx)
     .await?;
@@ -211,11 +214,14 @@ pub async fn finish(tx: &mut PgConnection, job: i64, report: &Report) -> Result<
     query!(
         "WITH dropped AS (UPDATE tasks SET state = 'dropped' WHERE job_id = $1 AND state IN ('queued', 'leased')),
          indexed AS (UPDATE job_words SET words = words || ' ' || lower($4) WHERE job_id = $1)
-         UPDATE jobs SET report = $2, outcome = $3, finished_at = now(), wake_at = NULL, progress = NULL WHERE id = $1",
+         UPDATE jobs SET report = $2, outcome = $3, finished_at = now(), wake_at = NULL, progress = NULL,
+                         culprit = $5, symptom = $6 WHERE id = $1",
         job,
         to_json(report)?,
         report.outcome.as_str(),
-        storable(&words.join(" "))
+        storable(&words.join(" ")),
+        report.culprit().as_deref().map(storable),
+        report.symptom.as_deref().map(storable)
     )
     .execute(tx)
     .await?;

@@ -87,6 +87,9 @@ pub async fn move_issue(tx: &mut PgConnection, from: &str, to: &str, private: bo
     query!("UPDATE jobs SET issue = $2, private = private OR $3 WHERE lower(issue) = lower($1)", from, to, private)
         .execute(&mut *tx)
         .await?;
+    query!("UPDATE watches SET issue = $2, private = private OR $3 WHERE lower(issue) = lower($1)", from, to, private)
+        .execute(&mut *tx)
+        .await?;
     // The writer who let the reporter reply may have no rights where the issue went.
     super::commands::forget(tx, from).await?;
     query!(

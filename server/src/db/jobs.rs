@@ -49,6 +49,7 @@ pub struct JobRow {
     pub started_at: Option<DateTime<Utc>>,
     pub finished_at: Option<DateTime<Utc>>,
     pub disputed_by: Option<String>,
+    pub watch_id: Option<i64>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -59,6 +60,10 @@ pub struct Filter {
     pub toolchain: Option<String>,
     pub outcome: Option<String>,
     pub issue: Option<String>,
+    /// As [`Report::culprit`] gives it.
+    pub culprit: Option<String>,
+    pub symptom: Option<String>,
+    pub is_undisputed: bool,
     /// Each must be in the job's title, names, ends or answer.
     pub words: Vec<String>,
 }
@@ -74,6 +79,10 @@ pub fn repository_of(issue: Option<&str>) -> String {
 }
 
 impl Visibility {
+    pub fn everything() -> Self {
+        Visibility { everything: true, ..Visibility::default() }
+    }
+
     pub fn covers(&self, private: bool, owner: &str, issue: Option<&str>) -> bool {
         if let Some(only) = &self.only_issue {
             return !private && issue.is_some_and(|issue| issue.eq_ignore_ascii_case(only));
@@ -117,12 +126,15 @@ pub async fn known_releases(db: &PgPool, toolchain: &str) -> Result<Vec<String>>
     }
 }
 
-/// Until the transaction ends, no other can add a job for this owner. Returns how many are active.
+/// Until the transaction ends, no other can add a job for this owner. Returns how many are active, watches aside.
 pub async fn lock_owner(tx: &mut PgConnection, owner: &str) -> Result<i64> {
     query!("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))", owner).execute(&mut *tx).await?;
-    query_scalar!(r#"SELECT count(*) AS "count!" FROM jobs WHERE owner = $1 AND finished_at IS NULL"#, owner)
-        .fetch_one(tx)
-        .await
+    query_scalar!(
+        r#"SELECT count(*) AS "count!" FROM jobs WHERE owner = $1 AND finished_at IS NULL AND watch_id IS NULL"#,
+        owner
+    )
+    .fetch_one(tx)
+    .await
 }
 
 pub struct Submitted {
@@ -180,15 +192,26 @@ pub async fn load(db: impl sqlx::PgExecutor<'_>, id: i64) -> Result<Job> {
 }
 
 /// Newest first. It is the one query that is put together at run time, so that each filter can use its index.
-pub async fn list(db: &PgPool, visibility: &Visibility, filter: &Filter, limit: i64) -> Result<Vec<JobRow>> {
+pub async fn list(
+    db: impl sqlx::PgExecutor<'_>,
+    visibility: &Visibility,
+    filter: &Filter,
+    limit: i64,
+) -> Result<Vec<JobRow>> {
     use bisectrix_protocol::api::JobState;
     const HAS_STARTED: &str =
         "(started_at IS NOT NULL OR EXISTS (SELECT FROM tasks WHERE job_id = jobs.id AND state = 'leased'))";
     let mut query: QueryBuilder<Postgres> = QueryBuilder::new(
         "SELECT id, toolchain, good, bad, owner, submitter, issue, private, progress, report, created_at, started_at, finished_at,
-                disputed_by, title, repro
+                disputed_by, title, repro, watch_id
          FROM jobs WHERE NOT is_follow",
     );
+    if filter.id.is_none() {
+        query.push(" AND NOT is_check");
+    }
+    if filter.is_undisputed {
+        query.push(" AND disputed_by IS NULL");
+    }
     if let Some(issue) = &visibility.only_issue {
         query.push(" AND NOT private AND lower(issue) = ").push_bind(issue);
     } else if !visibility.everything {
@@ -212,9 +235,11 @@ pub async fn list(db: &PgPool, visibility: &Visibility, filter: &Filter, limit: 
         (" AND toolchain = ", &filter.toolchain),
         (" AND outcome = ", &filter.outcome),
         (" AND lower(issue) = ", &issue),
+        (" AND culprit = ", &filter.culprit),
+        (" AND symptom = ", &filter.symptom),
     ] {
         if let Some(value) = value {
-            query.push(test).push_bind(value.clone());
+            query.push(test).push_bind(super::storable(value));
         }
     }
     match filter.state {

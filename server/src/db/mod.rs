@@ -17,6 +17,7 @@ pub(crate) mod queue;
 pub(crate) mod sessions;
 pub(crate) mod tasks;
 pub mod tokens;
+pub(crate) mod watches;
 pub(crate) mod workers;
 
 use serde::Serialize;
@@ -86,7 +87,8 @@ pub(crate) async fn gauges(db: &PgPool) -> Result<Vec<Gauge>> {
     query_as!(
         Gauge,
         r#"WITH connected AS (SELECT * FROM workers WHERE NOT has_left AND last_seen > now() - $1::interval)
-         SELECT 'jobs_active' AS "name!", count(*)::float8 AS "value!" FROM jobs WHERE finished_at IS NULL AND NOT is_follow
+         SELECT 'jobs_active' AS "name!", count(*)::float8 AS "value!" FROM jobs
+             WHERE finished_at IS NULL AND NOT is_follow AND NOT is_check
          UNION ALL SELECT 'tasks_queued', count(*) FROM tasks WHERE state = 'queued'
          UNION ALL SELECT 'tasks_leased', count(*) FROM tasks WHERE state = 'leased'
          UNION ALL SELECT 'workers_connected', count(*) FROM connected

@@ -5,9 +5,15 @@ use bisectrix_engine::report::markdown::{block, cell, code, folded};
 use bisectrix_engine::report::{Behaviour, Change, Report, Side, rounded};
 use bisectrix_engine::spec::Try;
 use bisectrix_engine::task::short;
+use bisectrix_engine::watch::{self, News};
+use bisectrix_protocol::api::SimilarJob;
+use sqlx::PgConnection;
 
 use super::replies::WHO_MAY_REPLY;
 use super::{IssueName, Settings};
+use crate::App;
+use crate::similar::{self, Answered};
+use crate::submission::page_url;
 use crate::web::format::output_difference;
 
 /// GitHub takes 65,536 characters. This leaves room for the link and the marker.
@@ -22,8 +28,31 @@ pub fn source_repository(git: Option<&str>, github: &Settings) -> Option<String>
     Some(name.repository)
 }
 
-pub fn comment(report: &Report, job: Option<&Job>, page: &str, github: &Settings) -> String {
-    let mut parts = vec![format!("**{}**", report.headline(code))];
+/// A job whose answer goes to an issue.
+pub struct Posted<'a> {
+    pub id: i64,
+    pub issue: &'a str,
+    pub is_private: bool,
+    /// Absent if it could not be read.
+    pub job: Option<&'a Job>,
+}
+
+impl Posted<'_> {
+    pub async fn comment(&self, app: &App, db: &mut PgConnection, report: &Report) -> sqlx::Result<String> {
+        let toolchain = self.job.map_or("", |job| &job.toolchain.name);
+        let answered = Answered { id: self.id, toolchain, report };
+        let similar = similar::for_comment(app, db, &answered, self.issue, self.is_private).await?;
+        Ok(comment(report, self.job, &similar, &page_url(app, self.id), &app.settings.github))
+    }
+}
+
+fn comment(report: &Report, job: Option<&Job>, similar: &[SimilarJob], page: &str, github: &Settings) -> String {
+    let headline = match job.and_then(|job| watch::news(job, report)) {
+        Some(news @ News::Fixed) => format!("The watched repro was {}", news.describe(report, code)),
+        Some(news) => format!("The watched repro {}", news.describe(report, code)),
+        None => report.headline(code),
+    };
+    let mut parts = vec![format!("**{headline}**")];
     parts.extend(report.reason.as_deref().map(|reason| block("text", reason, 2000)));
     parts.extend(report.question().map(|question| format!("{question} {WHO_MAY_REPLY}")));
     let environment = &report.environment;
@@ -41,6 +70,10 @@ pub fn comment(report: &Report, job: Option<&Job>, page: &str, github: &Settings
     });
     let notes = report.notes.iter().map(|note| format!("- Note: {}", code(note)));
     parts.push(changes.chain(facts).chain(notes).collect::<Vec<_>>().join("\n"));
+    if !similar.is_empty() {
+        let lines: Vec<String> = similar.iter().map(similar_job).collect();
+        parts.push(format!("This may be a duplicate:\n\n{}", lines.join("\n")));
+    }
     parts.extend(report.diagnosis.reduced_in_markdown());
     parts.extend(report.diagnosis.command.as_ref().map(|command| block("sh", command, 2000)));
     let shown = report.behaviours_to_show();
@@ -77,6 +110,12 @@ pub fn comment(report: &Report, job: Option<&Job>, page: &str, github: &Settings
     parts.retain(|part| !part.is_empty() && room.checked_sub(part.len() + 2).inspect(|left| room = *left).is_some());
     parts.push(format!("[Logs and evidence]({page})"));
     parts.join("\n\n")
+}
+
+/// The other issue is named as code, which leaves no mention on it.
+fn similar_job(job: &SimilarJob) -> String {
+    let issue = job.issue.as_ref().map(|issue| format!(", for {},", code(issue))).unwrap_or_default();
+    format!("- [Job {}]({}){issue} has {}.", job.id, job.url, job.likeness())
 }
 
 fn reading_tried(number: usize, tried: &Try) -> String {

@@ -5,6 +5,7 @@ use axum::http::Method;
 use bisectrix_engine::job::Job;
 use bisectrix_engine::spec::KEYS_OF_A_READING;
 use bisectrix_engine::toolchain::Catalog;
+use bisectrix_protocol::watch::WatchOptions;
 use bisectrix_reader::{Command, Overrides, parse_command};
 use serde_json::{Value, json};
 
@@ -29,6 +30,8 @@ pub enum Action {
     WithdrawQuestion,
     Dispute(i64),
     Reopen(i64, Further),
+    Watch(Box<Job>, WatchOptions),
+    StopWatching(Vec<i64>),
 }
 
 pub struct Order<'a> {
@@ -74,8 +77,7 @@ impl Order<'_> {
     /// Newest first.
     async fn jobs(&self) -> Result<Vec<JobRow>> {
         let filter = Filter { issue: Some(self.name.to_string()), ..Filter::default() };
-        let everything = Visibility { everything: true, ..Visibility::default() };
-        Ok(db::jobs::list(&self.app.db, &everything, &filter, 100).await?)
+        Ok(db::jobs::list(&self.app.db, &Visibility::everything(), &filter, 100).await?)
     }
 
     fn already_running(&self, job: i64) -> Action {
@@ -108,6 +110,8 @@ impl Order<'_> {
         let reply = |text| Ok(Action::Reply(text));
         let keys = unanswered.as_ref().map(|so_far| so_far.keys.clone()).unwrap_or_default();
         let so_far = SoFar { keys, owner: owner(author), replies: 0 };
+        // A job that ended in a question settled nothing to build on.
+        let earlier = jobs.first().filter(|_| unanswered.is_none());
         let follow_up = match command {
             Command::Help => return reply(replies::help(None, &catalog.names())),
             Command::Cancel if !active.is_empty() => return Ok(Action::Cancel(active)),
@@ -126,6 +130,14 @@ impl Order<'_> {
             Command::Bisect(_) | Command::Retry | Command::Explain(_) | Command::Continue if !active.is_empty() => {
                 return Ok(self.already_running(active[0]));
             }
+            Command::StopWatching => {
+                let watches = db::watches::going_on_for_issue(&self.app.db, &self.name.to_string()).await?;
+                return if watches.is_empty() { reply(replies::no_watch()) } else { Ok(Action::StopWatching(watches)) };
+            }
+            Command::Watch { every, branch, overrides } => {
+                let as_job = self.go_on_from(catalog, earlier, so_far, overrides).await?;
+                return self.watch(WatchOptions { every, branch }, as_job).await;
+            }
             Command::Explain(steps) => return Ok(reopen(&jobs, Further::Explain(steps), "explain")),
             Command::Continue => return Ok(reopen(&jobs, Further::IntoCommits, "continue")),
             Command::Retry => {
@@ -143,11 +155,32 @@ impl Order<'_> {
                 overrides
             }
         };
-        // A job that ended in a question settled nothing to build on.
-        match jobs.first().filter(|_| unanswered.is_none()) {
-            Some(earlier) => self.follow_up(catalog, earlier.id, follow_up).await,
-            None => self.read_issue(catalog, so_far, follow_up).await,
+        self.go_on_from(catalog, earlier, so_far, follow_up).await
+    }
+
+    async fn go_on_from(
+        &self,
+        catalog: &Catalog,
+        earlier: Option<&JobRow>,
+        so_far: SoFar,
+        overrides: Overrides,
+    ) -> Result<Action> {
+        match earlier {
+            Some(earlier) => self.follow_up(catalog, earlier.id, overrides).await,
+            None => self.read_issue(catalog, so_far, overrides).await,
         }
+    }
+
+    /// An issue has one watch, so that it hears of each change once.
+    async fn watch(&self, options: WatchOptions, as_job: Action) -> Result<Action> {
+        if let Some(&watch) = db::watches::going_on_for_issue(&self.app.db, &self.name.to_string()).await?.first() {
+            return Ok(Action::Reply(replies::already_watched(&crate::watches::page_url(self.app, watch))));
+        }
+        Ok(match as_job {
+            Action::Start(job, _) => Action::Watch(job, options),
+            Action::Ask(question, so_far) => Action::Ask(format!("{question}\n\n{}", replies::WATCH_LATER), so_far),
+            other => other,
+        })
     }
 }
 

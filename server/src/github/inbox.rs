@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use axum::http::StatusCode;
-use bisectrix_engine::job::Job;
 
 use super::client::Github;
 use super::commands::{Action, Order, owner};
@@ -14,7 +13,7 @@ use super::webhook::Event;
 use crate::db::github::Delivery;
 use crate::db::jobs::NewJob;
 use crate::db::outbox::Kind;
-use crate::{App, db, scheduler, submission};
+use crate::{App, db, scheduler, submission, watches};
 
 const HOLD: Duration = Duration::from_secs(60);
 
@@ -63,11 +62,17 @@ async fn act(app: &App, github: &Github, delivery: &Delivery) -> Result<()> {
             scheduler::cancel(app, job).await?;
         }
     }
+    if let Action::StopWatching(ids) = &action {
+        for &watch in ids {
+            watches::stop(app, watch).await?;
+        }
+    }
 
     let (mut tx, issue) = (app.db.begin().await?, name.to_string());
     if !db::github::close_delivery(&mut tx, delivery).await? {
         return Ok(());
     }
+    let (submitter, private) = (&author.login, repository.private);
     let reply = match action {
         Action::Cancel(_) => None,
         Action::Reply(text) => Some((Kind::Reply, text)),
@@ -92,24 +97,26 @@ async fn act(app: &App, github: &Github, delivery: &Delivery) -> Result<()> {
                 Err(error) => anyhow::bail!(error.detail),
             }
         }
+        Action::StopWatching(_) => Some((Kind::Reply, replies::watch_stopped())),
+        Action::Watch(job, options) => {
+            let owner = &owner(author);
+            let new = NewJob { job: &job, owner, submitter, issue: Some(&issue), private, idempotency: None };
+            let text = match watches::store(app, &mut tx, new, &options, false).await {
+                Ok(id) => replies::watching(&job, &options, &watches::page_url(app, id)),
+                Err(refusal) if refusal.status.is_client_error() => replies::cannot_watch(&refusal.detail),
+                Err(error) => anyhow::bail!(error.detail),
+            };
+            Some((Kind::Reply, text))
+        }
         Action::Start(job, so_far) => {
             let owner = so_far.as_ref().map_or_else(|| owner(author), |so_far| so_far.owner.clone());
-            let new = NewJob {
-                job: &job,
-                owner: &owner,
-                submitter: &author.login,
-                issue: Some(&issue),
-                private: repository.private,
-                idempotency: None,
-            };
+            let new = NewJob { job: &job, owner: &owner, submitter, issue: Some(&issue), private, idempotency: None };
             Some(match submission::store(app, &mut tx, new, false).await {
                 Ok(id) => {
                     match &so_far {
                         Some(so_far) => db::commands::remember(&mut tx, &issue, so_far, Some(id)).await?,
                         None => db::commands::forget(&mut tx, &issue).await?,
                     }
-                    // The title is not repeated to the issue that it came from.
-                    let job = Job { title: None, ..*job };
                     (Kind::Progress(id), replies::understood(&job, &submission::page_url(app, id)))
                 }
                 Err(refusal) if [StatusCode::TOO_MANY_REQUESTS, StatusCode::FORBIDDEN].contains(&refusal.status) => {

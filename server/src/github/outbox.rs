@@ -128,8 +128,9 @@ impl Posting<'_> {
 /// The answer again, with the pull request that GitHub knows its commit by. Any failure leaves the answer as it was.
 async fn with_pull_request(app: &App, github: &Github, pending: &PendingComment, issue: &IssueName) -> Option<String> {
     let id = pending.job_id.filter(|_| pending.kind == "answer")?;
-    let row = crate::submission::find(app, &Visibility { everything: true, ..Visibility::default() }, id).await.ok()?;
-    let view = crate::submission::view_of(app, row).await.ok()?;
+    let row = crate::submission::find(app, &Visibility::everything(), id).await.ok()?;
+    let is_private = row.private;
+    let view = crate::submission::views(app, vec![row]).await.ok()?.pop()?;
     let (job, mut report) = (db::jobs::load(&app.db, id).await.ok()?, view.report.or(view.report_so_far)?);
     let first = report.changes.first_mut()?;
     let depth = first.levels().position(|level| std::ptr::eq(level, first.answer()))?;
@@ -141,5 +142,6 @@ async fn with_pull_request(app: &App, github: &Github, pending: &PendingComment,
         github.get(&issue.repository, &format!("/repos/{source}/commits/{}/pulls", culprit.id)).await.ok()?.body;
     let merged = pulls.as_array()?.iter().find(|pull| pull["merged_at"] != Value::Null)?;
     culprit.pull_request = merged["number"].as_u64();
-    Some(answer::comment(&report, Some(&job), &crate::submission::page_url(app, id), &app.settings.github))
+    let posted = answer::Posted { id, issue: &pending.issue, is_private, job: Some(&job) };
+    posted.comment(app, &mut *app.db.acquire().await.ok()?, &report).await.ok()
 }

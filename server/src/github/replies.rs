@@ -4,6 +4,7 @@ use bisectrix_engine::export::shell_line;
 use bisectrix_engine::job::{Find, Job};
 use bisectrix_engine::report::markdown::{block, cell, code, folded};
 use bisectrix_engine::report::{Outcome, Report, duration};
+use bisectrix_protocol::watch::WatchOptions;
 use serde_json::{Map, Value, json};
 
 use crate::reopening::Further;
@@ -30,6 +31,8 @@ pub fn help(mistake: Option<&str>, toolchains: &[&str]) -> String {
 /bisect test REVISION         test one revision, such as a fix or pull/NUMBER
 /bisect explain               find the pass, reduce the repro and try a revert
 /bisect continue              go on from the first bad release to its commits
+/bisect watch                 run the repro on new revisions, and say when it changes
+/bisect watch stop
 /bisect retry                 run the last job again
 /bisect cancel
 /bisect wrong                 mark the answer as disputed";
@@ -55,6 +58,36 @@ pub fn reopened(further: &Further, page: &str) -> String {
 
 pub fn already_running(page: &str) -> String {
     format!("[A job]({page}) is already running for this issue. To start over, send `/bisect cancel` first.")
+}
+
+pub fn watching(job: &Job, options: &WatchOptions, page: &str) -> String {
+    let branch = options.branch.as_ref().map(|branch| format!(" on {}", code(branch))).unwrap_or_default();
+    format!(
+        "**Watching {}{branch}.** The bot looks for a new revision every {}, runs the repro on it, and comments here when \
+         it is fixed or breaks again. [See its history]({page}), or end it with `/bisect watch stop`.\n\n{}",
+        code(&job.toolchain.name),
+        options.every.as_deref().map_or("hour".to_owned(), code),
+        reading(&keys_of(job))
+    )
+}
+
+/// It follows a question that `/bisect watch` has led to.
+pub const WATCH_LATER: &str = "Once the job has run, send `/bisect watch` again.";
+
+pub fn cannot_watch(why: &str) -> String {
+    format!("**This watch cannot start.**\n\n{}", block("text", why, 2000))
+}
+
+pub fn already_watched(page: &str) -> String {
+    format!("This issue already has [a watch]({page}). To replace it, send `/bisect watch stop` first.")
+}
+
+pub fn watch_stopped() -> String {
+    "The watch is stopped. `/bisect watch` starts another.".into()
+}
+
+pub fn no_watch() -> String {
+    "This issue has no watch to stop. `/bisect watch` starts one.".into()
 }
 
 pub fn question_withdrawn() -> String {
@@ -91,16 +124,12 @@ pub fn understood(job: &Job, page: &str) -> String {
         (None, Find::Fix) => "Looking for the fix in".into(),
         (None, _) => "Bisecting".into(),
     };
-    let mut keys = json!(job.to_request());
-    (keys["toolchain"], keys["contents"]) = (json!(job.toolchain.name), json!(job.contents));
-    let mut keys = keys.as_object().cloned().unwrap_or_default();
-    keys.retain(|key, value| key != "explain" || value != "all");
     let mut parts = vec![
         format!(
             "**{task} {}.** [Follow it here]({page}). If this is not what you meant, send `/bisect cancel`.",
             code(&job.toolchain.name)
         ),
-        reading(&keys),
+        reading(&keys_of(job)),
     ];
     if let Some(rehearsal) = &job.rehearsal {
         parts.extend(rehearsal.changed.iter().map(|change| format!("Adjusted: {}", code(change))));
@@ -123,6 +152,12 @@ pub fn status(job_status: &JobStatus) -> String {
         _ => "Looking further.".into(),
     };
     proved.chain([now]).collect::<Vec<_>>().join("\n\n")
+}
+
+fn keys_of(job: &Job) -> Map<String, Value> {
+    let mut keys = json!(job.to_request());
+    (keys["toolchain"], keys["contents"]) = (json!(job.toolchain.name), json!(job.contents));
+    keys.as_object().cloned().unwrap_or_default()
 }
 
 /// What was understood, so that a misreading is seen at once.

@@ -6,6 +6,7 @@ mod follow;
 pub mod memory;
 pub mod turns;
 pub mod upkeep;
+pub mod watch;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -23,6 +24,7 @@ use tokio::task::JoinSet;
 
 use crate::db::artifacts::Stock;
 use crate::db::decisions::{HeldJob, NewTask, TaskRow};
+use crate::db::jobs::{Filter, Visibility};
 use crate::signals::{Queued, Signal};
 use crate::{App, db, github};
 use fleet::{Fleet, Placement};
@@ -205,9 +207,28 @@ async fn post_answer(
     status: Option<&str>,
 ) -> sqlx::Result<()> {
     let Some(issue) = &held.issue else { return Ok(()) };
-    let comment =
-        github::answer::comment(report, job, &crate::submission::page_url(app, held.id), &app.settings.github);
+    if held.watch_id.is_some() && !is_news_to_issue(tx, held.id, issue, job, report).await? {
+        return Ok(());
+    }
+    let posted = github::answer::Posted { id: held.id, issue, is_private: held.private, job };
+    let comment = posted.comment(app, tx, report).await?;
     db::outbox::set_answer(tx, held.id, issue, &comment, status).await
+}
+
+/// A watch speaks only of a change, and of none that an earlier job has told the issue of.
+async fn is_news_to_issue(
+    tx: &mut PgConnection,
+    id: i64,
+    issue: &str,
+    job: Option<&Job>,
+    report: &Report,
+) -> sqlx::Result<bool> {
+    if job.and_then(|job| bisectrix_engine::watch::news(job, report)).is_none() {
+        return Ok(false);
+    }
+    let Some(culprit) = report.culprit() else { return Ok(true) };
+    let told = Filter { before: Some(id), issue: Some(issue.to_owned()), culprit: Some(culprit), ..Filter::default() };
+    Ok(db::jobs::list(tx, &Visibility::everything(), &told, 1).await?.is_empty())
 }
 
 async fn carry_out(
@@ -305,8 +326,13 @@ async fn conclude(
         db::outbox::set_status(tx, held.id, github::replies::FINISHED).await?;
     }
     post_answer(app, tx, held, job, report, None).await?;
-    tracing::info!(job = held.id, outcome = report.outcome.as_str(), "finished a job");
-    app.metrics.jobs_finished.get_or_create(&[("outcome", report.outcome.as_str().to_owned())]).inc();
+    if let Some(watch) = held.watch_id {
+        watch::record(tx, watch, held.id, job, report).await?;
+    }
+    if !job.is_some_and(Job::is_check) {
+        tracing::info!(job = held.id, outcome = report.outcome.as_str(), "finished a job");
+        app.metrics.jobs_finished.get_or_create(&[("outcome", report.outcome.as_str().to_owned())]).inc();
+    }
     db::signal(tx, &[Signal::JobChanged(held.id)]).await
 }
 

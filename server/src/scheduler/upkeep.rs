@@ -86,6 +86,9 @@ async fn sweep_forever(app: &App) {
 async fn sweep(app: &App) -> Result<()> {
     app.rate.forget_idle_callers();
     db::tokens::revoke_abandoned(&app.db).await?;
+    for watch in db::watches::of_revoked_users(&app.db).await? {
+        crate::watches::stop(app, watch).await?;
+    }
     db::sessions::expire(&app.db).await?;
     db::github::expire_deliveries(&app.db).await?;
     while db::logs::expire(&app.db, app.settings.log_life).await? > 0 {}

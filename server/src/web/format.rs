@@ -6,6 +6,8 @@ use bisectrix_protocol::api::{JobState, JobView, TaskView};
 use chrono::{DateTime, Utc};
 use similar::{ChangeTag, TextDiff};
 
+use crate::github::{IssueName, Settings};
+
 /// A state as a word, a mark that does not rely on colour, and the colour's class.
 pub struct Badge {
     pub word: &'static str,
@@ -47,6 +49,11 @@ pub fn ago(time: &DateTime<Utc>) -> String {
 pub fn range(job: &JobView) -> String {
     let bad = short(job.bad.as_deref().unwrap_or("newest"));
     job.good.as_deref().map_or(bad.to_owned(), |good| format!("{} → {bad}", short(good)))
+}
+
+pub fn issue_url(issue: Option<&str>, github: &Settings) -> Option<String> {
+    let issue: IssueName = issue?.parse().ok()?;
+    Some(format!("{}/{}/issues/{}", github.web_url, issue.repository, issue.number))
 }
 
 pub fn time_left(job: &JobView) -> Option<String> {

@@ -16,15 +16,15 @@ use bisectrix_engine::{Investigation, Snapshot};
 use bisectrix_protocol::api::{JobView, TaskView};
 use futures::StreamExt;
 
-use super::format::{Badge, ago, output_difference, range};
+use super::format::{Badge, ago, issue_url, output_difference, range};
 use super::picture::{self, Picture};
 use super::session::{Frame, Proof, Visitor};
 use super::{Page, render, see};
-use crate::github::{IssueName, Settings, answer, replies};
+use crate::github::{Settings, answer, replies};
 use crate::problem::ApiError;
 use crate::reopening::Further;
 use crate::scheduler::memory::Engine;
-use crate::{App, db, scheduler, submission};
+use crate::{App, db, scheduler, submission, watches};
 
 const MOST_CHARACTERS_OF_A_FILE: usize = 40_000;
 const MOST_FILES: usize = 20;
@@ -42,6 +42,7 @@ struct JobPage<'a> {
     may_continue: bool,
     badge: Badge,
     may_steer: bool,
+    may_watch: bool,
     may_dispute: bool,
     issue_url: Option<String>,
     github: &'a Settings,
@@ -65,8 +66,8 @@ struct Group {
 
 pub async fn show(State(app): State<App>, visitor: Visitor, Path(id): Path<i64>) -> Page {
     let row = submission::find(&app, &visitor.visibility(), id).await?;
-    let may_steer = visitor.person.as_ref().is_some_and(|person| person.may_steer(&row));
-    let job = submission::view_of(&app, row).await?;
+    let may_steer = visitor.person.as_ref().is_some_and(|person| person.may_steer(&row.owner, row.issue.as_deref()));
+    let job = submission::view_of(&app, &visitor.visibility(), row).await?;
     let engine = Engine::load(&mut *app.db.acquire().await?, id, true).await?;
     let (engine, snapshot) = engine.ask(Investigation::snapshot).await?;
     let (spec, github) = (engine.investigation.job(), &app.settings.github);
@@ -79,9 +80,9 @@ pub async fn show(State(app): State<App>, visitor: Visitor, Path(id): Path<i64>)
     let changes = shown.iter().flat_map(|report| &report.changes).flat_map(Change::levels);
     let changes = changes.filter(|change| change.candidates.len() == 1 && change.doubt.is_none());
     let answers: Vec<&str> = changes.map(|change| change.after.id.as_str()).collect();
-    let issue = job.issue.as_deref().and_then(|issue| issue.parse::<IssueName>().ok());
     let tasks = db::tasks::of_job(&app.db, id).await?;
     let trouble = db::outbox::trouble(&app.db, id).await?;
+    let has_answer = job.report.clone().is_some_and(replies::is_an_answer);
     render(JobPage {
         frame: visitor.frame("jobs"),
         badge: Badge::of_job(&job),
@@ -90,8 +91,9 @@ pub async fn show(State(app): State<App>, visitor: Visitor, Path(id): Path<i64>)
         may_steer,
         may_explain: spec.explain != ExplainStep::ALL && may(Further::Explain(Explain::all())),
         may_continue: may(Further::IntoCommits),
-        may_dispute: may_steer && job.disputed_by.is_none() && job.report.clone().is_some_and(replies::is_an_answer),
-        issue_url: issue.map(|issue| format!("{}/{}/issues/{}", github.web_url, issue.repository, issue.number)),
+        may_watch: may_steer && has_answer && job.watch.is_none() && spec.patches.is_empty(),
+        may_dispute: may_steer && has_answer && job.disputed_by.is_none(),
+        issue_url: issue_url(job.issue.as_deref(), github),
         github,
         trouble,
         symptom: job.report.as_ref().map_or(snapshot.symptom.clone(), |report| report.symptom.clone()),
@@ -173,8 +175,8 @@ fn settings(job: &Job) -> Vec<(&'static str, String)> {
         ("Flags", words(&job.flags)),
         ("Environment", words(&env)),
         ("Packages", words(&job.packages)),
-        ("Lock", job.lock.clone()),
-        ("Layers", Some(layers.collect::<Vec<_>>().join(", "))),
+        ("Lock file", job.lock.clone()),
+        ("Also uses", Some(layers.collect::<Vec<_>>().join(", "))),
         ("GPU", job.gpu.clone()),
         ("Skipped", words(&job.skip)),
         ("Patches", words(&job.patches)),
@@ -232,6 +234,9 @@ pub async fn act(
         "explain" => submission::reopen(&app, person, id, &Further::Explain(Explain::all())).await?,
         "continue" => submission::reopen(&app, person, id, &Further::IntoCommits).await?,
         "retry" => return see(&format!("/jobs/{}", submission::retry(&app, person, &job).await?)),
+        "watch" => {
+            return see(&format!("/watches/{}", watches::start_from_job(&app, person, id, &Default::default()).await?));
+        }
         _ => return Err(ApiError::not_found("action").into()),
     }
     see(&format!("/jobs/{id}"))

@@ -16,6 +16,7 @@ mod session;
 mod sign_in;
 mod source_builds;
 mod trial_times;
+mod watches;
 
 use askama::Template;
 use axum::Router;
@@ -42,6 +43,9 @@ pub fn router(app: &App) -> Router<App> {
         .route("/new", get(new_job::blank).post(new_job::posted))
         .route("/new/versions", get(new_job::versions))
         .route("/new/warning", post(new_job::warning))
+        .route("/watches", get(watches::list))
+        .route("/watches/{id}", get(watches::show))
+        .route("/watches/{id}/stop", post(watches::stop))
         .route("/follows", get(follows::show).post(follows::start))
         .route("/follows/{id}/stop", post(follows::stop))
         .route("/workers", get(admin::workers))

@@ -39,7 +39,7 @@ pub async fn here(options: Here) -> Result<u8> {
     give_checkout(&mut settings, &checkout, &carried, options.network);
 
     let hidden = Hidden::new(&checkout, &settings, &carried);
-    hidden.require_program(&command[0])?;
+    hidden.require_program(command[0])?;
     let mut advice: Vec<String> = [&by_build, &by_command].into_iter().flat_map(|named| hidden.advice(named)).collect();
     advice.extend(build_line::offer(&checkout).filter(|_| options.build.is_none()));
     carried.notes.iter().chain(&advice).for_each(|note| eprintln!("{}", printable(note)));

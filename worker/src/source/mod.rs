@@ -51,9 +51,13 @@ pub async fn resolve(worker: &Worker, job: &Job, query: &Resolve, log: &Log) -> 
             let mirror = mirror_of(worker, recipe).await?;
             mirror.update(log).await?;
             let names = NameResolver { mirror: &mirror, tags, trees: &source.trees, log };
+            let is_tip_of_branch = match bad {
+                Some(name) if good == bad => names.is_branch(name).await?,
+                _ => false,
+            };
             let good = names.find("good", good.as_deref().unwrap_or("HEAD")).await?;
             let bad = names.find("bad", bad.as_deref().unwrap_or("HEAD")).await?;
-            let mut history = commits::history(&names, &good, &bad, skip).await?;
+            let mut history = History { is_tip_of_branch, ..commits::history(&names, &good, &bad, skip).await? };
             if let Some(name) = test {
                 commits::add_tested(&mirror, &names.find("test", name).await?, &mut history).await?;
             }

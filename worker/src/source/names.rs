@@ -71,6 +71,14 @@ impl NameResolver<'_> {
         refuse!("`{key}`: {source} has no revision {name}; {cure}")
     }
 
+    /// Git takes a tag before a branch of the same name.
+    pub async fn is_branch(&self, name: &str) -> Result<bool> {
+        let exists = async |kind: &str| anyhow::Ok(self.mirror.commit(&format!("refs/{kind}/{name}")).await?.is_some());
+        let is_plain = !name.contains(['~', '^', '@', ':']);
+        Ok(name == "HEAD"
+            || is_plain && !exists("tags").await? && (exists("heads").await? || exists("remotes").await?))
+    }
+
     /// The first commit that has the tree at its root or, for a package that shares its repository, in a folder.
     async fn first_holding(&self, tree: &str) -> Result<Option<String>> {
         if !self.mirror.objects().has(tree).await? {

@@ -1,0 +1,200 @@
+//! What a watch learns from each of its jobs.
+//!
+//! A repro goes from passing to failing, or back, only when a search has proved it. So a flaky one raises no alarm.
+
+use crate::history::short;
+use crate::refuse;
+use crate::report::{Change, ChangeKind, Outcome, Report, Trial, Verdict};
+use crate::spec::input::InputError;
+use crate::spec::{Job, ReproStatus, WatchState, WatchStep, Watched, Witness, revision_name};
+
+/// A change that a watch's search has found.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum News {
+    Fixed,
+    Broke,
+    /// A metric moved, and not in a direction that is known to be worse.
+    Changed,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Learned {
+    pub state: WatchState,
+    /// The runs on the newest revision.
+    pub trial: Option<Trial>,
+    /// Why the job could not tell what the newest revision does, or where that began.
+    pub trouble: Option<String>,
+    /// The newest revision is to be checked again at once, since what it was compared with was wrong.
+    pub check_again: bool,
+}
+
+/// The job that a watch keeps, and its first state.
+pub fn begin(job: Job, branch: Option<&str>) -> Result<(Job, WatchState), InputError> {
+    if !job.patches.is_empty() {
+        refuse!("a job with `patches` cannot be watched, since they may not apply to later commits; remove them");
+    }
+    let recipe = &job.toolchain.recipe;
+    if branch.is_some() && recipe.git.is_none() && recipe.library.is_none() {
+        refuse!("{} has only releases; remove `branch`", job.toolchain.name);
+    }
+    let branch = branch.map(|name| revision_name("branch", name)).transpose()?;
+    Ok((Job { test: None, rehearsal: None, watch: None, ..job }, WatchState { branch, ..WatchState::default() }))
+}
+
+pub fn next_job(watched: Job, state: WatchState) -> Job {
+    Job { watch: Some(Box::new(Watched { step: WatchStep::FindNewest, state })), ..watched }
+}
+
+/// Nothing, for a job that is no watch's.
+pub fn learn(job: &Job, report: &Report) -> Option<Learned> {
+    let Watched { step, state } = job.watch.as_deref()?;
+    let trouble = report.reason.clone();
+    let mut learned = Learned { state: state.clone(), trial: None, trouble, check_again: false };
+    if report.outcome == Outcome::Error {
+        // The newest revision is checked next time, be it new or not.
+        learned.state.newest = None;
+        return Some(learned);
+    }
+    let (Some(newest), Some(repro), WatchStep::Check | WatchStep::Search) = (&state.newest, &state.repro, step) else {
+        return Some(learned);
+    };
+    learned.trial = report.tested.as_ref().or(trial_of(report, newest)).cloned();
+    let judged = Judged { job, report, newest, verdict: learned.trial.as_ref().map(|trial| trial.verdict) };
+    let next = match repro {
+        ReproStatus::Unknown => judged.with_nothing_known(),
+        ReproStatus::Passing { since, latest } => judged.while_passing(since, latest),
+        ReproStatus::Failing { good, bad, source, .. } => judged.while_failing(good.as_deref(), bad, *source),
+    };
+    match next {
+        Next::Stay => {}
+        Next::Become(repro) => (learned.state.repro, learned.trouble) = (Some(repro), None),
+        Next::CheckAgainAs(repro) => {
+            (learned.state.repro, learned.state.newest) = (Some(repro), None);
+            (learned.trial, learned.trouble, learned.check_again) = (None, None, true);
+        }
+    }
+    if news(job, report) == Some(News::Fixed) {
+        learned.state.is_higher_worse = report.changes.first().and_then(rises).map(|rises| !rises);
+    }
+    Some(learned)
+}
+
+pub fn news(job: &Job, report: &Report) -> Option<News> {
+    let (Watched { state, .. }, change) = (job.watch.as_deref()?, report.changes.first()?);
+    match (state.repro.as_ref()?, change.kind, rises(change)) {
+        (ReproStatus::Failing { .. }, ChangeKind::Fix, _) => Some(News::Fixed),
+        (ReproStatus::Passing { .. }, _, Some(rises)) if state.is_higher_worse != Some(rises) => Some(News::Changed),
+        (ReproStatus::Passing { .. }, ChangeKind::Regression, _) => Some(News::Broke),
+        // The branch was rewritten, and no commit of it made the change.
+        _ => None,
+    }
+}
+
+impl News {
+    /// As "fixed by 1a2d14167d38 of llvm". `quote` wraps each name that came from outside.
+    pub fn describe(self, report: &Report, quote: impl Fn(&str) -> String) -> String {
+        let (verb, preposition) = match self {
+            News::Fixed => ("fixed", "by"),
+            News::Broke => ("broke again", "at"),
+            News::Changed => ("changed", "at"),
+        };
+        let place = |change: &Change| {
+            let [before, after] = [&change.before, &change.after].map(|side| quote(short(&side.id)));
+            match change.doubt {
+                None => format!("{preposition} {after} of {}", quote(&change.toolchain)),
+                Some(_) => format!("between {before} and {after} of {}", quote(&change.toolchain)),
+            }
+        };
+        format!("{verb} {}", report.changes.iter().map(Change::answer).map(place).collect::<Vec<_>>().join(", and "))
+    }
+}
+
+/// Nothing, unless the job has a metric.
+fn rises(change: &Change) -> Option<bool> {
+    Some(change.after.value? > change.before.value?)
+}
+
+fn trial_of<'a>(report: &'a Report, revision: &str) -> Option<&'a Trial> {
+    report.trials.iter().find(|trial| trial.toolchain.is_none() && trial.revision == revision)
+}
+
+enum Next {
+    Stay,
+    Become(ReproStatus),
+    CheckAgainAs(ReproStatus),
+}
+
+/// A job that has run the repro on the newest revision.
+struct Judged<'a> {
+    job: &'a Job,
+    report: &'a Report,
+    newest: &'a str,
+    verdict: Option<Verdict>,
+}
+
+impl Judged<'_> {
+    fn is_measured(&self) -> bool {
+        self.job.check.metric.is_some()
+    }
+
+    fn is_bad(&self, revision: &str) -> bool {
+        trial_of(self.report, revision).is_some_and(|trial| trial.verdict == Verdict::Bad)
+    }
+
+    fn with_nothing_known(&self) -> Next {
+        match self.verdict {
+            Some(Verdict::Bad) if !self.is_measured() => {
+                Next::Become(ReproStatus::failing(None, self.newest, Witness::Runs))
+            }
+            Some(Verdict::Good | Verdict::Bad) => Next::Become(ReproStatus::passing(self.newest)),
+            _ => Next::Stay,
+        }
+    }
+
+    fn while_passing(&self, since: &str, latest: &str) -> Next {
+        let passing_up_to = |latest: &str| ReproStatus::Passing { since: since.to_owned(), latest: latest.to_owned() };
+        if !self.report.changes.is_empty() {
+            return Next::Become(match news(self.job, self.report) {
+                Some(News::Changed) => ReproStatus::passing(self.newest),
+                _ => ReproStatus::failing(Some(latest), self.newest, Witness::Runs),
+            });
+        }
+        match (self.verdict, self.is_measured()) {
+            (None | Some(Verdict::Other | Verdict::Unbuildable), _) => Next::Stay,
+            // A metric is still compared with the same revision, so that small steps add up.
+            (_, true) if self.report.outcome != Outcome::Inconclusive => Next::Become(passing_up_to(latest)),
+            (_, true) => Next::Become(ReproStatus::passing(self.newest)),
+            (Some(Verdict::Good), _) => Next::Become(passing_up_to(self.newest)),
+            (Some(Verdict::Bad), _) if !self.is_bad(latest) => Next::Stay,
+            // A rare failure was missed on `latest`, and may have begun at any time since.
+            (Some(Verdict::Bad), _) if latest != since => Next::CheckAgainAs(passing_up_to(since)),
+            (Some(Verdict::Bad), _) => Next::Become(ReproStatus::failing(None, self.newest, Witness::Runs)),
+        }
+    }
+
+    fn while_failing(&self, good: Option<&str>, bad: &str, source: Witness) -> Next {
+        if !self.report.changes.is_empty() {
+            return Next::Become(ReproStatus::passing(self.newest));
+        }
+        let was_tested = self.report.outcome == Outcome::Tested;
+        if was_tested && self.verdict == Some(Verdict::Bad) {
+            let source = if source == Witness::Request { Witness::RunsOfRequest } else { source };
+            let (good, bad, latest) = (good.map(str::to_owned), bad.to_owned(), self.newest.to_owned());
+            return Next::Become(ReproStatus::Failing { good, bad, latest, source });
+        }
+        if was_tested || self.job.test.is_none() || self.report.outcome == Outcome::Cancelled {
+            return Next::Stay;
+        }
+        // The newest revision was never run, since `good` and `bad` do not do what was said of them.
+        let passes = trial_of(self.report, bad).is_some_and(|trial| trial.verdict == Verdict::Good);
+        match good {
+            _ if source == Witness::Request && (passes || self.report.outcome == Outcome::NotReproduced) => {
+                Next::CheckAgainAs(ReproStatus::passing(bad))
+            }
+            Some(good) if !self.is_measured() && self.is_bad(good) => {
+                Next::CheckAgainAs(ReproStatus::failing(None, bad, Witness::Runs))
+            }
+            _ => Next::Stay,
+        }
+    }
+}
