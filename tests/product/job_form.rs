@@ -53,7 +53,8 @@ fn every_example_fills_the_form_and_typed_keys_outlive_an_error() {
     let server = server(&desk);
     let session = Session::with_token(&server, ADMIN);
     let blank = session.get("/new").text;
-    for folder in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/examples")).unwrap().flatten() {
+    let examples = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/examples")).unwrap().flatten();
+    for folder in examples.filter(|entry| entry.path().is_dir()) {
         let link = format!("/new?example={}", folder.file_name().display());
         assert!(blank.contains(&link), "add {link} to server/src/web/examples.rs");
         let read = |name: &str| fs::read_to_string(folder.path().join(name)).unwrap();

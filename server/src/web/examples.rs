@@ -28,6 +28,7 @@ pub static EXAMPLES: LazyLock<Vec<Example>> = LazyLock::new(|| {
         "nvrtc-offsetof": "kernel.cu",
         "ptxas-registers": "kernel.ptx",
         "llvm-alloca": "kernel.ll",
+        "llvm-larger-code": "kernel.ll",
         "julia-cartesian": "repro.jl",
         "triton-global": "repro.py",
         "pocl-reduction": "kernel.cl",
