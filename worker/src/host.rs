@@ -17,7 +17,6 @@ use tokio_util::io::ReaderStream;
 const LOW_DISK_BYTES: u64 = 16 << 20;
 
 pub struct Finished {
-    pub succeeded: bool,
     /// Absent if a signal ended it.
     pub status: Option<i32>,
     pub stdout: String,
@@ -25,8 +24,12 @@ pub struct Finished {
 }
 
 impl Finished {
+    pub fn succeeded(&self) -> bool {
+        self.status == Some(0)
+    }
+
     pub fn stdout_or_error(self) -> Result<String> {
-        if !self.succeeded {
+        if !self.succeeded() {
             bail!("{}", last_lines(&self.stderr, 6));
         }
         Ok(self.stdout)
@@ -75,7 +78,6 @@ async fn finish(command: &mut Command, input: &str, mut on_stderr: impl FnMut(&s
     group.0 = None;
     let output = read.and(output)?;
     Ok(Finished {
-        succeeded: output.status.success(),
         status: output.status.code(),
         stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
         stderr: String::from_utf8_lossy(&stderr).into_owned(),

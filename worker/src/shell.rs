@@ -13,7 +13,6 @@ use crate::{Log, Worker, files, setup, trial};
 
 /// Takes the command. The sandbox is kept from the user's terminal, so `script` gives it one of its own.
 const ENTER: &str = r#"
-chmod +x "$HOME/bin/run-repro"
 PATH=$HOME/bin:${DEPS:+$DEPS/bin:}$PREFIX/bin:$PATH
 [ -z "$ON_TERMINAL" ] || ! command -v script > /dev/null || SHELL=/bin/sh exec script -qec "$ON_TERMINAL" /dev/null
 exec "$@"

@@ -159,7 +159,11 @@ impl Gpus {
                 let mut check = Command::new("sh");
                 check.args(["-c", script]).env("GPU_PCI_ADDRESS", &gpu.pci_address).envs(gpu.selection(false));
                 let checked = host::run(&mut check, "").await?;
-                anyhow::ensure!(checked.succeeded, "the health check failed. {}", host::last_lines(&checked.stderr, 2));
+                anyhow::ensure!(
+                    checked.succeeded(),
+                    "the health check failed. {}",
+                    host::last_lines(&checked.stderr, 2)
+                );
             }
             Ok(())
         };

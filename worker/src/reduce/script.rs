@@ -3,8 +3,6 @@
 //! Each revision needs a sandbox of its own, so `$INTERESTING` only sends the text to the worker, through a named pipe.
 //! The worker never opens a file that the script can write to.
 
-use std::fs::Permissions;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -41,7 +39,6 @@ pub async fn run(script: &str, side: &Side<'_>, tester: &mut Tester<'_>, timeout
     let mut command = ready.command(scratch.path(), side.prepared.as_ref(), JobEnv::Included).await?;
     let folder = scratch.path().join("reduce");
     files::write_folder(&folder, [("interesting", INTERESTING)], None)?;
-    std::fs::set_permissions(folder.join("interesting"), Permissions::from_mode(0o755))?;
     let (requests, answers) = (folder.join("requests"), folder.join("answers"));
     for pipe in [&requests, &answers] {
         nix::unistd::mkfifo(pipe, Mode::S_IRUSR | Mode::S_IWUSR)?;

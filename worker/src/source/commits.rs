@@ -61,7 +61,7 @@ pub async fn history(names: &NameResolver<'_>, good: &str, bad: &str, skip: &[St
     let (mut history, index) = assemble(&boundary, &inside);
     history.is_cut_off = base_is_oldest && mirror.objects().names_parents(bases[0]).await?;
 
-    let foreign = mirror.git(&["rev-list", good, bad, "--not", "--branches", "--tags", "--remotes", "--"]).await?;
+    let foreign = mirror.foreign_commits(&[good, bad]).await?;
     let mut mark = |ids: &str, set: &dyn Fn(&mut Revision)| {
         ids.lines().filter_map(|id| index.get(id)).for_each(|&at| set(&mut history.revisions[at as usize]));
     };
@@ -86,8 +86,7 @@ pub async fn history(names: &NameResolver<'_>, good: &str, bad: &str, skip: &[St
 /// The commit to test may be anywhere, as a pull request is.
 pub async fn add_tested(mirror: &Mirror, id: &str, history: &mut History) -> Result<()> {
     if !history.revisions.iter().any(|revision| revision.id == id) {
-        let foreign =
-            !mirror.git(&["rev-list", "-1", id, "--not", "--branches", "--tags", "--remotes", "--"]).await?.is_empty();
+        let foreign = mirror.is_foreign(id).await?;
         let listed = mirror.git(&["log", "-1", FORMAT, id, "--"]).await?;
         history.revisions.extend(
             assemble(&parse(&listed)?, &[]).0.revisions.into_iter().map(|revision| Revision { foreign, ..revision }),

@@ -13,7 +13,7 @@ pub async fn list(names: &NameResolver<'_>, followed: &Followed) -> Result<Vec<(
     const SECONDS_IN_A_DAY: i64 = 86_400;
     let (mirror, branch) = (names.mirror, followed.branch.as_deref().unwrap_or("HEAD"));
     let tip = names.find("branch", branch).await?;
-    if !mirror.git(&["rev-list", "-1", &tip, "--not", "--branches", "--tags", "--remotes", "--"]).await?.is_empty() {
+    if mirror.is_foreign(&tip).await? {
         refuse!("`branch`: {branch} is on none of the repository's branches or tags, and only those are followed");
     }
     let (mut listed, mut options) =

@@ -23,14 +23,14 @@ pub async fn fetch(mirror: &Mirror, commit: &str, log: &Log) -> Result<()> {
         let url = url.map_or(source, String::from);
         let mut fetch = mirror.command();
         // This file may name any server, and a repository that came over https gets no use of the ssh keys.
-        if url.starts_with("http") && mirror.try_git(&["cat-file", "-e", "HEAD:.lfsconfig"], "").await?.succeeded {
+        if url.starts_with("http") && mirror.try_git(&["cat-file", "-e", "HEAD:.lfsconfig"], "").await?.succeeded() {
             fetch.env("GIT_SSH_COMMAND", "false");
         }
         fetch.args(["-c", "lfs.storage=lfs", "lfs", "fetch", "--include=", "--exclude=", "--", &url, commit]);
         log.line(format_args!("fetching LFS files from {name}"));
         let _writing = mirror.lock_for_writing().await?;
         let fetched = git::transfer(&mut fetch, log).await?;
-        if fetched.succeeded {
+        if fetched.succeeded() {
             return mirror.record_size().await;
         }
         let why = host::last_lines(&fetched.stderr, 5);

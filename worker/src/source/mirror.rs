@@ -93,9 +93,19 @@ impl Mirror {
                 let found = self
                     .try_git(&["rev-parse", "--verify", "-q", "--end-of-options", &format!("{name}^{{commit}}")], "")
                     .await?;
-                Ok(found.succeeded.then(|| found.stdout.trim().to_owned()))
+                Ok(found.succeeded().then(|| found.stdout.trim().to_owned()))
             }
         }
+    }
+
+    /// Whether the commit is on none of the source's branches or tags.
+    pub async fn is_foreign(&self, commit: &str) -> Result<bool> {
+        Ok(!self.foreign_commits(&["-1", commit]).await?.is_empty())
+    }
+
+    /// Those that `rev-list` gives for these arguments and that are on no branch or tag, one to a line.
+    pub async fn foreign_commits(&self, arguments: &[&str]) -> Result<String> {
+        self.git(&[&["rev-list"], arguments, &["--not", "--branches", "--tags", "--remotes", "--"]].concat()).await
     }
 
     pub fn is_shallow(&self) -> bool {
@@ -136,7 +146,7 @@ impl Mirror {
         let mut fetched = self.fetch_from(&self.url, refspecs, log).await?;
         let url = without_credentials(&self.url);
         let mut failure = format!("the fetch of {url} broke off");
-        if !fetched.succeeded && !says_it_lacks_one(&fetched) {
+        if !fetched.succeeded() && !says_it_lacks_one(&fetched) {
             // A source that does not answer at all has its own explanation.
             remote::object_format(&self.url, log).await?;
             if let Some(promisor) = remote::promisor(&self.url).await? {
@@ -159,8 +169,8 @@ impl Mirror {
         if fetched.stderr.contains("mismatched algorithms") {
             return Err(self.discard());
         }
-        let finished = if fetched.succeeded { self.try_git(&["pack-refs", "--all"], "").await? } else { fetched };
-        if !finished.succeeded {
+        let finished = if fetched.succeeded() { self.try_git(&["pack-refs", "--all"], "").await? } else { fetched };
+        if !finished.succeeded() {
             drop(writing);
             host::require_free_disk(&self.entry.path)?;
             return Err(self.suspect_damage(anyhow!("{failure}\n{}", host::last_lines(&finished.stderr, 5))).await);
@@ -184,7 +194,7 @@ impl Mirror {
         log.line(format_args!("it is a partial clone, so the rest is fetched from {}", without_credentials(promisor)));
         let promised = ["+refs/heads/*:refs/promised/heads/*", "+refs/tags/*:refs/promised/tags/*"];
         let fetched = self.fetch_from(promisor, &promised, log).await?;
-        if fetched.succeeded { self.fetch_from(&self.url, refspecs, log).await } else { Ok(fetched) }
+        if fetched.succeeded() { self.fetch_from(&self.url, refspecs, log).await } else { Ok(fetched) }
     }
 
     pub async fn lock_for_writing(&self) -> Result<Entry> {
@@ -222,7 +232,7 @@ impl Mirror {
     /// After a failure, has git check the whole mirror. Returns the error to pass on.
     pub(super) async fn suspect_damage(&self, error: Error) -> Error {
         let Ok(_writing) = self.lock_for_writing().await else { return error };
-        if self.exists() && self.try_git(&["fsck", "--no-dangling"], "").await.is_ok_and(|check| !check.succeeded) {
+        if self.exists() && self.try_git(&["fsck", "--no-dangling"], "").await.is_ok_and(|check| !check.succeeded()) {
             return self.discard();
         }
         error

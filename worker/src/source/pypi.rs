@@ -95,7 +95,7 @@ impl Python {
     pub(crate) async fn solve(&self, package: &str, version: &str) -> BuildResult<BTreeMap<String, Package>> {
         let wanted = exactly(package, version);
         let solved = self.pip(&[&DRY_RUN[..], &["--report=-", "--", wanted.as_str()]].concat()).await?;
-        if !solved.succeeded {
+        if !solved.succeeded() {
             let why = host::last_lines(&solved.stderr, 4);
             let is_conflict =
                 ["No matching distribution", "ResolutionImpossible"].iter().any(|sign| solved.stderr.contains(sign));

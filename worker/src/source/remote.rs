@@ -24,7 +24,7 @@ pub async fn object_format(url: &str, log: &Log) -> Result<&'static str> {
     // Neither a mirror, which may be damaged, nor a repository around the current folder has a say.
     let mut list = git::in_bare(Path::new("/dev/null"));
     let listed = git::transfer(list.args(["ls-remote", "--heads", "--tags", "--", url]), log).await?;
-    if !listed.succeeded {
+    if !listed.succeeded() {
         let why = host::last_lines(&listed.stderr, 12);
         if folder.is_some() {
             refuse!("cannot read the repository {url}; correct the toolchain's `git`\n{why}");
