@@ -53,6 +53,15 @@ pub fn parts(thread: &Thread) -> Vec<Part> {
     parts
 }
 
+pub fn title(parts: &[Part]) -> Option<&str> {
+    parts.first()?.prose()
+}
+
+/// What the sentences hold in backticks.
+pub fn code_spans(parts: &[Part]) -> impl Iterator<Item = &str> {
+    parts.iter().filter_map(Part::prose).flat_map(|line| line.split('`').skip(1).step_by(2))
+}
+
 pub fn clean(text: &str) -> String {
     let text = without_bom_or_crlf(text).replace(['\u{a0}', '\u{202f}'], " ").replace(['\u{200b}', '\0'], "");
     // LLVM's issues from Bugzilla have the entity after each `@` and `#`, so that GitHub links none of them.

@@ -1,7 +1,7 @@
 //! A C or C++ program that is miscompiled shows it only when it is run, and the `llvm` recipe by itself only compiles.
 
 use crate::choice::Choice;
-use crate::document::Part;
+use crate::document::{Part, title};
 use crate::invocation::Invocation;
 use crate::repro::Repro;
 
@@ -44,6 +44,5 @@ fn says(parts: &[Part]) -> impl Iterator<Item = &str> {
 fn is_run_in(parts: &[Part]) -> bool {
     let is_titled = regex!(r"(?i)miscompil|(?:wrong|incorrect|bad) (?:code|result|output|value)");
     let runs = regex!(r"(?:^|&& *|; *|timeout [^;&]* )\./[\w-]+(?:\.out)?(?:$|[;` ])");
-    parts.first().and_then(Part::prose).is_some_and(|title| is_titled.is_match(title))
-        || says(parts).any(|text| runs.is_match(text))
+    title(parts).is_some_and(|title| is_titled.is_match(title)) || says(parts).any(|text| runs.is_match(text))
 }

@@ -2,7 +2,7 @@
 
 use bisectrix_engine::job::Content;
 
-use crate::document::Part;
+use crate::document::{Part, code_spans};
 use crate::missing_imports::{self, without_strings_or_comments};
 use crate::repro::Repro;
 use crate::{language, symptom};
@@ -11,7 +11,7 @@ const MOST_SPANS: usize = 100;
 
 /// The first that a known library could run as it stands.
 pub fn find(parts: &[Part]) -> Option<Repro> {
-    let spans = parts.iter().filter_map(Part::prose).flat_map(|line| line.split('`').skip(1).step_by(2));
+    let spans = code_spans(parts);
     let is_about_loading = symptom::is_failure_to_load(parts);
     spans.map(str::trim).take(MOST_SPANS).find_map(|span| {
         if let Some(import) = regex!(r"^(?:(using) [A-Za-z]\w+|import [a-z][\w.]+)$").captures(span) {

@@ -1,7 +1,7 @@
 //! The programs that a report may mean, each with the small repairs that a maintainer would make.
 
 use crate::choice::{Choice, distinct};
-use crate::document::Part;
+use crate::document::{Part, title};
 use crate::language::Language;
 use crate::linked::{self, Linked};
 use crate::repro::{self, Repro, Selection};
@@ -56,8 +56,7 @@ fn in_its_dialect(mut repro: Repro, parts: &[Part]) -> Repro {
     let runs = invocation::runs(parts, Some(&repro));
     let mut compiled = runs.iter().flat_map(|run| &run.command.inputs).filter_map(|name| language::of_file(name));
     let is_for_amd = |text: &str| regex!(r"hip/hip_runtime|\bHIP\b|\bgfx\d").is_match(text);
-    let is_hip = repro.language.name == "cuda"
-        && (is_for_amd(repro.text()) || parts.first().and_then(Part::prose).is_some_and(is_for_amd));
+    let is_hip = repro.language.name == "cuda" && (is_for_amd(repro.text()) || title(parts).is_some_and(is_for_amd));
     if let Some(dialect) = compiled.find(|named| is_dialect(named)).or(language::named("hip").filter(|_| is_hip)) {
         let text = repro.text().to_owned();
         repro.files.remove(&repro.main);

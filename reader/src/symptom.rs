@@ -1,6 +1,6 @@
 //! What the report says goes wrong.
 
-use crate::document::Part;
+use crate::document::{Part, code_spans, title};
 use crate::lines;
 
 const LONGEST_LINE: usize = 300;
@@ -17,7 +17,7 @@ pub const MISTAKES: &str = concat!(
 /// The error in a block of output, or else in a sentence.
 pub fn quoted_error(parts: &[Part]) -> Option<String> {
     let in_prose = || {
-        let mut spans = parts.iter().filter_map(Part::prose).flat_map(|line| line.split('`').skip(1).step_by(2));
+        let mut spans = code_spans(parts);
         spans.find(|span| lines::is_error(span)).filter(|_| !is_slowdown(parts)).map(|span| shorten(span).to_owned())
     };
     parts.iter().filter_map(Part::output).find_map(telling_lines).or_else(in_prose)
@@ -54,10 +54,6 @@ pub fn quoted_warning(parts: &[Part]) -> Option<&str> {
     let mut outputs = parts.iter().filter_map(Part::output);
     let warning = outputs.find_map(|text| regex!(r"(?i)warning: ([^\d\n/`'\x22]{10,80})").captures(text))?;
     Some(warning.get(1)?.as_str().trim_end())
-}
-
-fn title(parts: &[Part]) -> Option<&str> {
-    parts.first()?.prose()
 }
 
 pub fn is_wrong_result(parts: &[Part]) -> bool {

@@ -1,6 +1,6 @@
 //! A script that only defines things shows nothing.
 
-use crate::document::Part;
+use crate::document::{Part, code_spans};
 use crate::missing_imports::without_strings_or_comments;
 use crate::repro::Repro;
 use crate::script_output::printed;
@@ -25,7 +25,7 @@ pub fn missing_calls(repro: &Repro, parts: &[Part]) -> Vec<String> {
     }
     let defined: Vec<&str> = definitions(&code).take(MOST_FUNCTIONS).collect();
     let is_unused = |name: &str| counts.get(name) == Some(&defined.iter().filter(|other| **other == name).count());
-    let spans = parts.iter().filter_map(Part::prose).flat_map(|line| line.split('`').skip(1).step_by(2));
+    let spans = code_spans(parts);
     let calls_unused = |span: &&str| {
         let mut called = regex!(r"([\w!]+)(?:\[[^\]]*\])?\(").captures_iter(span);
         span.ends_with(')') && !regex!(r"\.\.\.|…|\(::").is_match(span) && called.any(|call| is_unused(&call[1]))

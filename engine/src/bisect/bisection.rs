@@ -133,7 +133,7 @@ impl Bisection<'_> {
         self.view.first_run(self.history.bad, |reading| *reading == Reading::Shown)
     }
 
-    fn is_unusable(&self, revision: u32) -> bool {
+    pub(super) fn is_unusable(&self, revision: u32) -> bool {
         self.stats.of(revision).is_untestable() || self.history.at(revision).skipped
     }
 

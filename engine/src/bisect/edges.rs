@@ -67,7 +67,7 @@ fn separate_others(bisection: &Bisection, hints: &Hints, found: &Found) -> Answe
     let mut probes = Vec::new();
     for pair in groups.windows(2).filter(|pair| pair.iter().all(is_inside)) {
         let mut gap = history.line(pair[0].last, pair[1].first);
-        gap.retain(|&revision| !history.at(revision).skipped && !bisection.stats.of(revision).is_untestable());
+        gap.retain(|&revision| !bisection.is_unusable(revision));
         gap.retain(|&revision| bisection.stats.of(revision).verdicts() == 0);
         if let Some(&begun) = gap.iter().find(|&&revision| bisection.stats.of(revision).attempts() > 0) {
             probes.push(Probe::new(begun, 1));

@@ -42,7 +42,7 @@ fn locate_beyond(bisection: &Bisection, range: Range, hints: &Hints, rare: u32) 
     let reverts = reverts_of(bisection.history, &looked_up, &found.finding.candidates).into_iter();
     for revert in reverts.filter(|&revert| revert != range.bounds.new && is_in(range, revert) && !is_in(before, revert))
     {
-        if bisection.stats.of(revert).is_untestable() || bisection.history.at(revert).skipped {
+        if bisection.is_unusable(revert) {
             found.finding.doubt = Some(Doubt::UntestableRevert(revert));
         } else if let GoodSide::IsGood = judge(bisection, range, revert)? {
             return locate(bisection, after(revert), hints);

@@ -1,7 +1,7 @@
 //! Learns the symptom from two stacks, and reads every run by it.
 
 use super::record::Evidence;
-use super::runs::RunRecord;
+use super::runs::{RunRecord, counted_runs};
 use crate::search::noise::Tally;
 use crate::task::Stack;
 use crate::verdict::{Examples, Reading, RunsOfEnd, Symptom};
@@ -48,7 +48,7 @@ impl ReferencePair {
 
     pub fn examples<'a>(&'a self, evidence: &'a Evidence) -> Examples<'a> {
         let requires_loading = self.requires_loading(evidence);
-        let counted = |runs| counted(runs).filter(move |run| run.loaded || !requires_loading);
+        let counted = |runs| counted_runs(runs).filter(move |run| run.loaded || !requires_loading);
         let runs_of = |stack: &'a Stack| {
             let counted = counted(evidence.runs.of(stack));
             let revision = stack.layers.first().map_or("", |layer| &layer.revision);
@@ -68,12 +68,6 @@ impl ReferencePair {
         }
         Examples { good: self.good.as_ref().map(runs_of).unwrap_or_default(), bad: runs_of(&self.bad), others }
     }
-}
-
-/// Those of a fresh build, if there are any.
-fn counted(runs: &[RunRecord]) -> impl Iterator<Item = &RunRecord> {
-    let has_fresh = runs.iter().any(|run| run.fresh);
-    runs.iter().filter(move |run| run.fresh || !has_fresh)
 }
 
 impl Classifier {

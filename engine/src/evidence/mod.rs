@@ -14,6 +14,6 @@ pub use builds::BuildRecord;
 pub use classifier::{Classifier, ReferencePair};
 pub use indexed_history::{Candidates, IndexedHistory};
 pub use record::Evidence;
-pub use runs::RunRecord;
+pub use runs::{RunRecord, counted_runs};
 pub use sources::Resolved;
 pub use subject::{BuildTarget, Subject};

@@ -50,6 +50,12 @@ pub struct Batch {
     pub fresh: bool,
 }
 
+/// Those of a fresh build, if there are any.
+pub fn counted_runs(runs: &[RunRecord]) -> impl Iterator<Item = &RunRecord> {
+    let has_fresh = runs.iter().any(|run| run.fresh);
+    runs.iter().filter(move |run| run.fresh || !has_fresh)
+}
+
 impl Runs {
     pub fn of(&self, stack: &Stack) -> &[RunRecord] {
         self.by_stack.get(stack).map_or(&[], |known| &known.runs)

@@ -83,6 +83,11 @@ impl History {
         &self.revisions[index as usize]
     }
 
+    /// Whether one end is an ancestor of the other.
+    pub(crate) fn is_one_branch(&self) -> bool {
+        [self.good, self.bad].contains(&self.base)
+    }
+
     /// Of two ends on one branch.
     pub fn newer_end(&self) -> u32 {
         if self.base == self.bad { self.good } else { self.bad }
@@ -90,8 +95,7 @@ impl History {
 
     /// The end that descends from a revision between the merge base and the ends.
     pub fn end_after(&self, revision: u32) -> u32 {
-        let is_one_branch = [self.good, self.bad].contains(&self.base);
-        match is_one_branch {
+        match self.is_one_branch() {
             true => self.newer_end(),
             false if self.ancestors(self.bad)[revision as usize] => self.bad,
             false => self.good,

@@ -55,7 +55,7 @@ impl Listing {
 
     /// The position of the release that the job's `key` names.
     pub(crate) fn locate(&self, toolchain: &str, key: &str, wanted: &str) -> Result<usize, InputError> {
-        let versions: Vec<&str> = self.releases.iter().map(|release| release.version.as_str()).collect();
+        let versions = self.versions();
         let newest = self.newest(toolchain)?;
         if let Some(time) = end_of_day(wanted) {
             match self.releases.iter().rposition(|release| release.time.is_some_and(|published| published <= time)) {
@@ -92,7 +92,7 @@ impl Listing {
     /// The release to use for a version that is not among them: its neighbour in the same series, or else on the
     /// given side. Nothing, if it is among them, or is too far from any to be one of this toolchain's.
     pub(crate) fn stand_in_for(&self, version: &str, side: Side) -> Option<&str> {
-        let versions: Vec<&str> = self.releases.iter().map(|release| release.version.as_str()).collect();
+        let versions = self.versions();
         if find_version(version, &versions).is_some() {
             return None;
         }
@@ -111,10 +111,14 @@ impl Listing {
 
     /// The first release after `version` that is the last of its series.
     pub(crate) fn next_end_of_series(&self, version: &str) -> Option<&str> {
-        let versions: Vec<&str> = self.releases.iter().map(|release| release.version.as_str()).collect();
+        let versions = self.versions();
         let key = version_key(versions[find_version(version, &versions)?]);
         let ends = self.series().into_iter().map(|release| release.version.as_str());
         ends.rev().find(|end| version_key(end) > key)
+    }
+
+    fn versions(&self) -> Vec<&str> {
+        self.releases.iter().map(|release| release.version.as_str()).collect()
     }
 
     fn count_before(&self, version: &str) -> usize {

@@ -87,7 +87,7 @@ fn compare_url(job: &Job, change: &Change) -> Option<String> {
     let (repository, [before, after]) = if ids.iter().all(|id| is_hash(id)) {
         (change.repository.as_ref()?, ids.map(String::clone))
     } else {
-        let mut toolchains = [&job.toolchain].into_iter().chain(job.layers.iter().map(|layer| &layer.toolchain));
+        let mut toolchains = job.toolchains().map(|(_, toolchain)| toolchain);
         let toolchain = toolchains.find(|toolchain| toolchain.name == change.toolchain)?;
         let tag = toolchain.recipe.tag.as_ref()?;
         (toolchain.recipe.git.as_ref()?, ids.map(|id| tag.replace("{version}", id)))

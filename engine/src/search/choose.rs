@@ -60,10 +60,7 @@ pub fn narrow_down(search: &Search, belief: &Belief) -> Answer<Narrowed, Probes>
         belief.classes.iter().map(|class| class.chance * share(class)).sum::<f64>() / (1.0 - belief.no_change)
     };
     let matters = |position| (WORTH_A_BUILD / 2.0..1.0 - WORTH_A_BUILD / 2.0).contains(&chance_changed(position));
-    let splits_likeliest = |position| {
-        let share = search.prior.share_in(&belief.likeliest().group, span.ancestors(position));
-        share > 1e-9 && share < 1.0 - 1e-9
-    };
+    let splits_likeliest = |position| splits(search, belief.likeliest(), position);
 
     let untestable = search.stats.iter().filter(|(_, stats)| stats.is_untestable());
     let mut chooser = Chooser {
@@ -113,6 +110,12 @@ pub fn narrow_down(search: &Search, belief: &Belief) -> Answer<Narrowed, Probes>
     } else {
         Err(NoAnswer::NeedsWork(work))
     }
+}
+
+/// Whether the position includes some of the class's candidates, and not all.
+fn splits(search: &Search, class: &Class, position: u32) -> bool {
+    let share = search.prior.share_in(&class.group, search.span.ancestors(position));
+    share > 1e-9 && share < 1.0 - 1e-9
 }
 
 impl<'a> Chooser<'a> {
@@ -173,11 +176,7 @@ impl<'a> Chooser<'a> {
     }
 
     fn splits_a_likely_class(&self, position: u32) -> bool {
-        let likely = self.belief.classes.iter().filter(|class| class.chance >= WORTH_A_BUILD);
-        likely.into_iter().any(|class| {
-            let share = self.search.prior.share_in(&class.group, self.search.span.ancestors(position));
-            share > 1e-9 && share < 1.0 - 1e-9
-        })
+        self.belief.classes.iter().any(|class| class.chance >= WORTH_A_BUILD && splits(self.search, class, position))
     }
 
     fn build_cost(&self) -> f64 {

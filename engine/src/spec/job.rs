@@ -12,7 +12,7 @@ use super::explain::ExplainStep;
 use super::input::without_bom_or_crlf;
 use super::names::package_name;
 use super::rehearsal::{Certainty, Try};
-use super::toolchain::{Pin, Recipe, Toolchain};
+use super::toolchain::{Libraries, Pin, Recipe, Toolchain};
 use super::watch::{WatchStep, Watched};
 
 pub const DEFAULT_TIMEOUT_SECONDS: f64 = 600.0;
@@ -170,6 +170,11 @@ impl Job {
         self.toolchains().find(|(_, toolchain)| toolchain.recipe.setup.is_some())
     }
 
+    /// How the host makes a toolchain of each of its packages.
+    pub(crate) fn libraries(&self) -> Option<&Libraries> {
+        self.host()?.1.recipe.libraries.as_ref()
+    }
+
     /// The layer whose prefix the repro's scripts see as `$PREFIX`. A library has none to run.
     pub fn runner(&self) -> (&str, &Toolchain) {
         let host = self.host().filter(|_| self.toolchain.recipe.library.is_some());
@@ -179,6 +184,11 @@ impl Job {
     /// One of the keys that explain a culprit. A library that lacks it has its host's.
     pub fn script<'a>(&'a self, key: impl Fn(&'a Recipe) -> &'a Option<String>) -> Option<&'a str> {
         key(&self.toolchain.recipe).as_deref().or(key(&self.runner().1.recipe).as_deref())
+    }
+
+    /// With `test`, the patches are for that one revision alone.
+    pub(crate) fn patches_each_commit(&self) -> bool {
+        !self.patches.is_empty() && self.test.is_none()
     }
 
     pub fn patch_texts(&self) -> Vec<String> {

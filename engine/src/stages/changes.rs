@@ -18,11 +18,10 @@ use crate::task::Stack;
 
 /// The changes between the ends of a space. With `find = "all"`, those that were undone again are among them.
 pub fn find(cx: &mut Context, space: &SearchSpace) -> Answer<Vec<Culprit>> {
-    let (method, history) = (cx.method, &space.history);
-    let is_one_branch = [history.good, history.bad].contains(&history.base);
+    let method = cx.method;
     suspects::before_builds(cx, space, None)?;
     cx.ask(space, |bisection| method.compare_ends(bisection))?;
-    if cx.job.find == Find::All && is_one_branch {
+    if cx.job.find == Find::All && space.history.is_one_branch() {
         search(cx, space, |bisection, hints| method.find_all(bisection, hints))
     } else {
         search_for_cause(cx, space)

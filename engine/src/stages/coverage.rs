@@ -21,7 +21,7 @@ pub fn executed_lines(cx: &mut Context, space: &SearchSpace, builds_ahead: f64) 
         return Ok(Lines::new());
     };
     let recipe = &toolchain.recipe;
-    let of_libraries = job.host().and_then(|(_, host)| host.recipe.libraries.as_ref()?.coverage.as_ref());
+    let of_libraries = job.libraries().and_then(|libraries| libraries.coverage.as_ref());
     let needs_build = recipe.library.is_none() || recipe.coverage.as_ref() != of_libraries;
     if recipe.coverage.is_none() || needs_build && recipe.build.is_none() {
         return Ok(Lines::new());

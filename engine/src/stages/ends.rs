@@ -76,7 +76,7 @@ pub fn resolve(cx: &mut Context) -> Answer<Ends> {
     let job = cx.job;
     let layers = job.toolchains().map(|(name, _)| Layer { name: name.to_owned(), ..Layer::default() }).collect();
     let mut stack = Stack { layers, flags: job.flags.clone(), env: job.env.clone(), ..Stack::default() };
-    if !job.patches.is_empty() && job.test.is_none() {
+    if job.patches_each_commit() {
         stack.layers[0].pins.insert(PATCHES_PIN.into(), "yes".into());
     }
     let mut ends = Ends { stacks: GoodAndBad { good: stack.clone(), bad: stack }, layers: Vec::new() };

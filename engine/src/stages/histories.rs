@@ -42,7 +42,7 @@ pub fn between(cx: &mut Context, dimension: &Dimension, ends: NamedEnds) -> Answ
 }
 
 pub fn are_releases(job: &Job, dimension: &Dimension, ends: NamedEnds) -> bool {
-    let is_patched = dimension.is_main && !job.patches.is_empty() && job.test.is_none();
+    let is_patched = dimension.is_main && job.patches_each_commit();
     !is_patched && has_releases(job, dimension) && ends.all().all(|name| is_like_release(job, name))
 }
 

@@ -62,7 +62,7 @@ pub fn find_guilty(cx: &mut Context, culprit: &mut Culprit) -> Answer<Option<Cul
 
 /// Each package as a layer of its own, and then the culprit's revision.
 fn suspects(cx: &Context, culprit: &Culprit, moved: &[PackageChange]) -> Answer<Suspects> {
-    let Some(libraries) = cx.job.host().and_then(|(_, host)| host.recipe.libraries.as_ref()) else {
+    let Some(libraries) = cx.job.libraries() else {
         return stop("the toolchain has no `libraries`, so its packages cannot be tried apart from it");
     };
     let (mut before, mut after) = (culprit.stack_before(), culprit.stack_after());

@@ -25,7 +25,7 @@ pub fn report(mut cx: Context, stopped: Option<StopReason>) -> Report {
     report
         .notes
         .extend(unfinished.map(|step| format!("The job stopped before it finished the `explain` step `{step}`.")));
-    if !evidence.job.patches.is_empty() && evidence.job.test.is_none() {
+    if evidence.job.patches_each_commit() {
         report
             .notes
             .push("Each commit was built with the job's patches, so the symptom may come from them too.".into());

@@ -12,7 +12,6 @@ use crate::bisect::Dimension;
 use crate::report::Outcome;
 use crate::spec::same_package;
 use crate::text::clipped;
-use crate::verdict::Reading;
 
 /// An environment may have a hundred, and each step back in one is an install.
 const MOST_PACKAGES: usize = 12;
@@ -163,11 +162,8 @@ fn search_package(cx: &mut Context, ends: &Ends, package: &Package) -> Answer<Op
 /// The job's own packages, and then the others that `setup` solved. Of each, those that the failure names come first.
 fn packages_in_order(cx: &mut Context, ends: &Ends) -> Vec<Package> {
     let job = cx.job;
-    let Some(libraries) = job.host().and_then(|(_, host)| host.recipe.libraries.as_ref()) else { return Vec::new() };
-    let failure = cx.look(&ends.space(), |bisection| {
-        let run = bisection.view.first_run(bisection.history.bad, |reading| *reading == Reading::Shown);
-        run.map(|run| run.output()).unwrap_or_default()
-    });
+    let Some(libraries) = job.libraries() else { return Vec::new() };
+    let failure = cx.look(&ends.space(), |bisection| bisection.failure().map(|run| run.output()).unwrap_or_default());
     let mut seen = HashSet::new();
     let words = failure.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '-');
     let words: Vec<&str> = words.filter(|word| seen.insert(*word)).collect();

@@ -2,6 +2,7 @@
 
 use crate::answer::{Answer, stop};
 use crate::bisect::tasks_for_stack;
+use crate::evidence::counted_runs;
 use crate::history::short;
 use crate::report::{ChangeKind, Verdict};
 use crate::stages::context::Context;
@@ -119,9 +120,8 @@ pub struct Runs {
 }
 
 fn runs_of(cx: &Context, stack: &Stack) -> RunsOfSide {
-    let (mut counted, records): (Vec<(usize, u32)>, _) = (Vec::new(), cx.evidence.runs.of(stack));
-    let has_fresh = records.iter().any(|run| run.fresh);
-    for run in records.iter().filter(|run| run.fresh || !has_fresh) {
+    let mut counted: Vec<(usize, u32)> = Vec::new();
+    for run in counted_runs(cx.evidence.runs.of(stack)) {
         match counted.iter_mut().find(|(sample, _)| *sample == run.sample) {
             Some((_, times)) => *times += 1,
             None => counted.push((run.sample, 1)),
