@@ -14,6 +14,11 @@ use crate::arguments::{CheckArguments, JobArguments, SearchArguments};
 
 pub const JOB_FILE: &str = "bisect.toml";
 
+/// For an argument that is otherwise a toolchain's name.
+pub fn names_a_job(argument: &str) -> bool {
+    argument.ends_with(".toml") || Path::new(argument).join(JOB_FILE).exists()
+}
+
 pub fn read_text(file: &Path) -> Result<String, InputError> {
     let bytes = read_bytes(file, MAX_FILE_BYTES)?;
     String::from_utf8(bytes).map_err(|_| InputError(format!("{} is not UTF-8 text; save it as UTF-8", file.display())))

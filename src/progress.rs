@@ -1,6 +1,6 @@
 //! Progress on standard error: one live line on a terminal, and a line for each step everywhere.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::Write;
 use std::time::Duration;
 
@@ -12,7 +12,8 @@ use crate::text::printable;
 
 pub struct Meter {
     bar: ProgressBar,
-    last: String,
+    /// Without a terminal, each activity is printed once.
+    activities: HashSet<String>,
     proved: Vec<String>,
     /// Those that have been printed, by revision.
     verdicts: HashMap<String, Verdict>,
@@ -26,7 +27,7 @@ impl Meter {
             .unwrap_or(ProgressStyle::default_spinner());
         let bar = ProgressBar::new_spinner().with_style(style);
         bar.enable_steady_tick(Duration::from_millis(120));
-        Meter { bar, last: String::new(), proved: Vec::new(), verdicts: HashMap::new(), leader: None }
+        Meter { bar, activities: HashSet::new(), proved: Vec::new(), verdicts: HashMap::new(), leader: None }
     }
 
     pub fn show(&mut self, doing: &[String], progress: &Progress) {
@@ -43,11 +44,10 @@ impl Meter {
         let activity = doing.join(", ");
         let line = [activity.clone()].into_iter().chain(progress.estimates()).filter(|part| !part.is_empty());
         let line = printable(&line.collect::<Vec<_>>().join(" · "));
-        if self.bar.is_hidden() && activity != self.last && !activity.is_empty() {
+        if self.bar.is_hidden() && !activity.is_empty() && self.activities.insert(activity) {
             self.note(&line);
         }
         self.bar.set_message(line);
-        self.last = activity;
     }
 
     /// They are printed again when another takes the lead, or its reasons change.

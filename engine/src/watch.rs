@@ -4,7 +4,7 @@
 
 use crate::history::short;
 use crate::refuse;
-use crate::report::{Change, ChangeKind, Outcome, Report, Trial, Verdict};
+use crate::report::{Change, ChangeKind, ErrorKind, Outcome, Report, Trial, Verdict};
 use crate::spec::input::InputError;
 use crate::spec::{Job, ReproStatus, WatchState, WatchStep, Watched, Witness, revision_name};
 
@@ -13,7 +13,7 @@ use crate::spec::{Job, ReproStatus, WatchState, WatchStep, Watched, Witness, rev
 pub enum News {
     Fixed,
     Broke,
-    /// A metric moved, and not in a direction that is known to be worse.
+    /// A metric or the output moved, and not in a way that is known to be worse.
     Changed,
 }
 
@@ -28,8 +28,8 @@ pub struct Learned {
     pub check_again: bool,
 }
 
-/// The job that a watch keeps, and its first state.
-pub fn begin(job: Job, branch: Option<&str>) -> Result<(Job, WatchState), InputError> {
+/// The job that a watch keeps, and its first state. `earlier` is the job's own report, if it has been run.
+pub fn begin(job: Job, branch: Option<&str>, earlier: Option<&Report>) -> Result<(Job, WatchState), InputError> {
     if !job.patches.is_empty() {
         refuse!("a job with `patches` cannot be watched, since they may not apply to later commits; remove them");
     }
@@ -38,7 +38,10 @@ pub fn begin(job: Job, branch: Option<&str>) -> Result<(Job, WatchState), InputE
         refuse!("{} has only releases; remove `branch`", job.toolchain.name);
     }
     let branch = branch.map(|name| revision_name("branch", name)).transpose()?;
-    Ok((Job { test: None, rehearsal: None, watch: None, ..job }, WatchState { branch, ..WatchState::default() }))
+    let is_own = |change: &&Change| change.kind == ChangeKind::Regression && change.toolchain == job.toolchain.name;
+    let failed_at = earlier.and_then(|report| report.changes.iter().rfind(is_own)).map(|last| last.after.id.clone());
+    let state = WatchState { branch, failed_at, ..WatchState::default() };
+    Ok((Job { test: None, rehearsal: None, watch: None, ..job }, state))
 }
 
 pub fn next_job(watched: Job, state: WatchState) -> Job {
@@ -50,7 +53,9 @@ pub fn learn(job: &Job, report: &Report) -> Option<Learned> {
     let Watched { step, state } = job.watch.as_deref()?;
     let trouble = report.reason.clone();
     let mut learned = Learned { state: state.clone(), trial: None, trouble, check_again: false };
-    if report.outcome == Outcome::Error {
+    let ran_nothing = report.trials.is_empty() && report.outcome == Outcome::Inconclusive;
+    let was_not_listed = *step == WatchStep::FindNewest && report.outcome == Outcome::Error;
+    if ran_nothing || was_not_listed || report.error == Some(ErrorKind::Infrastructure) {
         // The newest revision is checked next time, be it new or not.
         learned.state.newest = None;
         return Some(learned);
@@ -67,27 +72,45 @@ pub fn learn(job: &Job, report: &Report) -> Option<Learned> {
     };
     match next {
         Next::Stay => {}
-        Next::Become(repro) => (learned.state.repro, learned.trouble) = (Some(repro), None),
+        Next::Become(repro) => {
+            learned.state.repro = Some(repro);
+            learned.trouble.take_if(|_| *step == WatchStep::Check || report.outcome != Outcome::Inconclusive);
+        }
         Next::CheckAgainAs(repro) => {
+            learned.state.output_may_be_wrong |= job.good.is_none() && report.outcome == Outcome::Inconclusive;
             (learned.state.repro, learned.state.newest) = (Some(repro), None);
             (learned.trial, learned.trouble, learned.check_again) = (None, None, true);
         }
     }
+    if let Some(ReproStatus::Failing { .. }) = learned.state.repro {
+        learned.state.symptom = report.symptom.clone().or(learned.state.symptom);
+    }
     if news(job, report) == Some(News::Fixed) {
-        learned.state.is_higher_worse = report.changes.first().and_then(rises).map(|rises| !rises);
+        (learned.state.is_higher_worse, learned.state.symptom) = (rises(report).map(|up| !up), report.symptom.clone());
     }
     Some(learned)
 }
 
 pub fn news(job: &Job, report: &Report) -> Option<News> {
-    let (Watched { state, .. }, change) = (job.watch.as_deref()?, report.changes.first()?);
-    match (state.repro.as_ref()?, change.kind, rises(change)) {
-        (ReproStatus::Failing { .. }, ChangeKind::Fix, _) => Some(News::Fixed),
-        (ReproStatus::Passing { .. }, _, Some(rises)) if state.is_higher_worse != Some(rises) => Some(News::Changed),
-        (ReproStatus::Passing { .. }, ChangeKind::Regression, _) => Some(News::Broke),
-        // The branch was rewritten, and no commit of it made the change.
+    let state = &job.watch.as_deref()?.state;
+    let has = |kind| report.changes.iter().any(|change| change.kind == kind);
+    let is_known_to_be_worse = match rises(report) {
+        Some(rises) => state.is_higher_worse == Some(rises),
+        None => !(state.output_may_be_wrong && report.is_only_a_difference()),
+    };
+    // With only the other kind of change, the branch was rewritten, and no commit of it is the cause.
+    match state.repro.as_ref()? {
+        ReproStatus::Failing { .. } if has(ChangeKind::Fix) => Some(News::Fixed),
+        ReproStatus::Passing { .. } if has(ChangeKind::Regression) && is_known_to_be_worse => Some(News::Broke),
+        ReproStatus::Passing { .. } if has(ChangeKind::Regression) => Some(News::Changed),
         _ => None,
     }
+}
+
+/// How the repro failed before its fix, if it now fails in another way.
+pub fn earlier_symptom<'a>(job: &'a Job, report: &Report) -> Option<&'a str> {
+    let earlier = job.watch.as_ref()?.state.symptom.as_deref().filter(|_| job.check.metric.is_none())?;
+    (news(job, report) == Some(News::Broke) && report.symptom.as_deref() != Some(earlier)).then_some(earlier)
 }
 
 impl News {
@@ -105,13 +128,16 @@ impl News {
                 Some(_) => format!("between {before} and {after} of {}", quote(&change.toolchain)),
             }
         };
-        format!("{verb} {}", report.changes.iter().map(Change::answer).map(place).collect::<Vec<_>>().join(", and "))
+        // A metric may have moved in several steps, and not all of them the same way.
+        let is_named = |change: &&Change| (change.kind == ChangeKind::Fix) == (self == News::Fixed);
+        let places: Vec<String> = report.changes.iter().filter(is_named).map(Change::answer).map(place).collect();
+        format!("{verb} {}", places.join(", and "))
     }
 }
 
 /// Nothing, unless the job has a metric.
-fn rises(change: &Change) -> Option<bool> {
-    Some(change.after.value? > change.before.value?)
+fn rises(report: &Report) -> Option<bool> {
+    Some(report.changes.last()?.after.value? > report.changes.first()?.before.value?)
 }
 
 fn trial_of<'a>(report: &'a Report, revision: &str) -> Option<&'a Trial> {
@@ -186,10 +212,13 @@ impl Judged<'_> {
             return Next::Stay;
         }
         // The newest revision was never run, since `good` and `bad` do not do what was said of them.
-        let passes = trial_of(self.report, bad).is_some_and(|trial| trial.verdict == Verdict::Good);
+        let verdict = trial_of(self.report, bad).map(|trial| trial.verdict);
+        let passes = verdict == Some(Verdict::Good) || self.report.outcome == Outcome::NotReproduced;
         match good {
-            _ if source == Witness::Request && (passes || self.report.outcome == Outcome::NotReproduced) => {
-                Next::CheckAgainAs(ReproStatus::passing(bad))
+            _ if source == Witness::Request && passes => Next::CheckAgainAs(ReproStatus::passing(bad)),
+            // Something besides the toolchain has changed since, such as a package.
+            _ if source != Witness::Request && (passes || verdict == Some(Verdict::Unbuildable)) => {
+                Next::CheckAgainAs(ReproStatus::Unknown)
             }
             Some(good) if !self.is_measured() && self.is_bad(good) => {
                 Next::CheckAgainAs(ReproStatus::failing(None, bad, Witness::Runs))

@@ -2,7 +2,7 @@
 
 use bisectrix_engine::input;
 use bisectrix_engine::job::{Job, JobRequest};
-use bisectrix_engine::report::{Outcome, Report, Trial, Verdict};
+use bisectrix_engine::report::{ErrorKind, Outcome, Report, Trial, Verdict};
 use bisectrix_engine::spec::{ReproStatus, WatchState, WatchStep, Watched, Witness};
 use bisectrix_engine::toolchain::Catalog;
 use bisectrix_engine::watch::{Learned, learn, news};
@@ -23,7 +23,12 @@ fn after(repro: ReproStatus, outcome: Outcome, verdicts: &[(&str, Verdict)]) -> 
         detail: None,
         value: None,
     };
-    let report = Report { trials: verdicts.iter().map(trial).collect(), ..Report::bare(outcome, Some("why".into())) };
+    let (trials, error) = (verdicts.iter().map(trial).collect(), Some(ErrorKind::Infrastructure));
+    let report = Report {
+        trials,
+        error: error.filter(|_| outcome == Outcome::Error),
+        ..Report::bare(outcome, Some("why".into()))
+    };
     assert_eq!(news(&job, &report), None);
     learn(&job, &report).unwrap()
 }
@@ -48,14 +53,15 @@ fn a_revision_that_tells_nothing_is_never_compared_with() {
 
     let fault = after(passing("1", "8"), Outcome::Error, &[("9", Verdict::Good)]);
     assert_eq!((fault.state.repro, fault.state.newest, fault.trial), (Some(passing("1", "8")), None, None));
+    assert_eq!(after(passing("1", "8"), Outcome::Inconclusive, &[]).state.newest, None);
 }
 
 #[test]
-fn a_request_s_ends_give_way_to_runs_but_a_failure_that_was_seen_does_not() {
+fn ends_that_do_not_fail_as_was_thought_give_way_to_runs() {
     let failing = |witness| ReproStatus::failing(Some("1"), "2", witness);
     let passes = |witness| after(failing(witness), Outcome::NotReproduced, &[("2", Verdict::Good)]).state.repro;
     assert_eq!(passes(Witness::Request), Some(passing("2", "2")));
-    assert_eq!(passes(Witness::Runs), Some(failing(Witness::Runs)));
+    assert_eq!(passes(Witness::Runs), Some(ReproStatus::Unknown));
 
     let both = after(failing(Witness::Request), Outcome::NeverWorked, &[("1", Verdict::Bad), ("2", Verdict::Bad)]);
     assert_eq!(both.state.repro, Some(ReproStatus::failing(None, "2", Witness::Runs)));

@@ -22,7 +22,7 @@ pub enum Capability {
     Diagnosis,
     /// Coverage, and ranking commits by their diffs.
     Ranking,
-    /// Listing the commits of a toolchain that is followed.
+    /// Listing the commits of a toolchain that is followed, and telling whether a watch names a branch.
     Follows,
 }
 
@@ -76,7 +76,11 @@ impl Capability {
                 Task::Run(run) => run.stack.experiment.is_some() || job.check.statistic().is_some(),
             },
             Capability::Ranking => task.is_for_ranking(job),
-            Capability::Follows => matches!(task, Task::Resolve(Resolve::Follow(_))),
+            Capability::Follows => match task {
+                Task::Resolve(Resolve::Follow(_)) => true,
+                Task::Resolve(_) => job.watch.as_ref().is_some_and(|watch| watch.state.repro.is_none()),
+                _ => false,
+            },
         }
     }
 

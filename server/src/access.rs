@@ -6,12 +6,14 @@ use std::num::NonZeroU32;
 use axum::extract::{ConnectInfo, FromRequestParts};
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
+use bisectrix_engine::job::Job;
 use bisectrix_protocol::api::Role;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use sqlx::PgPool;
 
 use crate::App;
-use crate::db::{self, jobs::Visibility};
+use crate::db;
+use crate::db::jobs::{NewJob, Visibility};
 use crate::problem::{ApiError, ApiResult};
 
 /// Someone who may submit jobs.
@@ -99,6 +101,10 @@ impl Person {
             is_admin: token.role == Role::Admin,
             github: None,
         }
+    }
+
+    pub fn new_job<'a>(&'a self, job: &'a Job, issue: Option<&'a str>, private: bool) -> NewJob<'a> {
+        NewJob { job, owner: &self.owner, submitter: &self.name, issue, private, idempotency: None }
     }
 
     /// Of a job or a watch.

@@ -15,15 +15,22 @@ use object_store::prefix::PrefixStore;
 use object_store::{ClientConfigKey, ObjectStore, ObjectStoreExt, RetryConfig};
 use tokio::io::AsyncWriteExt;
 
+use crate::db::artifacts::BuildOrigin;
 use crate::problem::{ApiError, ApiResult};
+use crate::{App, db};
 
 /// S3 takes at most 10,000 parts, so this allows a build of 80 GB.
 const PART_BYTES: usize = 8 << 20;
 const TIME_FOR_A_PROBE: Duration = Duration::from_secs(30);
 
-/// Each upload has its own, so that no two write to one object.
-pub fn object_name(key: &str) -> String {
-    format!("{key}-{:016x}.tar.zst", rand::random::<u64>())
+/// Stores a build that is yet to be confirmed. Returns its object's name and its hash.
+pub async fn store_object(app: &App, key: &str, origin: &BuildOrigin, body: Body) -> ApiResult<(String, String)> {
+    // Each upload has its own, so that no two write to one object.
+    let object = format!("{key}-{:016x}.tar.zst", rand::random::<u64>());
+    db::artifacts::begin(&app.queue_db, &object, key, origin).await?;
+    let (hash, bytes) = app.store.put(&object, body, app.settings.store_bytes).await?;
+    db::artifacts::uploaded(&app.queue_db, &object, &hash, bytes).await?;
+    Ok((object, hash))
 }
 
 pub struct Store(Arc<dyn ObjectStore>);

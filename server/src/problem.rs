@@ -57,15 +57,12 @@ impl From<InputError> for ApiError {
 
 impl From<sqlx::Error> for ApiError {
     fn from(error: sqlx::Error) -> Self {
-        let code = error.as_database_error().and_then(|error| error.code()).unwrap_or_default();
-        // SQLSTATE classes: 22 is bad data; 08, 40, 53 and 57 are a connection, a deadlock, resources and a shutdown.
-        let is_away = matches!(
-            error,
-            sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut | sqlx::Error::PoolClosed | sqlx::Error::Protocol(_)
-        );
-        match code.get(..2) {
-            Some("22") => ApiError::invalid("the request holds a value that cannot be stored, such as a NUL character"),
-            class if is_away || matches!(class, Some("08" | "40" | "53" | "57")) => {
+        const BAD_DATA: &str = "22";
+        match error.as_database_error().and_then(|error| error.code()) {
+            Some(code) if code.starts_with(BAD_DATA) => {
+                ApiError::invalid("the request holds a value that cannot be stored, such as a NUL character")
+            }
+            _ if crate::db::may_pass(&error) && !matches!(error, sqlx::Error::RowNotFound) => {
                 tracing::warn!("the database is unavailable: {error}");
                 ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "the database is unavailable; try again")
             }

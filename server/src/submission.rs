@@ -35,8 +35,7 @@ pub struct Accepted {
 
 impl Accepted {
     pub fn new_job<'a>(&'a self, person: &'a Person) -> NewJob<'a> {
-        let (issue, private) = (self.issue.as_deref(), self.private);
-        NewJob { job: &self.job, owner: &person.owner, submitter: &person.name, issue, private, idempotency: None }
+        person.new_job(&self.job, self.issue.as_deref(), self.private)
     }
 }
 
@@ -89,8 +88,7 @@ pub async fn retry(app: &App, person: &Person, earlier: &JobRow) -> ApiResult<i6
         return Err(ApiError::new(StatusCode::CONFLICT, "the job has not finished; cancel it first"));
     }
     let job: Job = db::jobs::load(&app.db, earlier.id).await?.rewound();
-    let (issue, private) = (earlier.issue.as_deref(), earlier.private);
-    let new = NewJob { job: &job, owner: &person.owner, submitter: &person.name, issue, private, idempotency: None };
+    let new = person.new_job(&job, earlier.issue.as_deref(), earlier.private);
     let mut tx = app.db.begin().await?;
     let id = store(app, &mut tx, new, person.is_admin).await?;
     tx.commit().await?;
@@ -189,7 +187,7 @@ pub async fn view_of(app: &App, visibility: &Visibility, row: JobRow) -> ApiResu
     let mut job = views(app, vec![row]).await?.pop().ok_or_else(|| ApiError::not_found("job"))?;
     if let Some(report) = job.report.as_ref().or(job.report_so_far.as_ref()) {
         let answered = Answered { id: job.id, toolchain: &job.toolchain, report };
-        job.similar = similar::find(app, &mut *app.db.acquire().await?, &answered, visibility).await?;
+        job.similar = similar::for_reader(app, &mut *app.db.acquire().await?, &answered, visibility).await?;
     }
     Ok(job)
 }
@@ -219,6 +217,7 @@ pub async fn views(app: &App, rows: Vec<JobRow>) -> ApiResult<Vec<JobView>> {
             *seconds += wait_seconds.unwrap_or(0.0);
         }
         Ok(JobView {
+            report: row.parsed_report()?,
             wait_seconds,
             id: row.id,
             title: db::jobs::title_of(row.title, row.repro.as_deref(), &row.toolchain),
@@ -246,7 +245,6 @@ pub async fn views(app: &App, rows: Vec<JobRow>) -> ApiResult<Vec<JobView>> {
             report_so_far,
             watch: row.watch_id,
             similar: Vec::new(),
-            report: row.report.as_deref().map(from_json).transpose()?,
         })
     };
     rows.into_iter().map(view).collect()

@@ -5,6 +5,7 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use bisectrix_engine::input::InputError;
 use bisectrix_engine::job::Job;
+use bisectrix_engine::report::Report;
 use bisectrix_engine::spec::WatchState;
 use bisectrix_engine::{refuse, watch};
 use bisectrix_protocol::watch::{WatchOptions, WatchRequest, WatchView};
@@ -31,7 +32,7 @@ pub async fn start(app: &App, person: &Person, request: WatchRequest) -> ApiResu
         return Err(ApiError::invalid("a watch tests each new revision; remove `test`"));
     }
     let accepted = submission::accept(app, person, request.job).await?;
-    start_for(app, person, accepted.new_job(person), &request.options).await
+    start_for(app, person, accepted.new_job(person), None, &request.options).await
 }
 
 /// With the job's frozen recipe and files, and for its issue.
@@ -39,26 +40,33 @@ pub async fn start_from_job(app: &App, person: &Person, id: i64, options: &Watch
     person.require_submitter()?;
     let row = submission::find_own(app, person, id).await?;
     let job = db::jobs::load(&app.db, id).await?;
-    let (issue, private) = (row.issue.as_deref(), row.private);
-    let new = NewJob { job: &job, owner: &person.owner, submitter: &person.name, issue, private, idempotency: None };
-    start_for(app, person, new, options).await
+    let new = person.new_job(&job, row.issue.as_deref(), row.private);
+    start_for(app, person, new, row.parsed_report()?.as_ref(), options).await
 }
 
-async fn start_for(app: &App, person: &Person, new: NewJob<'_>, options: &WatchOptions) -> ApiResult<i64> {
+async fn start_for(
+    app: &App,
+    person: &Person,
+    new: NewJob<'_>,
+    earlier: Option<&Report>,
+    options: &WatchOptions,
+) -> ApiResult<i64> {
     let mut tx = app.db.begin().await?;
-    let id = store(app, &mut tx, new, options, person.is_admin).await?;
+    let id = store(app, &mut tx, new, earlier, options, person.is_admin).await?;
     tx.commit().await?;
     Ok(id)
 }
 
+/// `earlier` is the report of the job that the watch is made from.
 pub async fn store(
     app: &App,
     tx: &mut PgConnection,
     new: NewJob<'_>,
+    earlier: Option<&Report>,
     options: &WatchOptions,
     unlimited: bool,
 ) -> ApiResult<i64> {
-    let (job, state) = watch::begin(new.job.clone(), options.branch.as_deref())?;
+    let (job, state) = watch::begin(new.job.clone(), options.branch.as_deref(), earlier)?;
     let every = period(options.every.as_deref(), &job, unlimited)?;
     submission::require_allowed_packages(app, &job)?;
     db::jobs::lock_owner(tx, new.owner).await?;
@@ -87,8 +95,11 @@ pub async fn find(app: &App, visibility: &Visibility, id: i64) -> ApiResult<Watc
 }
 
 pub async fn view(app: &App, visibility: &Visibility, id: i64) -> ApiResult<WatchView> {
-    let rows = vec![find(app, visibility, id).await?];
-    views(app, rows, HISTORY_OF_ONE).await?.pop().ok_or_else(|| ApiError::not_found("watch"))
+    view_of(app, find(app, visibility, id).await?).await
+}
+
+pub async fn view_of(app: &App, row: WatchRow) -> ApiResult<WatchView> {
+    views(app, vec![row], HISTORY_OF_ONE).await?.pop().ok_or_else(|| ApiError::not_found("watch"))
 }
 
 pub async fn list(app: &App, visibility: &Visibility) -> ApiResult<Vec<WatchView>> {

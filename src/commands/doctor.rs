@@ -60,12 +60,11 @@ pub async fn doctor(options: Doctor) -> Result<u8> {
 
 /// A toolchain by its name, or those of a job's file or folder.
 fn toolchains_of(home: &Home, name: &str) -> Result<Vec<Toolchain>> {
-    let path = Path::new(name);
-    if !name.ends_with(".toml") && !path.join(job_file::JOB_FILE).exists() {
+    if !job_file::names_a_job(name) {
         return Ok(vec![home.catalog().get(name)?]);
     }
     let job =
-        job_file::load(&JobArguments { path: path.into(), ..JobArguments::default() })?.freeze(&home.catalog())?;
+        job_file::load(&JobArguments { path: name.into(), ..JobArguments::default() })?.freeze(&home.catalog())?;
     Ok(job.toolchains().map(|(_, toolchain)| toolchain.clone()).collect())
 }
 

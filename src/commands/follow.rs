@@ -1,7 +1,5 @@
 //! `bisectrix follow`: starts, lists and stops a service's follows.
 
-use std::path::Path;
-
 use anyhow::Result;
 use bisectrix_protocol::follow::{FollowRequest, FollowView};
 use bytesize::ByteSize;
@@ -33,11 +31,10 @@ pub async fn follow(options: Follow) -> Result<u8> {
 }
 
 fn request_for(toolchain: String) -> Result<FollowRequest> {
-    let path = Path::new(&toolchain);
-    if !toolchain.ends_with(".toml") && !path.join("bisect.toml").exists() {
+    if !job_file::names_a_job(&toolchain) {
         return Ok(FollowRequest { toolchain: toolchain.into(), ..FollowRequest::default() });
     }
-    let job = job_file::load(&JobArguments { path: path.into(), ..JobArguments::default() })?;
+    let job = job_file::load(&JobArguments { path: toolchain.into(), ..JobArguments::default() })?;
     Ok(FollowRequest { toolchain: job.toolchain, contents: job.contents, ..FollowRequest::default() })
 }
 

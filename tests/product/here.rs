@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
-use crate::support::{Desk, Ran, culprit};
+use crate::support::{Desk, PROGRAM, Ran, culprit};
 
 const MAKEFILE: &str =
     "app: app.sh\n\tsh -n app.sh\n\tcp app.sh app\n\tchmod +x app\n\ntest: app\n\ttest \"$$(./app)\" = 4\n";
@@ -224,4 +224,19 @@ fn bad_input_is_refused_before_anything_is_built() {
     assert!(outside.status == 2 && outside.stderr.contains("must start in a git checkout"), "{}", outside.stderr);
     let package = desk.call(&["run", "-t", "numba", "kernelc/test.sh"]);
     assert!(package.status == 2 && package.stderr.contains("`pypi:numba`"), "{}", package.stderr);
+}
+
+#[test]
+fn the_walkthrough_runs_as_written() {
+    let (desk, page) = (Desk::new(), include_str!("../../docs/walkthroughs.md"));
+    let (_, section) = page.split_once("## Your own repository").unwrap();
+    let blocks = section.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap());
+    let script = blocks.collect::<String>().replace("/tmp/sums", &desk.path("sums").display().to_string());
+    let mut shell = Command::new("sh");
+    let script = format!("bisectrix() {{ '{PROGRAM}' \"$@\"; }}\n{script}");
+    shell.args(["-ec", &script]).envs(desk.command(&[]).get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let ran = Ran::from(shell.output().unwrap());
+    let first_bad = ran.stdout.lines().find(|line| line.starts_with("First bad:"));
+    assert!(first_bad.is_some_and(|line| line.ends_with("Change 27")), "{}{}", ran.stdout, ran.stderr);
+    assert!(ran.stdout.contains("-sum = 55\n") && ran.stdout.contains("+sum = 45\n"), "{}", ran.stdout);
 }

@@ -44,7 +44,7 @@ fn stored_data_opens_after_every_migration() {
     assert_eq!([&finished["title"], &titled["title"]], ["k.cl on kernelc", "A barrier no longer compiles"]);
     assert!(server.get("/?q=k.cl", ADMIN).text.contains(r#""/jobs/1""#));
     assert_eq!(server.workers()[0]["load"], 1.5);
-    assert_eq!((&titled["similar"][0]["id"], &titled["similar"][0]["same_culprit"]), (&1.into(), &true.into()));
+    assert_eq!(server.get("/api/v1/jobs/902", ADMIN).json()["similar"][0]["id"], 901);
     let watch = server.get("/api/v1/watches/1", ADMIN).json();
     assert_eq!([&watch["status"], &watch["branch"], &watch["history"][0]["verdict"]], ["failing", "main", "bad"]);
     let follow = server.get("/api/v1/follows/1", ADMIN).json();

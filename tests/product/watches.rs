@@ -51,11 +51,15 @@ fn a_regression_and_its_fix_make_two_comments_though_the_server_restarts() {
         "toolchain": "kernelc", "repro": "k.cl", "contents": { "k.cl": "" }, "bad": "next", "issue": ISSUE, "every": "1s",
     });
     let id = start(&talk.server, &keys);
+    let twin = start(&talk.server, &keys);
+    checked(&talk.server, twin, &talk.desk.repo.git(&["rev-parse", "next"]));
     let watch = checked(&talk.server, id, &talk.desk.repo.git(&["rev-parse", "next"]));
     assert_eq!([&watch["status"], &watch["branch"]], ["passing", "next"]);
 
     let [_, broke, newest] = push(&talk.desk, "next", [WORKS, BREAKS, BREAKS]);
     assert_eq!(checked(&talk.server, id, &newest)["status"], "failing");
+    checked(&talk.server, twin, &newest);
+    talk.server.post(&format!("/api/v1/watches/{twin}/stop"), ADMIN, &json!({}));
     let github = talk.github.clone();
     talk.settle();
     talk.restart(&github.env());
@@ -79,7 +83,7 @@ fn a_regression_and_its_fix_make_two_comments_though_the_server_restarts() {
     );
     assert_eq!(changes(&watch), [format!("broke again at {broke} of kernelc"), format!("fixed by {fixed} of kernelc")]);
     let jobs = talk.server.get("/api/v1/jobs", ADMIN).json();
-    assert_eq!(jobs["jobs"].as_array().unwrap().iter().map(|job| &job["watch"]).collect::<Vec<_>>(), [id, id]);
+    assert_eq!(jobs["jobs"].as_array().unwrap().iter().filter(|job| job["watch"] == id).count(), 2);
     assert!(talk.server.get("/watches/1", ADMIN).text.contains(&format!("fixed by {fixed}")));
 }
 

@@ -67,8 +67,10 @@ pub fn progress(bisection: &Bisection, probes: &Probes, hints: Option<&Hints>, w
         subject: history.at(at).subject.clone(),
         verdict,
     });
-    // Until the symptom is known, a failure can be neither it nor a different one.
-    let is_settled = |tested: &TestedRevision| tested.verdict != Verdict::Other || bisection.has_begun();
+    // Until the symptom is known, the bad end may look good, or seem to fail in a different way.
+    let knows_symptom = verdicts.iter().any(|(_, verdict)| *verdict == Verdict::Bad);
+    let is_settled =
+        |tested: &TestedRevision| knows_symptom && (tested.verdict != Verdict::Other || bisection.has_begun());
     let tested = tested.filter(is_settled).collect();
     if !bisection.space.history.has_range() {
         return Progress { tested, ..Progress::default() };

@@ -112,6 +112,7 @@ impl History {
         ends.iter().all(|&end| end < self.revisions.len())
             && self.revisions.iter().zip(0..).all(|(revision, index)| {
                 revision.parents.iter().all(|&parent| parent < index)
+                    && revision.reverts.is_none_or(|reverted| (reverted as usize) < self.revisions.len())
                     && revision.paths.iter().all(|&path| (path as usize) < self.paths.len())
             })
     }

@@ -9,6 +9,7 @@ pub use super::version::{
 };
 use crate::refuse;
 use crate::spec::input::InputError;
+use crate::spec::{Depth, Job};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Release {
@@ -43,6 +44,11 @@ pub struct Listing {
     pub releases: Vec<Release>,
     pub git: Option<String>,
     pub tag: Option<String>,
+}
+
+/// Whether the job takes this name for a release's, and not for a commit's.
+pub fn is_like_release(job: &Job, name: &str) -> bool {
+    looks_like_version(name) || job.depth == Depth::Release && end_of_day(name).is_some()
 }
 
 impl Listing {

@@ -144,6 +144,8 @@ pub struct Behaviour {
     pub patch: Option<String>,
 }
 
+pub const ONLY_A_DIFFERENCE: &str = "only a difference in output";
+
 /// Values of [`Change::stopped`] that stored reports hold. [`Change::remarks`] puts them in plain words.
 pub const STOPPED_AT_RELEASES: &str = "the job's depth is \"release\"";
 pub const STOPPED_AT_COMMITS: &str = "the job's depth stops at commits";
@@ -292,6 +294,11 @@ impl Report {
     pub fn culprit(&self) -> Option<String> {
         let answer = self.changes.first()?.answer();
         answer.doubt.is_none().then(|| format!("{} {}", answer.toolchain, answer.after.id))
+    }
+
+    /// Whether the symptom is no failure, but another output than the good revision's.
+    pub fn is_only_a_difference(&self) -> bool {
+        self.symptom.as_ref().is_some_and(|symptom| symptom.starts_with(ONLY_A_DIFFERENCE))
     }
 
     /// The symptom, if it quotes an error or names a place. Unrelated bugs share a bare exit status or a time-out.

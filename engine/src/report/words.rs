@@ -1,5 +1,6 @@
 //! The parts of a report in words, which the terminal, the comment and the page all use.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use super::data::{
@@ -209,9 +210,18 @@ impl Report {
         if has_other { &self.behaviours } else { &[] }
     }
 
-    /// A unified diff of the output across a change, unless the behaviours show it step by step.
+    /// Whether the output across a change is worth showing. The behaviours or the generated code may show it better.
+    pub fn shows_output_of(&self, change: &Change) -> bool {
+        let code = self.diagnosis.code.as_ref().filter(|code| code.diff.is_some()).and_then(|code| code.bad.as_ref());
+        let code: BTreeSet<&str> = code.iter().flat_map(|listing| listing.text.lines()).collect();
+        let lines: Vec<&str> = change.after.output.iter().flat_map(|output| output.lines()).collect();
+        let is_code = 2 * lines.iter().filter(|line| code.contains(*line)).count() > lines.len();
+        !is_code && (change.doubt.is_none() || self.behaviours_to_show().is_empty())
+    }
+
+    /// A unified diff of the output across a change.
     pub fn difference_across(&self, change: &Change) -> Option<String> {
-        if change.doubt.is_some() && !self.behaviours_to_show().is_empty() {
+        if !self.shows_output_of(change) {
             return None;
         }
         let excerpts = change.before.output.as_ref().zip(change.after.output.as_ref());

@@ -29,6 +29,12 @@ pub struct WatchState {
     pub newest: Option<String>,
     /// Absent until the job's `good` and `bad` have been looked up.
     pub repro: Option<ReproStatus>,
+    /// Where the job that the watch was made from saw the repro fail. It stands in for a `bad` that moves.
+    pub failed_at: Option<String>,
+    /// How the repro last failed.
+    pub symptom: Option<String>,
+    /// The job's `bad` exits 0 with nothing to compare it with, so another output may be the fix.
+    pub output_may_be_wrong: bool,
     /// For a metric, once a fix has shown which way is worse.
     pub is_higher_worse: Option<bool>,
 }

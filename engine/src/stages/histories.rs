@@ -6,8 +6,8 @@ use super::context::Context;
 use crate::answer::{Answer, stop};
 use crate::bisect::Dimension;
 use crate::evidence::{IndexedHistory, Resolved};
-use crate::history::releases::{Listing, Positions, end_of_day, looks_like_version};
-use crate::spec::{Depth, Job, Source};
+use crate::history::releases::{Listing, Positions, is_like_release};
+use crate::spec::{Job, Source};
 use crate::task::Resolve;
 
 /// Revisions as someone named them. An absent end is the newest revision.
@@ -98,10 +98,6 @@ pub fn has_releases(job: &Job, dimension: &Dimension) -> bool {
 pub fn may_have_commits(job: &Job, dimension: &Dimension) -> bool {
     let toolchain = job.toolchain_of(&dimension.source);
     toolchain.is_some_and(|toolchain| toolchain.recipe.git.is_some() || toolchain.recipe.library.is_some())
-}
-
-fn is_like_release(job: &Job, name: &str) -> bool {
-    looks_like_version(name) || job.depth == Depth::Release && end_of_day(name).is_some()
 }
 
 /// The job's `skip` names revisions of its own toolchain only.

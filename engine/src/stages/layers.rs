@@ -56,6 +56,11 @@ impl Suspects {
             guilty.extend(needed.into_iter().map(|suspect| Guilty { suspect, held: self.mix(&kept) }));
             rest.retain(|at| !kept.contains(at));
         }
+        if self.shows_symptom(cx, &rest)?.is_none() {
+            let names = self.names(&rest).join(" and ");
+            cx.results.note(format!("The change in {names} could not be tested by itself, so it is not ruled out."));
+            return Ok(guilty);
+        }
         for name in self.names(&rest) {
             cx.results.record_cleared(name);
         }

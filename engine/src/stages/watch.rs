@@ -18,11 +18,9 @@ use crate::spec::{Find, Job, ReproStatus, WatchState, WatchStep, Watched, Witnes
 pub fn find_newest(cx: &mut Context, state: &WatchState) -> Answer<()> {
     let mut state = state.clone();
     if state.repro.is_none() {
-        state.repro = Some(look_up_ends(cx, &mut state.branch)?);
+        state.repro = Some(look_up_ends(cx, &mut state.branch, state.failed_at.as_deref())?);
     }
-    let branch = state.branch.as_deref();
-    let found = revision_named(cx, branch, watches_commits(cx.job, branch))?;
-    let newest = found.at(found.bad).id.clone();
+    let newest = newest(cx, &state)?;
     if state.newest.replace(newest.clone()).as_ref() == Some(&newest) {
         cx.results.report.outcome = Outcome::Tested;
         return Ok(());
@@ -50,7 +48,7 @@ pub fn check(cx: &mut Context, state: &WatchState) -> Answer<()> {
 }
 
 /// What the job's `good` and `bad` say of the repro. If one of them names a branch, that is the one to watch.
-fn look_up_ends(cx: &mut Context, branch: &mut Option<String>) -> Answer<ReproStatus> {
+fn look_up_ends(cx: &mut Context, branch: &mut Option<String>, failed_at: Option<&str>) -> Answer<ReproStatus> {
     let (job, as_commits) = (cx.job, watches_commits(cx.job, branch.as_deref()));
     let mut look_up = |name: Option<&str>| -> Answer<Option<(String, bool)>> {
         let Some(name) = name else { return Ok(None) };
@@ -61,12 +59,30 @@ fn look_up_ends(cx: &mut Context, branch: &mut Option<String>) -> Answer<ReproSt
     let (bad, good) = (look_up(job.bad.as_deref())?, look_up(job.good.as_deref())?);
     let good = good.map(|(id, _)| id);
     // The watched branch as `bad` says what to watch, and not that the repro fails there.
-    Ok(match (good, bad.filter(|(_, is_watched)| !is_watched)) {
+    let bad = match bad {
+        Some((_, true)) | None => look_up(failed_at)?,
+        fixed => fixed,
+    };
+    Ok(match (good, bad) {
         (None, Some((bad, _))) if job.check.metric.is_some() => ReproStatus::passing(&bad),
         (good, Some((bad, _))) => ReproStatus::failing(good.as_deref(), &bad, Witness::Request),
         (Some(good), None) => ReproStatus::passing(&good),
         (None, None) => ReproStatus::Unknown,
     })
+}
+
+fn newest(cx: &mut Context, state: &WatchState) -> Answer<String> {
+    let branch = state.branch.as_deref();
+    let found = revision_named(cx, branch, watches_commits(cx.job, branch))?;
+    let newest = &found.at(found.bad).id;
+    if let Some(ReproStatus::Passing { latest, .. } | ReproStatus::Failing { latest, .. }) = &state.repro
+        && found.is_releases()
+    {
+        // The job may name a preview, which is ahead of the newest release.
+        let both = histories::between(cx, &main(cx.job), NamedEnds::new(latest, newest))?;
+        return Ok(if both.base == both.good { newest } else { latest }.clone());
+    }
+    Ok(newest.clone())
 }
 
 fn watches_commits(job: &Job, branch: Option<&str>) -> bool {

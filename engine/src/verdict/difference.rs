@@ -6,6 +6,7 @@ use super::baseline::Baseline;
 use super::departure::{Departure, IN_PLACE_OF, Level, WHERE_GOOD_PRINTS};
 use super::reading::Reading;
 use super::sample::{Examples, Sample, distinct};
+use crate::report::ONLY_A_DIFFERENCE;
 use crate::spec::Tolerance;
 
 /// So many builds, each with a wild value of its own, show that the value is garbage.
@@ -114,7 +115,7 @@ impl Difference {
     }
 
     pub fn describe(&self) -> String {
-        format!("only a difference in output: it {}", self.baseline.describe(&self.quoted, WHERE_GOOD_PRINTS))
+        format!("{ONLY_A_DIFFERENCE}: it {}", self.baseline.describe(&self.quoted, WHERE_GOOD_PRINTS))
     }
 }
 

@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use super::whole_build;
 use super::work::lease_is_over;
-use crate::artifacts::object_name;
+use crate::artifacts::store_object;
 use crate::db::artifacts::{Artifact, BuildOrigin};
 use crate::db::tasks::Fence;
 use crate::problem::{ApiError, ApiResult};
@@ -114,10 +114,7 @@ pub async fn download(State(app): State<App>, build: Granted, Query(wanted): Que
 }
 
 pub async fn upload(State(app): State<App>, build: Granted, body: Body) -> ApiResult<Json<Upload>> {
-    let object = object_name(&build.key);
-    db::artifacts::begin(&app.queue_db, &object, &build.key, &build.origin).await?;
-    let (hash, bytes) = app.store.put(&object, body, app.settings.store_bytes).await?;
-    db::artifacts::uploaded(&app.queue_db, &object, &hash, bytes).await?;
+    let (_, hash) = store_object(&app, &build.key, &build.origin, body).await?;
     Ok(Json(Upload { hash }))
 }
 

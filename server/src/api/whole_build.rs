@@ -12,7 +12,7 @@ use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 use tokio_util::io::{ReaderStream, StreamReader};
 
-use crate::artifacts::object_name;
+use crate::artifacts::store_object;
 use crate::db::artifacts::{Artifact, BuildOrigin};
 use crate::problem::ApiResult;
 use crate::{App, db};
@@ -38,12 +38,9 @@ pub async fn store(app: App, key: String, recipe: String) -> ApiResult<()> {
     };
     let file = spawn_blocking(compress).await.context("cannot compress a build")?.context("cannot compress a build")?;
 
-    let (object, origin) =
-        (object_name(&difference.key), BuildOrigin { recipe, revision: difference.revision.clone(), builder: None });
-    db::artifacts::begin(&app.queue_db, &object, &difference.key, &origin).await?;
+    let origin = BuildOrigin { recipe, revision: difference.revision.clone(), builder: None };
     let body = Body::from_stream(ReaderStream::with_capacity(tokio::fs::File::from_std(file), 1 << 18));
-    let (hash, bytes) = app.store.put(&object, body, app.settings.store_bytes).await?;
-    db::artifacts::uploaded(&app.queue_db, &object, &hash, bytes).await?;
+    let (object, hash) = store_object(&app, &difference.key, &origin, body).await?;
     let whole = StoredBuild { hash, base: None, ..difference.build.clone() };
     Ok(db::artifacts::replace_with_whole(&app.queue_db, difference, &object, &whole).await?)
 }

@@ -193,7 +193,7 @@ pub async fn restart_with(tx: &mut PgConnection, id: i64, job: &Job) -> Result<(
          UPDATE jobs SET spec = $2, contents = $3, recipe = $4, toolchain = $5, good = $6, bad = $7, repro = $8,
                          is_check = $9, restarted_after = observations, wake_at = now() WHERE id = $1",
         id,
-        to_json(&Job { contents: Default::default(), ..job.clone() })?,
+        super::jobs::without_files(job)?,
         to_json(&job.contents)?,
         super::artifacts::recipe_of(&job.toolchain),
         job.toolchain.name,

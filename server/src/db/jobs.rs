@@ -64,6 +64,8 @@ pub struct Filter {
     pub culprit: Option<String>,
     pub symptom: Option<String>,
     pub is_undisputed: bool,
+    pub has_issue: bool,
+    pub other_than_issue: Option<String>,
     /// Each must be in the job's title, names, ends or answer.
     pub words: Vec<String>,
 }
@@ -76,6 +78,13 @@ pub fn title_of(given: Option<String>, repro: Option<&str>, toolchain: &str) -> 
 /// The repository of `owner/repo#12`, in lower case.
 pub fn repository_of(issue: Option<&str>) -> String {
     issue.and_then(|issue| issue.split('#').next()).unwrap_or_default().to_lowercase()
+}
+
+impl JobRow {
+    /// Nothing, until it has finished.
+    pub fn parsed_report(&self) -> Result<Option<Report>> {
+        self.report.as_deref().map(from_json).transpose()
+    }
 }
 
 impl Visibility {
@@ -165,7 +174,7 @@ pub async fn insert(tx: &mut PgConnection, new: NewJob<'_>) -> Result<i64> {
          INSERT INTO job_words
          SELECT id, lower(concat_ws(' ', '#' || id, $4::text, $5::text, $6::text, $8::text, $9::text, $13::text, $14::text))
          FROM job RETURNING job_id",
-        to_json(&Job { contents: Default::default(), ..job.clone() })?,
+        without_files(job)?,
         to_json(&job.contents)?,
         super::artifacts::recipe_of(&job.toolchain),
         job.toolchain.name,
@@ -180,6 +189,11 @@ pub async fn insert(tx: &mut PgConnection, new: NewJob<'_>) -> Result<i64> {
         job.title,
         job.repro
     ).fetch_one(tx).await
+}
+
+/// What the column `spec` holds.
+pub fn without_files(job: &Job) -> Result<String> {
+    to_json(&Job { contents: Default::default(), ..job.clone() })
 }
 
 pub fn assemble(spec: &str, contents: &str) -> Result<Job> {
@@ -209,6 +223,9 @@ pub async fn list(
     if filter.id.is_none() {
         query.push(" AND NOT is_check");
     }
+    if filter.has_issue {
+        query.push(" AND issue IS NOT NULL");
+    }
     if filter.is_undisputed {
         query.push(" AND disputed_by IS NULL");
     }
@@ -230,16 +247,17 @@ pub async fn list(
             query.push(test).push_bind(value);
         }
     }
-    let issue = filter.issue.as_ref().map(|issue| issue.to_lowercase());
+    let [issue, other] = [&filter.issue, &filter.other_than_issue].map(|issue| issue.as_deref().map(str::to_lowercase));
     for (test, value) in [
         (" AND toolchain = ", &filter.toolchain),
         (" AND outcome = ", &filter.outcome),
         (" AND lower(issue) = ", &issue),
+        (" AND lower(issue) IS DISTINCT FROM ", &other),
         (" AND culprit = ", &filter.culprit),
         (" AND symptom = ", &filter.symptom),
     ] {
         if let Some(value) = value {
-            query.push(test).push_bind(super::storable(value));
+            query.push(test).push_bind(value.clone());
         }
     }
     match filter.state {
@@ -270,7 +288,7 @@ pub async fn reopen(tx: &mut PgConnection, id: i64, job: &Job, progress: &str) -
         "UPDATE jobs SET spec = $2, progress = $3, started_at = started_at + (now() - finished_at),
                          finished_at = NULL, report = NULL, outcome = NULL, wake_at = now() WHERE id = $1",
         id,
-        to_json(&Job { contents: Default::default(), ..job.clone() })?,
+        without_files(job)?,
         progress
     )
     .execute(tx)

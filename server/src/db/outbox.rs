@@ -60,6 +60,23 @@ pub async fn set_answer(tx: &mut PgConnection, job: i64, issue: &str, body: &str
     super::signal(tx, &[Signal::Outbox]).await
 }
 
+/// Notes the culprit that the job is about to post. Returns whether another job's answer has told the issue of it first.
+pub async fn claim_culprit(tx: &mut PgConnection, job: i64, issue: &str, culprit: Option<&str>) -> Result<bool> {
+    query!("SELECT pg_advisory_xact_lock(hashtextextended(lower($1), 0))", issue).execute(&mut *tx).await?;
+    query_scalar!(
+        r#"WITH noted AS (UPDATE jobs SET culprit = $3 WHERE id = $1),
+         answers AS (SELECT jobs.id, culprit FROM jobs JOIN outbox ON job_id = jobs.id AND kind = 'answer'
+                     WHERE lower(jobs.issue) = lower($2) AND jobs.issue IS NOT NULL)
+         SELECT EXISTS (SELECT FROM answers WHERE culprit = $3) AND NOT EXISTS (SELECT FROM answers WHERE id = $1) AS "told!"
+        "#,
+        job,
+        issue,
+        culprit.map(storable)
+    )
+    .fetch_one(tx)
+    .await
+}
+
 /// Changes the last line of the job's progress comment, if it has one that can still be edited.
 pub async fn set_status(tx: &mut PgConnection, job: i64, status: &str) -> Result<()> {
     query!(

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use bisectrix_engine::job::Job;
 use bisectrix_engine::report::Trial;
 use bisectrix_engine::spec::WatchState;
 use bisectrix_protocol::watch::WatchedRevision;
@@ -34,7 +33,7 @@ pub async fn insert(tx: &mut PgConnection, new: NewJob<'_>, state: &WatchState, 
     query_scalar!(
         "INSERT INTO watches (spec, contents, title, toolchain, every_seconds, owner, submitter, issue, private, state)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) RETURNING id",
-        to_json(&Job { contents: Default::default(), ..job.clone() })?,
+        super::jobs::without_files(job)?,
         to_json(&job.contents)?,
         title_of(job.title.clone(), job.repro.as_deref(), &job.toolchain.name),
         job.toolchain.name,
@@ -197,9 +196,12 @@ pub async fn add_revision(
     change: Option<&str>,
 ) -> Result<()> {
     query!(
-        "WITH latest AS (SELECT * FROM watched_revisions WHERE watch_id = $1 ORDER BY id DESC LIMIT 1)
-         INSERT INTO watched_revisions (watch_id, job_id, trial, change, revision) SELECT $1, $2, $3, $4::text, $5
-         WHERE $4 IS NOT NULL OR NOT EXISTS (SELECT FROM latest WHERE revision = $5)",
+        "WITH earlier AS (
+             DELETE FROM watched_revisions WHERE id = (SELECT max(id) FROM watched_revisions WHERE watch_id = $1)
+             AND revision = $5 RETURNING change, job_id)
+         INSERT INTO watched_revisions (watch_id, job_id, trial, change, revision)
+         SELECT $1, coalesce((SELECT job_id FROM earlier WHERE change IS NOT NULL), $2), $3,
+                coalesce($4, (SELECT change FROM earlier)), $5",
         watch,
         job,
         to_json(trial)?,

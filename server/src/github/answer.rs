@@ -57,8 +57,14 @@ fn comment(report: &Report, job: Option<&Job>, similar: &[SimilarJob], page: &st
     parts.extend(report.question().map(|question| format!("{question} {WHO_MAY_REPLY}")));
     let environment = &report.environment;
     let detail = report.tested.as_ref().and_then(|trial| trial.detail.clone());
-    let facts =
-        [("How", &detail), ("Symptom", &report.symptom), ("GPU", &environment.gpu), ("Driver", &environment.driver)];
+    let earlier = job.and_then(|job| watch::earlier_symptom(job, report)).map(str::to_owned);
+    let facts = [
+        ("How", &detail),
+        ("Symptom", &report.symptom),
+        ("The symptom before the fix", &earlier),
+        ("GPU", &environment.gpu),
+        ("Driver", &environment.driver),
+    ];
     let facts = facts.into_iter().filter_map(|(name, value)| Some(format!("- {name}: {}", code(value.as_ref()?))));
     let facts =
         facts.chain(report.stack_facts().into_iter().map(|(name, value)| format!("- {name}: {}", code(&value))));
@@ -91,7 +97,7 @@ fn comment(report: &Report, job: Option<&Job>, similar: &[SimilarJob], page: &st
     if !report.trials.is_empty() {
         parts.push(folded("Revisions tried", &trials(report)));
     }
-    let answer = report.changes.first().map(Change::answer).filter(|answer| answer.doubt.is_none() || shown.is_empty());
+    let answer = report.changes.first().map(Change::answer).filter(|answer| report.shows_output_of(answer));
     let difference = answer.map(output_difference).filter(|lines| !lines.is_empty());
     let difference =
         difference.map(|lines| lines.iter().map(|(sign, line)| format!("{sign}{line}\n")).collect::<String>());

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use axum::http::Method;
 use bisectrix_engine::job::Job;
+use bisectrix_engine::report::Report;
 use bisectrix_engine::spec::KEYS_OF_A_READING;
 use bisectrix_engine::toolchain::Catalog;
 use bisectrix_protocol::watch::WatchOptions;
@@ -30,7 +31,8 @@ pub enum Action {
     WithdrawQuestion,
     Dispute(i64),
     Reopen(i64, Further),
-    Watch(Box<Job>, WatchOptions),
+    /// With the report of the job that it is made from.
+    Watch(Box<Job>, Option<Box<Report>>, WatchOptions),
     StopWatching(Vec<i64>),
 }
 
@@ -118,10 +120,7 @@ impl Order<'_> {
             Command::Cancel if unanswered.is_some() => return Ok(Action::WithdrawQuestion),
             Command::Cancel => return reply(replies::nothing_to("cancel")),
             Command::Wrong => {
-                let has_answer = |job: &&JobRow| {
-                    let report = job.report.as_deref().and_then(|report| db::from_json(report).ok());
-                    report.is_some_and(replies::is_an_answer)
-                };
+                let has_answer = |job: &&JobRow| report_of(job).is_some_and(|report| replies::is_an_answer(&report));
                 return match jobs.iter().find(has_answer) {
                     Some(job) => Ok(Action::Dispute(job.id)),
                     None => reply(replies::nothing_to("dispute")),
@@ -135,8 +134,10 @@ impl Order<'_> {
                 return if watches.is_empty() { reply(replies::no_watch()) } else { Ok(Action::StopWatching(watches)) };
             }
             Command::Watch { every, branch, overrides } => {
+                // An earlier watch's search has commits of its own for `good` and `bad`.
+                let earlier = earlier.and(jobs.iter().find(|job| job.watch_id.is_none()));
                 let as_job = self.go_on_from(catalog, earlier, so_far, overrides).await?;
-                return self.watch(WatchOptions { every, branch }, as_job).await;
+                return self.watch(WatchOptions { every, branch }, earlier, as_job).await;
             }
             Command::Explain(steps) => return Ok(reopen(&jobs, Further::Explain(steps), "explain")),
             Command::Continue => return Ok(reopen(&jobs, Further::IntoCommits, "continue")),
@@ -171,25 +172,25 @@ impl Order<'_> {
         }
     }
 
-    /// An issue has one watch, so that it hears of each change once.
-    async fn watch(&self, options: WatchOptions, as_job: Action) -> Result<Action> {
+    async fn watch(&self, options: WatchOptions, earlier: Option<&JobRow>, as_job: Action) -> Result<Action> {
         if let Some(&watch) = db::watches::going_on_for_issue(&self.app.db, &self.name.to_string()).await?.first() {
             return Ok(Action::Reply(replies::already_watched(&crate::watches::page_url(self.app, watch))));
         }
         Ok(match as_job {
-            Action::Start(job, _) => Action::Watch(job, options),
+            Action::Start(job, _) => Action::Watch(job, earlier.and_then(report_of).map(Box::new), options),
             Action::Ask(question, so_far) => Action::Ask(format!("{question}\n\n{}", replies::WATCH_LATER), so_far),
             other => other,
         })
     }
 }
 
+fn report_of(job: &JobRow) -> Option<Report> {
+    job.parsed_report().ok()?
+}
+
 /// The latest job that can go further.
 fn reopen(jobs: &[JobRow], further: Further, verb: &str) -> Action {
-    let can_go_further = |job: &&JobRow| {
-        let report = job.report.as_deref().and_then(|report| db::from_json(report).ok());
-        report.is_some_and(|report| further.is_possible(&report))
-    };
+    let can_go_further = |job: &&JobRow| report_of(job).is_some_and(|report| further.is_possible(&report));
     match jobs.iter().find(can_go_further) {
         Some(job) => Action::Reopen(job.id, further),
         None => Action::Reply(replies::nothing_to(verb)),

@@ -98,10 +98,10 @@ async fn act(app: &App, github: &Github, delivery: &Delivery) -> Result<()> {
             }
         }
         Action::StopWatching(_) => Some((Kind::Reply, replies::watch_stopped())),
-        Action::Watch(job, options) => {
+        Action::Watch(job, earlier, options) => {
             let owner = &owner(author);
             let new = NewJob { job: &job, owner, submitter, issue: Some(&issue), private, idempotency: None };
-            let text = match watches::store(app, &mut tx, new, &options, false).await {
+            let text = match watches::store(app, &mut tx, new, earlier.as_deref(), &options, false).await {
                 Ok(id) => replies::watching(&job, &options, &watches::page_url(app, id)),
                 Err(refusal) if refusal.status.is_client_error() => replies::cannot_watch(&refusal.detail),
                 Err(error) => anyhow::bail!(error.detail),

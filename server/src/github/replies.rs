@@ -15,7 +15,7 @@ pub const WHO_MAY_REPLY: &str =
     "The reporter or someone with write access can reply with `/bisect`, and the bot goes on from there.";
 const MOST_FILES_SHOWN: usize = 4;
 
-pub fn is_an_answer(report: Report) -> bool {
+pub fn is_an_answer(report: &Report) -> bool {
     !matches!(report.outcome, Outcome::Cancelled | Outcome::Error)
 }
 

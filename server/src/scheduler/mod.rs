@@ -24,7 +24,6 @@ use tokio::task::JoinSet;
 
 use crate::db::artifacts::Stock;
 use crate::db::decisions::{HeldJob, NewTask, TaskRow};
-use crate::db::jobs::{Filter, Visibility};
 use crate::signals::{Queued, Signal};
 use crate::{App, db, github};
 use fleet::{Fleet, Placement};
@@ -207,28 +206,18 @@ async fn post_answer(
     status: Option<&str>,
 ) -> sqlx::Result<()> {
     let Some(issue) = &held.issue else { return Ok(()) };
-    if held.watch_id.is_some() && !is_news_to_issue(tx, held.id, issue, job, report).await? {
+    // A watch speaks only of a change, and of none that another job has told the issue of.
+    let has_news = job.and_then(|job| bisectrix_engine::watch::news(job, report)).is_some();
+    if held.watch_id.is_some() && !has_news {
+        return Ok(());
+    }
+    let is_told = db::outbox::claim_culprit(tx, held.id, issue, report.culprit().as_deref()).await?;
+    if held.watch_id.is_some() && is_told {
         return Ok(());
     }
     let posted = github::answer::Posted { id: held.id, issue, is_private: held.private, job };
     let comment = posted.comment(app, tx, report).await?;
     db::outbox::set_answer(tx, held.id, issue, &comment, status).await
-}
-
-/// A watch speaks only of a change, and of none that an earlier job has told the issue of.
-async fn is_news_to_issue(
-    tx: &mut PgConnection,
-    id: i64,
-    issue: &str,
-    job: Option<&Job>,
-    report: &Report,
-) -> sqlx::Result<bool> {
-    if job.and_then(|job| bisectrix_engine::watch::news(job, report)).is_none() {
-        return Ok(false);
-    }
-    let Some(culprit) = report.culprit() else { return Ok(true) };
-    let told = Filter { before: Some(id), issue: Some(issue.to_owned()), culprit: Some(culprit), ..Filter::default() };
-    Ok(db::jobs::list(tx, &Visibility::everything(), &told, 1).await?.is_empty())
 }
 
 async fn carry_out(

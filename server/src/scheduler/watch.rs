@@ -53,9 +53,9 @@ pub async fn record(
     let ran_nothing = job.and_then(|job| job.watch.as_ref()).is_some_and(|own| own.step == WatchStep::FindNewest);
     let end = EndOfJob {
         state: learned.as_ref().map(|learned| &learned.state),
-        status: job.zip(learned.as_ref()).and_then(|(job, learned)| status(job, learned)),
+        status: learned.as_ref().and_then(status),
         error: learned.as_ref().map_or(report.reason.as_deref(), |learned| learned.trouble.as_deref()),
-        keeps_error: report.outcome == Outcome::Cancelled || ran_nothing && report.outcome != Outcome::Error,
+        keeps_error: report.outcome == Outcome::Cancelled || ran_nothing && report.outcome == Outcome::Tested,
         is_due_again: learned.as_ref().is_some_and(|learned| learned.check_again),
     };
     if !db::watches::end_job(tx, watch, id, end).await? {
@@ -78,12 +78,12 @@ pub async fn record(
 }
 
 /// The JSON name of its [`bisectrix_protocol::watch::WatchStatus`]. Nothing, if no run has told.
-fn status(job: &Job, learned: &Learned) -> Option<&'static str> {
-    learned.trial.as_ref().filter(|trial| matches!(trial.verdict, Verdict::Good | Verdict::Bad))?;
-    Some(match learned.state.repro.as_ref()? {
-        ReproStatus::Unknown => "unknown",
-        ReproStatus::Passing { .. } if job.check.metric.is_some() => "measuring",
-        ReproStatus::Passing { .. } => "passing",
-        ReproStatus::Failing { .. } => "failing",
-    })
+fn status(learned: &Learned) -> Option<&'static str> {
+    let trial = learned.trial.as_ref()?;
+    match (trial.verdict, &learned.state.repro) {
+        (_, Some(ReproStatus::Passing { .. })) if trial.value.is_some() => Some("measuring"),
+        (Verdict::Good, _) => Some("passing"),
+        (Verdict::Bad, _) => Some("failing"),
+        (Verdict::Other | Verdict::Unbuildable, _) => None,
+    }
 }

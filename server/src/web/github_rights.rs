@@ -4,14 +4,14 @@ use axum::http::{Method, StatusCode};
 use futures::TryStreamExt;
 use octocrab::Octocrab;
 
-use super::session::job_of;
+use super::session::issue_of_page;
+use crate::App;
 use crate::access::Rights;
-use crate::db::jobs::{Filter, Visibility};
+use crate::db::jobs::Visibility;
 use crate::github::client::{self, Called, Reply, User};
 use crate::github::refusal::CallError;
 use crate::github::{Credentials, IssueName};
 use crate::problem::ApiResult;
-use crate::{App, db};
 
 const MOST_PAGES: usize = 50;
 
@@ -57,12 +57,10 @@ impl<'a> Account<'a> {
         Ok(rights)
     }
 
-    /// The issue of the job that `page` is about, if `user` opened it, and its repository was public and still is.
+    /// The issue of the job or the watch that `page` is about, if `user` opened it, and its repository was public and still is.
     pub async fn own_public_issue(&self, user: &User, page: &str) -> ApiResult<Option<IssueName>> {
-        let Some(id) = job_of(page) else { return Ok(None) };
-        let filter = Filter { id: Some(id), ..Filter::default() };
-        let job = db::jobs::list(&self.app.db, &Visibility::default(), &filter, 1).await?.pop();
-        let issue = job.and_then(|job| job.issue?.parse::<IssueName>().ok());
+        let issue = issue_of_page(self.app, &Visibility::default(), page).await?;
+        let issue = issue.and_then(|issue| issue.parse::<IssueName>().ok());
         let Some(issue) = issue.filter(|issue| self.app.settings.github.allows(&issue.repository)) else {
             return Ok(None);
         };

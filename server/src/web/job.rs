@@ -82,7 +82,7 @@ pub async fn show(State(app): State<App>, visitor: Visitor, Path(id): Path<i64>)
     let answers: Vec<&str> = changes.map(|change| change.after.id.as_str()).collect();
     let tasks = db::tasks::of_job(&app.db, id).await?;
     let trouble = db::outbox::trouble(&app.db, id).await?;
-    let has_answer = job.report.clone().is_some_and(replies::is_an_answer);
+    let has_answer = job.report.as_ref().is_some_and(replies::is_an_answer);
     render(JobPage {
         frame: visitor.frame("jobs"),
         badge: Badge::of_job(&job),
@@ -110,14 +110,6 @@ pub async fn show(State(app): State<App>, visitor: Visitor, Path(id): Path<i64>)
 impl JobPage<'_> {
     fn times(&self, group: &Group) -> String {
         super::trial_times::describe(&group.tasks, &self.builds)
-    }
-
-    /// The excerpt of such an output would only repeat a part of the listings.
-    fn is_output_the_code(&self, change: &Change) -> bool {
-        let is_line_of_code =
-            |line: &str| self.code_rows.iter().any(|row| row.after.is_some_and(|(_, own)| own == line));
-        let lines: Vec<&str> = change.after.output.iter().flat_map(|output| output.lines()).collect();
-        2 * lines.iter().filter(|line| is_line_of_code(line)).count() > lines.len()
     }
 
     fn source_url(&self, change: &Change) -> Option<String> {

@@ -74,16 +74,22 @@ pub fn is_same_secret(own: &str, sent: &str) -> bool {
     !own.is_empty() && blake3::hash(own.as_bytes()) == blake3::hash(sent.as_bytes())
 }
 
-/// The id of the job that a page is about.
-pub fn job_of(path: &str) -> Option<i64> {
-    path.strip_prefix("/jobs/")?.split(['/', '?']).next()?.parse().ok()
+/// The issue of the job or the watch that a page is about, if the reader may see that.
+pub async fn issue_of_page(app: &App, visibility: &Visibility, path: &str) -> sqlx::Result<Option<String>> {
+    let id_after = |start: &str| path.strip_prefix(start)?.split(['/', '?']).next()?.parse::<i64>().ok();
+    Ok(match (id_after("/jobs/"), id_after("/watches/")) {
+        (id @ Some(_), _) => {
+            let filter = Filter { id, ..Filter::default() };
+            db::jobs::list(&app.db, visibility, &filter, 1).await?.pop().and_then(|job| job.issue)
+        }
+        (_, id @ Some(_)) => db::watches::list(&app.db, visibility, id, 1).await?.pop().and_then(|watch| watch.issue),
+        _ => None,
+    })
 }
 
 /// For any other page a guest is asked to sign in again, which admits them to the job of another issue of theirs.
 async fn is_for_the_guest(app: &App, guest: &Person, path: &str) -> sqlx::Result<bool> {
-    let Some(id) = job_of(path) else { return Ok(["/", "/logout"].contains(&path)) };
-    let filter = Filter { id: Some(id), ..Filter::default() };
-    Ok(!db::jobs::list(&app.db, &guest.visibility(), &filter, 1).await?.is_empty())
+    Ok(["/", "/logout"].contains(&path) || issue_of_page(app, &guest.visibility(), path).await?.is_some())
 }
 
 impl FromRequestParts<App> for Visitor {

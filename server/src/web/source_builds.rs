@@ -1,7 +1,7 @@
 //! Whether a job would compile a toolchain from source, which can take hours, and how to avoid that.
 
 use bisectrix_engine::job::{Depth, Job};
-use bisectrix_engine::releases::{end_of_day, looks_like_version};
+use bisectrix_engine::releases::is_like_release;
 use bisectrix_engine::toolchain::Recipe;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -24,7 +24,7 @@ pub struct SourceBuild {
 
 /// The job's own toolchain first, and then its layers. It follows how the engine chooses between releases and commits.
 pub fn of(job: &Job) -> Vec<SourceBuild> {
-    let is_release = |name: &str| looks_like_version(name) || job.depth == Depth::Release && end_of_day(name).is_some();
+    let is_release = |name: &str| is_like_release(job, name);
     let find = |name: &str, recipe: &Recipe, revisions: &[&Option<String>], is_searched: bool, is_patched: bool| {
         let has_source = recipe.git.is_some() || recipe.library.is_some();
         let cause = match () {

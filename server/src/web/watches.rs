@@ -88,8 +88,9 @@ pub async fn list(State(app): State<App>, visitor: Visitor) -> Page {
 
 pub async fn show(State(app): State<App>, visitor: Visitor, Path(id): Path<i64>) -> Page {
     let visibility = visitor.visibility();
-    let (row, watch) = (watches::find(&app, &visibility, id).await?, watches::view(&app, &visibility, id).await?);
+    let row = watches::find(&app, &visibility, id).await?;
     let may_steer = visitor.person.as_ref().is_some_and(|person| person.may_steer(&row.owner, row.issue.as_deref()));
+    let watch = watches::view_of(&app, row).await?;
     // A job that finds nothing new is gone as soon as it has finished.
     let job = match watch.job {
         Some(job) => submission::view(&app, &visibility, job).await.ok(),

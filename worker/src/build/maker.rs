@@ -260,13 +260,14 @@ impl Maker<'_> {
         self.log.line("unpacking the archive");
         let archive = command.mount(&archive, &Path::new(INSIDE).join("archive"), false).to_string_lossy().into_owned();
         let timeout = Duration::from_secs_f64(self.job.budget_seconds);
-        let unpacked =
-            command.run(prebuilt::UNPACK, &[archive, sum.to_owned()], timeout, self.log).await?.exit == Exit::SUCCESS;
-        if !unpacked {
+        let ended = command.run(prebuilt::UNPACK, &[archive, sum.to_owned()], timeout, self.log).await;
+        let unpacked = ended.map(|ended| ended.exit == Exit::SUCCESS);
+        // A build from source may follow, in the same prefix.
+        if !matches!(unpacked, Ok(true)) {
             files::remove_tree_in_background(prefix).await?;
             files::own_folder(prefix, command.user)?;
         }
-        Ok(unpacked)
+        unpacked
     }
 
     /// Nothing, if another build is using it. Each set of tools has its own trees, since others would not notice what to rebuild.

@@ -40,7 +40,7 @@ impl Cost {
             return if is_commit && !build.built.prebuilt { Cost::Compiled } else { Cost::Installed };
         }
         match name.split('-').next() {
-            Some(CONDA | "git" | "tools") => Cost::Downloaded,
+            Some(CONDA | "git") => Cost::Downloaded,
             Some("tree") => Cost::Compiled,
             _ => Cost::Installed,
         }

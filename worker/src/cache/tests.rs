@@ -106,10 +106,10 @@ async fn the_stale_go_first_then_downloads_then_releases_and_last_what_was_compi
     for (name, revision) in [("build-old", &*commit), ("build-commit", &commit), ("build-release", "1.0")] {
         fill(&cache, name, "bulk", Some(revision)).await;
     }
-    fill(&cache, "tools-1", "bulk", None).await;
+    fill(&cache, "git-1", "bulk", None).await;
     let old = File::open(cache.folder().join("build-old/manifest.json")).unwrap();
     old.set_modified(SystemTime::now() - Duration::from_secs(40 * 86_400)).unwrap();
-    assert_eq!(left_at(&cache, 3), ["build-commit", "build-release", "tools-1"]);
+    assert_eq!(left_at(&cache, 3), ["build-commit", "build-release", "git-1"]);
     assert_eq!(left_at(&cache, 2), ["build-commit", "build-release"]);
     assert_eq!(left_at(&cache, 1), ["build-commit"]);
 }
