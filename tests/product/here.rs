@@ -231,8 +231,9 @@ fn the_walkthrough_runs_as_written() {
     let (desk, page) = (Desk::new(), include_str!("../../docs/walkthroughs.md"));
     let (_, section) = page.split_once("## Your own repository").unwrap();
     let blocks = section.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap());
-    let script = blocks.collect::<String>().replace("/tmp/sums", &desk.path("sums").display().to_string());
+    let script: String = blocks.collect();
     let mut shell = Command::new("sh");
+    shell.env("TMPDIR", desk.path(""));
     let script = format!("bisectrix() {{ '{PROGRAM}' \"$@\"; }}\n{script}");
     shell.args(["-ec", &script]).envs(desk.command(&[]).get_envs().filter_map(|(name, value)| Some((name, value?))));
     let ran = Ran::from(shell.output().unwrap());
