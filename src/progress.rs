@@ -50,9 +50,11 @@ impl Meter {
         self.bar.set_message(line);
     }
 
-    /// They are printed again when another takes the lead, or its reasons change.
+    /// They are printed again when a likely one takes the lead, or its reasons change.
     fn show_suspects(&mut self, suspects: &[Suspect]) {
-        let Some(leader) = suspects.first().map(|leader| (leader.id.clone(), leader.reasons.clone())) else { return };
+        const LIKELY: f64 = 0.05;
+        let leader = suspects.first().filter(|leader| self.leader.is_none() || leader.chance >= LIKELY);
+        let Some(leader) = leader.map(|leader| (leader.id.clone(), leader.reasons.clone())) else { return };
         if self.leader.replace(leader.clone()) != Some(leader) {
             self.note(&suspect_lines(suspects).unwrap_or_default());
         }
