@@ -15,6 +15,10 @@ pub enum News {
     Broke,
     /// A metric or the output moved, and not in a way that is known to be worse.
     Changed,
+    /// The branch was rewritten, and no longer has the commit that made the repro fail, or pass.
+    Rewritten {
+        passes: bool,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -98,12 +102,12 @@ pub fn news(job: &Job, report: &Report) -> Option<News> {
         Some(rises) => state.is_higher_worse == Some(rises),
         None => !(state.output_may_be_wrong && report.is_only_a_difference()),
     };
-    // With only the other kind of change, the branch was rewritten, and no commit of it is the cause.
     match state.repro.as_ref()? {
         ReproStatus::Failing { .. } if has(ChangeKind::Fix) => Some(News::Fixed),
         ReproStatus::Passing { .. } if has(ChangeKind::Regression) && is_known_to_be_worse => Some(News::Broke),
         ReproStatus::Passing { .. } if has(ChangeKind::Regression) => Some(News::Changed),
-        _ => None,
+        _ if report.changes.is_empty() => None,
+        repro => Some(News::Rewritten { passes: matches!(repro, ReproStatus::Failing { .. }) }),
     }
 }
 
@@ -120,12 +124,17 @@ impl News {
             News::Fixed => ("fixed", "by"),
             News::Broke => ("broke again", "at"),
             News::Changed => ("changed", "at"),
+            News::Rewritten { passes } => {
+                let lost = report.changes.first().map_or("", |change| short(&change.after.id));
+                let verb = if passes { "passes" } else { "fails" };
+                return format!("{verb} again, since the branch no longer has {}", quote(lost));
+            }
         };
         let place = |change: &Change| {
             let [before, after] = [&change.before, &change.after].map(|side| quote(short(&side.id)));
             match change.doubt {
                 None => format!("{preposition} {after} of {}", quote(&change.toolchain)),
-                Some(_) => format!("between {before} and {after} of {}", quote(&change.toolchain)),
+                Some(_) => format!("after {before} and no later than {after} of {}", quote(&change.toolchain)),
             }
         };
         // A metric may have moved in several steps, and not all of them the same way.

@@ -64,8 +64,9 @@ impl Searched {
         let typed: Vec<String> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
         let command =
             |verb: &str| shell_line(["bisectrix", verb].into_iter().chain(typed[1..].iter().map(String::as_str)));
+        let further = || command("continue").replacen(" --depth release", "", 1);
         let mut footer = vec![("Logs", self.logs.display().to_string()), ("Repeat with", command(&typed[0]))];
-        footer.extend(self.report.can_continue_into_commits().then(|| ("Find the commit with", command("continue"))));
+        footer.extend(self.report.can_continue_into_commits().then(|| ("Find the commit with", further())));
         let form = match (output.json, output.markdown) {
             (true, _) => Form::Json,
             (_, true) => Form::Markdown(self.report.to_markdown(&self.job)),

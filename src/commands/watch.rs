@@ -22,6 +22,7 @@ pub async fn watch(arguments: Watch) -> Result<u8> {
         (Some(id), ..) => client.request(Method::GET, &format!("/watches/{id}")),
         (_, Some(id), _) => client.request(Method::POST, &format!("/watches/{id}/stop")),
         _ if job.path == Path::new(Watch::NO_JOB) => return list(&client, json).await,
+        _ if job.path == Path::new("stop") && !job.path.exists() => refuse!("to stop a watch, write --stop ID"),
         (.., Some(_)) if issue.is_some() || !job.is_only_a_path() => {
             refuse!("the watch of a service's job has that job's keys and issue; to change them, give its job file")
         }
@@ -67,13 +68,14 @@ fn describe(watch: &WatchView) -> String {
     let mut text = format!("Watch {}: {}\n\n", watch.id, watch.title);
     text.extend(facts.into_iter().filter_map(|(name, value)| Some(field(name, &value?))));
     if !watch.history.is_empty() {
-        text += "\nHistory, oldest first:\n";
+        text += "\nHistory, oldest first, with times in UTC:\n";
     }
+    let width = watch.history.iter().map(|revision| revision.result().len()).max().unwrap_or(0);
     let line = |revision: &WatchedRevision| {
-        let (day, name) = (revision.checked_at.date_naive(), short(&revision.trial.revision));
-        let remark = revision.change.as_ref().or(revision.trial.detail.as_ref()).map_or("", String::as_str);
-        format!("  {day}  {name:<12}  {:<4}  {}", revision.result(), remark.replace('\n', " ")).trim_end().to_owned()
-            + "\n"
+        let (time, name) = (revision.checked_at.format("%F %R"), short(&revision.trial.revision));
+        let remark = revision.change.as_ref().or(revision.trial.detail.as_ref()).map(|text| text.replace('\n', " "));
+        let remarks: Vec<String> = revision.job.map(|job| format!("job {job}")).into_iter().chain(remark).collect();
+        format!("  {time}  {name:<12}  {:width$}  {}\n", revision.result(), remarks.join(": "))
     };
     text + &watch.history.iter().map(line).collect::<String>()
 }

@@ -176,6 +176,17 @@ fn any_status_from_1_to_127_is_bad_but_another_error_is_not_the_bug() {
 }
 
 #[test]
+fn what_a_run_leaves_behind_does_not_fail_the_next() {
+    let desk = Desk::new();
+    let commits = project(&desk, &[RIGHT, RIGHT, WRONG, WRONG]);
+    let line = r#"sh app.sh >> log; [ "$(cat log)" = 4 ]"#;
+    let report = here(&desk, &["--json", "--good", &commits[0]], &[line]).json();
+    assert_eq!(culprit(&report), commits[2]);
+    let trials = report["trials"].as_array().unwrap();
+    assert!(trials.iter().all(|trial| trial["verdict"] == "bad" || trial["showed"] == 0), "{report:#}");
+}
+
+#[test]
 fn what_the_sandbox_hides_is_named_with_the_option_that_shows_it() {
     let desk = Desk::new();
     let commits = project(&desk, &[RIGHT, WRONG]);
@@ -213,6 +224,9 @@ fn bad_input_is_refused_before_anything_is_built() {
     for (options, command, cause) in [
         (&["--good", "HEAD~1"][..], "test.sh", "write ./test.sh"),
         (&["--good", "HEAD~1"], "no-such-program", "no program `no-such-program`"),
+        (&["--good", "HEAD~1"], "./test.sh", "chmod +x test.sh"),
+        (&["--good", "HEAD~1"], "./app", "as in --build make"),
+        (&[], "HEAD", "is a revision"),
         (&["--good", "v9"], "true", "no revision v9"),
         (&["--file", "/etc/passwd"], "true", "use --mount"),
         (&["--rtol", "NaN"], "true", "rtol"),

@@ -105,7 +105,7 @@ fn the_bot_watches_an_issue_s_job_and_repeats_nothing_that_it_has_said() {
 }
 
 #[test]
-fn a_flaky_repro_raises_no_alarm_and_a_metric_is_charted() {
+fn a_flaky_repro_raises_no_alarm_a_force_push_is_told_and_a_metric_is_charted() {
     let desk = Desk::new();
     let server = Server::start(&desk.path("service"), &[], &[]);
     let flaky = format!("[ $(od -An -N1 -tu1 /dev/urandom) -lt 128 ] && {{ {BREAKS}; }}; {WORKS}");
@@ -117,6 +117,15 @@ fn a_flaky_repro_raises_no_alarm_and_a_metric_is_charted() {
     }
     assert_eq!(server.post("/api/v1/watches/1/stop", ADMIN, &json!({})).json()["status"], "failing");
 
+    desk.repo.git(&["checkout", "-q", "-B", "topic", &good]);
+    let [dropped] = push(&desk, "topic", [BREAKS]);
+    let id = start(&server, &api_job(&desk, &good, &dropped, json!({ "every": "1s", "branch": "topic" })));
+    checked(&server, id, &dropped);
+    desk.repo.git(&["reset", "-q", "--hard", &good]);
+    let [amended] = push(&desk, "topic", [WORKS]);
+    let since = format!("passes again, since the branch no longer has {}", &dropped[..12]);
+    assert_eq!(changes(&checked(&server, id, &amended)), [since]);
+
     let [first] = push(&desk, "main", ["echo registers: 32"]);
     let keys = json!({ "every": "1s", "check": { "metric": r"registers: (\d+)" } });
     let id = start(&server, &api_job(&desk, &first, "main", keys));
@@ -124,7 +133,7 @@ fn a_flaky_repro_raises_no_alarm_and_a_metric_is_charted() {
     let [_, step, newest] = push(&desk, "main", ["echo registers: 32", "echo registers: 48", "echo registers: 48"]);
     let watch = checked(&server, id, &newest);
     assert_eq!(changes(&watch), [format!("changed at {} of kernelc", &step[..12])]);
-    let page = server.get("/watches/2", ADMIN).text;
+    let page = server.get("/watches/3", ADMIN).text;
     assert!(page.contains(&format!("<title>{}: 32</title>", &first[..12])), "{page}");
     assert!(page.contains(&format!("<title>{}: 48</title>", &newest[..12])), "{page}");
 }

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -23,6 +23,8 @@ use crate::{files, host};
 
 /// Enough for the revisions that a search goes back and forth between.
 const MOST_KEPT_TREES: usize = 4;
+/// After this many failures in used trees, and no pass in one, each run gets a new tree.
+const FAILURES_TO_STOP_REUSE: u32 = 2;
 
 /// Takes the arguments of the checkout's own script. A cached build may predate a branch that the command merges.
 const COPY_BUILD: &str = r#"
@@ -52,9 +54,18 @@ pub struct UserCheckout {
     pub has_network: bool,
 }
 
-/// Trees whose last run passed, oldest first. A command that also builds then has nothing to compile again.
+/// Trees whose last run passed. A command that also builds then has nothing to compile again.
 #[derive(Default)]
-pub struct RunTrees(Mutex<VecDeque<RunTree>>);
+pub struct RunTrees(Mutex<Kept>);
+
+#[derive(Default)]
+struct Kept {
+    /// Oldest first.
+    trees: VecDeque<RunTree>,
+    /// Until the command has passed in a used tree, a failure there may come from its own leftovers.
+    has_passed_in_used_tree: bool,
+    failures_in_used_trees: u32,
+}
 
 struct RunTree {
     build: String,
@@ -108,12 +119,20 @@ impl UserCheckout {
     }
 
     pub(crate) async fn attempt(&self, ready: &ReadyStack<'_>, timeout: Duration) -> Result<Attempt> {
+        let (trees, layer) = (&ready.worker.run_trees, &ready.stack.layers[0]);
+        if let Some(used) = trees.take(&layer.build) {
+            let attempt = self.run_in(used, false, ready, timeout).await?;
+            if trees.counts(attempt.steps.iter().all(|step| step.exit == Exit::SUCCESS)) {
+                return Ok(attempt);
+            }
+            ready.log.line("that may be due to what the last run left behind, so it is run again in a new tree");
+        }
+        self.run_in(self.new_tree(ready, layer).await?, true, ready, timeout).await
+    }
+
+    async fn run_in(&self, tree: RunTree, is_new: bool, ready: &ReadyStack<'_>, timeout: Duration) -> Result<Attempt> {
         let ReadyStack { worker, job, stack, log, .. } = *ready;
         let layer = &stack.layers[0];
-        let (tree, is_new) = match worker.run_trees.take(&layer.build) {
-            Some(tree) => (tree, false),
-            None => (self.new_tree(ready, layer).await?, true),
-        };
         let scratch = worker.cache.scratch().await?;
         let mut command = worker.sandbox.command(scratch.path(), u32::from_str_radix(&layer.build[..8], 16)?)?;
         command.folder = command.writable("PWD", &tree.scratch.path().join("work"), "work")?;
@@ -173,18 +192,30 @@ fn status_that_aborts(exit: Exit) -> Option<i32> {
 }
 
 impl RunTrees {
+    fn kept(&self) -> MutexGuard<'_, Kept> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn take(&self, build: &str) -> Option<RunTree> {
-        let mut trees = self.0.lock().ok()?;
-        let at = trees.iter().position(|tree| tree.build == build)?;
-        trees.remove(at)
+        let mut kept = self.kept();
+        let is_reused = kept.has_passed_in_used_tree || kept.failures_in_used_trees < FAILURES_TO_STOP_REUSE;
+        let at = kept.trees.iter().position(|tree| tree.build == build).filter(|_| is_reused)?;
+        kept.trees.remove(at)
     }
 
     fn keep(&self, tree: RunTree) {
-        if let Ok(mut trees) = self.0.lock() {
-            trees.push_back(tree);
-            if trees.len() > MOST_KEPT_TREES {
-                trees.pop_front();
-            }
+        let trees = &mut self.kept().trees;
+        trees.push_back(tree);
+        if trees.len() > MOST_KEPT_TREES {
+            trees.pop_front();
         }
+    }
+
+    /// Takes note of a run in a used tree, and says whether its result can be trusted.
+    fn counts(&self, has_passed: bool) -> bool {
+        let mut kept = self.kept();
+        kept.has_passed_in_used_tree |= has_passed;
+        kept.failures_in_used_trees += u32::from(!has_passed);
+        kept.has_passed_in_used_tree
     }
 }

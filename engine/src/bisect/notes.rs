@@ -66,7 +66,9 @@ fn on_good_side(bisection: &Bisection, revision: u32) -> Vec<String> {
     }
     let (check, mut notes) = (&view.evidence.check, Vec::new());
     let runs: Vec<&Sample> = view.runs(revision).map(|(run, _)| run).collect();
-    if let Some(change) = changed_output(&runs, &view.examples(), check) {
+    // What a test prints as it passes is no result.
+    if let Some(change) = changed_output(&runs, &view.examples(), check).filter(|_| !bisection.job.check.judges_itself)
+    {
         notes.push(format!("{name} lacks the symptom, but its output has changed too: it {change}."));
     }
     let drifting = view.runs(revision).find(|(run, reading)| **reading == Reading::Clean && !run.is_right());

@@ -8,7 +8,7 @@ use super::context::Context;
 use super::ends::{self, Ends};
 use super::histories::{self, NamedEnds};
 use super::test_revision;
-use crate::answer::Answer;
+use crate::answer::{Answer, NoAnswer, optional};
 use crate::bisect::{Dimension, summary};
 use crate::evidence::IndexedHistory;
 use crate::report::{Outcome, Verdict};
@@ -73,7 +73,11 @@ fn look_up_ends(cx: &mut Context, branch: &mut Option<String>, failed_at: Option
 
 fn newest(cx: &mut Context, state: &WatchState) -> Answer<String> {
     let branch = state.branch.as_deref();
-    let found = revision_named(cx, branch, watches_commits(cx.job, branch))?;
+    let mut found = revision_named(cx, branch, watches_commits(cx.job, branch));
+    if let Err(NoAnswer::Stopped(reason)) = &mut found {
+        reason.message = reason.message.replacen("`good`", "`branch`", 1);
+    }
+    let found = found?;
     let newest = &found.at(found.bad).id;
     if let Some(ReproStatus::Passing { latest, .. } | ReproStatus::Failing { latest, .. }) = &state.repro
         && found.is_releases()
@@ -127,8 +131,14 @@ fn with_layers_fixed(job: &Job) -> Job {
 
 fn run_alone(cx: &mut Context, ends: &Ends) -> Answer<()> {
     let (method, space) = (cx.method, ends.space());
-    cx.ask(&space, |bisection| method.reproduce(bisection))?;
-    cx.results.report.tested = cx.look(&space, |bisection| summary::trial(bisection, space.history.bad));
+    let reproduced = cx.ask(&space, |bisection| method.reproduce(bisection));
+    let trial = cx.look(&space, |bisection| summary::trial(bisection, space.history.bad));
+    // To any other job, a repro that passes is a reason to stop.
+    match trial.as_ref().is_some_and(|trial| trial.verdict == Verdict::Good) {
+        true => optional(reproduced)?.unwrap_or(()),
+        false => reproduced?,
+    }
+    cx.results.report.tested = trial;
     cx.results.report.outcome = Outcome::Tested;
     Ok(())
 }

@@ -16,6 +16,7 @@ use anyhow::Result;
 use bisectrix_engine::job::Job;
 use bisectrix_engine::report::{ErrorKind, Outcome, Report};
 use bisectrix_engine::task::Task;
+use bisectrix_engine::watch::{News, news};
 use bisectrix_engine::{Decision, Investigation, Plan, Progress, Situation};
 use bisectrix_protocol::capability::Capability;
 use serde::{Deserialize, Serialize};
@@ -207,11 +208,12 @@ async fn post_answer(
 ) -> sqlx::Result<()> {
     let Some(issue) = &held.issue else { return Ok(()) };
     // A watch speaks only of a change, and of none that another job has told the issue of.
-    let has_news = job.and_then(|job| bisectrix_engine::watch::news(job, report)).is_some();
-    if held.watch_id.is_some() && !has_news {
+    let news = job.and_then(|job| news(job, report));
+    if held.watch_id.is_some() && news.is_none() {
         return Ok(());
     }
-    let is_told = db::outbox::claim_culprit(tx, held.id, issue, report.culprit().as_deref()).await?;
+    let culprit = report.culprit().filter(|_| !matches!(news, Some(News::Rewritten { .. })));
+    let is_told = db::outbox::claim_culprit(tx, held.id, issue, culprit.as_deref()).await?;
     if held.watch_id.is_some() && is_told {
         return Ok(());
     }

@@ -38,6 +38,16 @@ impl Checkout {
         found.status.success().then(|| String::from_utf8_lossy(&found.stdout).trim().to_owned())
     }
 
+    /// False only if the revision is known, and has nothing at the path or at a submodule or link on the way to it.
+    pub fn may_have(&self, revision: &str, path: &Path) -> bool {
+        let Some(commit) = self.commit(revision) else { return true };
+        let mut parts = path.ancestors().filter_map(Path::to_str).filter(|part| !part.is_empty());
+        parts.any(|part| {
+            let listed = git(&self.top).args(["ls-tree", &commit, "--", part]).output();
+            listed.map_or(true, |entry| !entry.stdout.is_empty() && !entry.stdout.starts_with(b"040000"))
+        })
+    }
+
     /// The files that `git ls-files` or `git diff` lists with these arguments.
     pub fn list(&self, arguments: &[&str]) -> Result<Vec<PathBuf>> {
         let listed = git(&self.top).arg(arguments[0]).arg("-z").args(&arguments[1..]).output()?;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -42,7 +43,26 @@ impl<'a> Hidden<'a> {
         match self.for_program(name) {
             Some(advice) if !may_be_built => refuse!("{advice}"),
             None if Path::new(name).is_file() => refuse!("there is no program `{name}` in PATH; write ./{name}"),
+            None if self.checkout.commit(name).is_some() => {
+                refuse!("`{name}` is a revision, and no program; write --good REVISION --bad REVISION -- COMMAND")
+            }
             None if !may_be_built => refuse!("there is no program `{name}` in PATH; check its name"),
+            _ => Ok(()),
+        }
+    }
+
+    /// For a command that is a path, where there is no --build to make it. Every revision would fail alike.
+    pub fn require_file(&self, name: &str, bad: &str) -> Result<()> {
+        let path = resolve(name, &self.checkout.current_folder(), self.checkout);
+        if path.metadata().is_ok_and(|file| file.permissions().mode() & 0o111 == 0) {
+            refuse!("{name} is not executable; run `chmod +x {}`", self.checkout.typed(&path));
+        }
+        let is_given = self.carried.paths.contains(&path) || self.settings.mounts.iter().any(|at| path.starts_with(at));
+        match path.strip_prefix(&self.checkout.top) {
+            Ok(inside) if !is_given && !self.checkout.may_have(bad, inside) => {
+                refuse!("{name} is not in the repository; add the line that builds it, as in --build make")
+            }
+            Err(_) if !path.exists() => refuse!("there is no file {name}; check the path"),
             _ => Ok(()),
         }
     }

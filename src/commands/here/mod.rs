@@ -40,6 +40,9 @@ pub async fn here(options: Here) -> Result<u8> {
 
     let hidden = Hidden::new(&checkout, &settings, &carried);
     hidden.require_program(command[0])?;
+    if command[0].contains('/') && options.build.is_none() {
+        hidden.require_file(command[0], options.search.bad.as_deref().unwrap_or("HEAD"))?;
+    }
     let mut advice: Vec<String> = [&by_build, &by_command].into_iter().flat_map(|named| hidden.advice(named)).collect();
     advice.extend(build_line::offer(&checkout).filter(|_| options.build.is_none()));
     carried.notes.iter().chain(&advice).for_each(|note| eprintln!("{}", printable(note)));
