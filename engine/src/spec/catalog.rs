@@ -54,6 +54,8 @@ const BUILT_IN: &[(&str, &str)] = files![
     "opencl_code.py",
     "opencl_launch.py",
     "pocl.toml",
+    "pocl_cpu.c",
+    "pocl_cpu.sh",
     "print_command.sh",
     "ptxas.sh",
     "ptxas.toml",
