@@ -73,7 +73,7 @@ fn a_follow_takes_the_commits_that_it_is_told_to_and_names_what_is_wrong() {
         (json!({ "toolchain": "llvm", "since": "--all" }), "give a revision"),
         (json!({ "toolchain": "llvm", "since": "main", "every": 0 }), "`every` is 0"),
         (json!({ "toolchain": "nvrtc", "since": "main" }), "has no `git`"),
-        (json!({ "toolchain": "triton", "since": "main" }), "a package is built for each job"),
+        (json!({ "toolchain": "triton", "since": "main" }), "a package is built separately"),
     ] {
         let reply = server.post("/api/v1/follows", ADMIN, &request);
         assert!(reply.status == 422 && reply.text.contains(cause), "{}", reply.text);

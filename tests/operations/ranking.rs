@@ -138,8 +138,7 @@ fn a_backtrace_and_the_repro_s_words_name_suspects_and_documents_are_passed_over
 fn identical_builds_are_run_once_though_a_proof_has_its_own_runs() {
     let desk = Desk::new();
     let commits = desk.repo.broken_at(11, 33);
-    // Runs that cost next to nothing beside a build are made all the same, so these take a while.
-    let (report, _) = run(&desk, &commits[0], r#"toolchain.run = 'sleep 0.25; sh "$PREFIX/kernelc"'"#);
+    let (report, _) = run(&desk, &commits[0], "");
     assert_eq!(culprit(&report), commits[11]);
     let trials = report["trials"].as_array().unwrap();
     let were_run: Vec<&Value> =

@@ -77,20 +77,22 @@ impl<'a> View<'a> {
         if !self.by_revision.values().all(is_steady) {
             return;
         }
-        let mut run_by_content = BTreeMap::new();
+        // Of the revisions with one build, the one that has been run most.
+        let mut runs_by_content: BTreeMap<&String, (u32, &[RunRecord])> = BTreeMap::new();
         for (&revision, known) in &self.by_revision {
             if let Some((Built { content: Some(content), .. }, run)) = known.own_build.zip(known.runs.last())
-                && run.fresh
+                && known.runs.iter().all(|run| run.fresh)
                 && matches!(reading(run), Reading::Shown | Reading::Clean)
+                && runs_by_content.get(content).is_none_or(|(_, most)| most.len() < known.runs.len())
             {
-                run_by_content.entry(content).or_insert((revision, run));
+                runs_by_content.insert(content, (revision, known.runs));
             }
         }
         let is_end = |revision| [space.history.good, space.history.bad, space.history.base].contains(revision);
         for (_, known) in self.by_revision.iter_mut().filter(|(at, known)| known.runs.is_empty() && !is_end(at)) {
-            let twin = known.own_build.and_then(|built| run_by_content.get(built.content.as_ref()?));
-            if let Some(&(twin, run)) = twin.filter(|_| known.had_fresh_builds()) {
-                (known.runs, known.identical_to) = (std::slice::from_ref(run), Some(twin));
+            let twin = known.own_build.and_then(|built| runs_by_content.get(built.content.as_ref()?));
+            if let Some(&(twin, runs)) = twin.filter(|_| known.had_fresh_builds()) {
+                (known.runs, known.identical_to) = (runs, Some(twin));
             }
         }
     }
