@@ -155,6 +155,9 @@ impl Issue<'_> {
             (r"Confidence: 99\.9\d*%", "Confidence: 99.9%"),
             (r"\b[1-9]\d* of \d+", "N of N"),
             (r"\b0 of \d+", "0 of N"),
+            // Which of two identical builds is run depends on how long builds take.
+            (r"\| bad \| not run \| `not run, since .*", "| bad | N of N |  |"),
+            (r"\| good \| not run \| `not run, since .*", "| good | 0 of N |  |"),
             (r"passed \d+ runs", "passed N runs"),
         ];
         let mask = |text: &String| {
