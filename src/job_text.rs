@@ -33,7 +33,7 @@ pub fn describe(job: &JobView) -> String {
         (None, Some(report)) => format!("{}\nStill looking for the cause: {}\n", text::describe(report), activity(job)),
         (None, None) => under_way(job),
     };
-    format!("{body}\n{}", footer(job).iter().map(|(name, value)| field(name, value)).collect::<String>())
+    format!("{body}\n{}", text::fields(&footer(job)))
 }
 
 fn under_way(job: &JobView) -> String {

@@ -60,7 +60,7 @@ pub enum Form {
 
 /// Prints a report with `footer` under it, and returns the exit status that it calls for.
 pub fn deliver(report: &Report, footer: &[(&str, String)], form: Form) -> Result<u8> {
-    let footer: String = footer.iter().map(|(name, value)| field(name, value)).collect();
+    let footer = fields(footer);
     if form == Form::Json {
         print_json(report)?;
     }
@@ -79,6 +79,10 @@ pub fn deliver(report: &Report, footer: &[(&str, String)], form: Form) -> Result
         eprint!("{}", printable(&footer));
     }
     Ok(if report.outcome == Outcome::Found { FOUND } else { OTHER_ANSWER })
+}
+
+pub fn fields(named: &[(&str, String)]) -> String {
+    named.iter().map(|(name, value)| field(name, value)).collect()
 }
 
 pub fn field(name: &str, value: &str) -> String {
@@ -101,7 +105,7 @@ pub fn describe(report: &Report) -> String {
     ];
     text.extend(facts.into_iter().filter_map(|(name, value)| Some(field(name, value.as_ref()?))));
     text.extend(report.question().map(|question| field("Question", question)));
-    text.extend(report.stack_facts().iter().map(|(name, value)| field(name, value)));
+    text += &fields(&report.stack_facts());
     text.extend(report.notes.iter().map(|note| field("Note", note)));
     text += &output_differences(report);
     text += &diagnosis(&report.diagnosis);

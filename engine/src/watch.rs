@@ -1,6 +1,6 @@
 //! What a watch learns from each of its jobs.
 //!
-//! A repro goes from passing to failing, or back, only when a search has proved it. So a flaky one raises no alarm.
+//! There is news only when a search has found a change. So a flaky repro raises no alarm.
 
 use crate::history::short;
 use crate::refuse;
@@ -37,8 +37,7 @@ pub fn begin(job: Job, branch: Option<&str>, earlier: Option<&Report>) -> Result
     if !job.patches.is_empty() {
         refuse!("a job with `patches` cannot be watched, since they may not apply to later commits; remove them");
     }
-    let recipe = &job.toolchain.recipe;
-    if branch.is_some() && recipe.git.is_none() && recipe.library.is_none() {
+    if branch.is_some() && !job.toolchain.recipe.may_have_commits() {
         refuse!("{} has only releases; remove `branch`", job.toolchain.name);
     }
     let branch = branch.map(|name| revision_name("branch", name)).transpose()?;

@@ -56,8 +56,10 @@ async fn find(
     let mut similar: Vec<SimilarJob> = Vec::new();
     for filter in by_culprit.into_iter().chain(by_symptom) {
         for row in db::jobs::list(&mut *db, visibility, &filter, MOST_OF_EACH_KIND).await? {
-            let is_new = similar.iter().all(|known| known.id != row.id);
-            let Some(report) = row.parsed_report()?.filter(|_| is_new) else { continue };
+            if similar.iter().any(|known| known.id == row.id) {
+                continue;
+            }
+            let Some(report) = row.parsed_report()? else { continue };
             similar.push(SimilarJob {
                 id: row.id,
                 title: title_of(row.title, row.repro.as_deref(), &row.toolchain),

@@ -201,6 +201,11 @@ impl Recipe {
         !self.packages().is_empty() || self.releases.is_some()
     }
 
+    /// Whether it names a repository, or its list of releases may.
+    pub fn may_have_commits(&self) -> bool {
+        self.git.is_some() || self.library.is_some()
+    }
+
     /// Whether a release's `package` is the address of an archive.
     pub fn is_archive(&self, package: &str) -> bool {
         self.releases.is_some() || self.preferred_releases.is_some() && package.contains("://")

@@ -94,10 +94,8 @@ pub fn has_releases(job: &Job, dimension: &Dimension) -> bool {
     job.toolchain_of(&dimension.source).is_some_and(|toolchain| toolchain.recipe.has_releases())
 }
 
-/// Whether the recipe names a repository, or its list of releases may.
 pub fn may_have_commits(job: &Job, dimension: &Dimension) -> bool {
-    let toolchain = job.toolchain_of(&dimension.source);
-    toolchain.is_some_and(|toolchain| toolchain.recipe.git.is_some() || toolchain.recipe.library.is_some())
+    job.toolchain_of(&dimension.source).is_some_and(|toolchain| toolchain.recipe.may_have_commits())
 }
 
 /// The job's `skip` names revisions of its own toolchain only.

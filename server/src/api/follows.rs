@@ -3,11 +3,10 @@
 use axum::Json;
 use axum::body::Bytes;
 use axum::extract::{Path, State};
-use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use bisectrix_protocol::follow::{FollowRequest, FollowView};
 
-use super::json_body;
+use super::{created_in, json_body};
 use crate::access::{Admin, Person, Reader};
 use crate::problem::ApiResult;
 use crate::{App, db, follows};
@@ -29,8 +28,7 @@ pub async fn list(State(app): State<App>, _: Reader) -> ApiResult<Json<Vec<Follo
 )]
 pub async fn create(State(app): State<App>, _: Admin, person: Person, body: Bytes) -> ApiResult<Response> {
     let follow = follows::start(&app, &person.name, json_body(&body)?).await?;
-    Ok((StatusCode::CREATED, [(header::LOCATION, format!("/api/v1/follows/{}", follow.id))], Json(follow))
-        .into_response())
+    Ok(created_in("follows", follow.id, follow))
 }
 
 /// Read a follow

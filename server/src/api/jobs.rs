@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::Json;
 use axum::body::Bytes;
 use axum::extract::{Path, Query, State};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::HeaderMap;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use bisectrix_engine::job::{Explain, JobRequest};
@@ -15,7 +15,7 @@ use futures::{Stream, StreamExt, stream};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::{json_body, optional_json_body};
+use super::{created_in, json_body, optional_json_body};
 use crate::access::{Person, Reader};
 use crate::db::jobs::{Filter, Visibility};
 use crate::problem::{ApiError, ApiResult};
@@ -71,7 +71,7 @@ pub async fn list(State(app): State<App>, reader: Reader, Query(query): Query<Li
 
 async fn created(app: &App, person: &Person, id: i64) -> ApiResult<Response> {
     let job = submission::view(app, &person.visibility(), id).await?;
-    Ok((StatusCode::CREATED, [(header::LOCATION, format!("/api/v1/jobs/{id}"))], Json(job)).into_response())
+    Ok(created_in("jobs", id, job))
 }
 
 /// Submit a job

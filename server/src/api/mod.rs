@@ -19,6 +19,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use bisectrix_engine::input;
 use bisectrix_protocol::api::Problem;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
@@ -163,6 +164,11 @@ fn json_body<T: DeserializeOwned>(body: &Bytes) -> ApiResult<T> {
 
 fn optional_json_body<T: DeserializeOwned + Default>(body: &Bytes) -> ApiResult<T> {
     if body.is_empty() || body == "null" { Ok(T::default()) } else { json_body(body) }
+}
+
+/// The reply to a request that made the item `id` of a collection, such as `jobs`.
+fn created_in(collection: &str, id: i64, item: impl Serialize) -> Response {
+    (StatusCode::CREATED, [(header::LOCATION, format!("/api/v1/{collection}/{id}"))], Json(item)).into_response()
 }
 
 async fn health(State(app): State<App>) -> ApiResult<Json<serde_json::Value>> {

@@ -3,13 +3,12 @@
 use axum::Json;
 use axum::body::Bytes;
 use axum::extract::{Path, State};
-use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use bisectrix_engine::input;
 use bisectrix_protocol::watch::{WatchOptions, WatchRequest, WatchView};
 use serde_json::{Map, Value};
 
-use super::{json_body, optional_json_body};
+use super::{created_in, json_body, optional_json_body};
 use crate::access::{Person, Reader};
 use crate::problem::ApiResult;
 use crate::{App, watches};
@@ -59,7 +58,7 @@ pub async fn create_from_job(
 
 async fn created(app: &App, person: &Person, id: i64) -> ApiResult<Response> {
     let watch = watches::view(app, &person.visibility(), id).await?;
-    Ok((StatusCode::CREATED, [(header::LOCATION, format!("/api/v1/watches/{id}"))], Json(watch)).into_response())
+    Ok(created_in("watches", id, watch))
 }
 
 /// Read a watch, with its history

@@ -26,9 +26,8 @@ pub struct SourceBuild {
 pub fn of(job: &Job) -> Vec<SourceBuild> {
     let is_release = |name: &str| is_like_release(job, name);
     let find = |name: &str, recipe: &Recipe, revisions: &[&Option<String>], is_searched: bool, is_patched: bool| {
-        let has_source = recipe.git.is_some() || recipe.library.is_some();
         let cause = match () {
-            () if !has_source || recipe.build.is_none() => return None,
+            () if !recipe.may_have_commits() || recipe.build.is_none() => return None,
             () if !recipe.has_releases() => Cause::NoReleases,
             () if is_patched => Cause::Patches,
             () if !revisions.iter().filter_map(|name| name.as_deref()).all(is_release) => Cause::Revision,
